@@ -1,0 +1,139 @@
+//! The actor of one run. It owns the run's calls in flight, so that stopping it, or its panic,
+//! ends them all. It holds nothing that the session could not give it again.
+
+use std::any::Any;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+use tokio::task::JoinSet;
+use tracing::Instrument;
+
+use super::handle::Shared;
+use super::panic_text;
+use super::session::Input;
+use crate::port::{Deltas, ToolContext};
+use crate::protocol::{ModelError, ModelErrorKind, Reply, Request};
+use crate::state::Attempt;
+
+#[derive(Clone)]
+pub(super) struct AgentActor {
+    pub(super) session: ActorRef<Input>,
+    pub(super) shared: Arc<Shared>,
+}
+
+pub(super) enum Job {
+    Model(ModelJob),
+    Tool(ToolJob),
+    /// A model call panicked. The panic goes on in the actor, for the supervisor to see.
+    Panic(Box<dyn Any + Send>),
+}
+
+pub(super) struct ModelJob {
+    pub(super) attempt: Attempt,
+    pub(super) request: Request,
+    pub(super) patience: Duration,
+    pub(super) stall_timeout: Duration,
+}
+
+pub(super) struct ToolJob {
+    pub(super) attempt: Attempt,
+    pub(super) index: u32,
+    pub(super) name: Arc<str>,
+    pub(super) arguments: Arc<str>,
+    pub(super) context: ToolContext,
+    pub(super) timeout: Duration,
+}
+
+impl Actor for AgentActor {
+    type Msg = Job;
+    /// Dropping the set aborts its tasks, which covers a panic and a kill.
+    type State = JoinSet<()>;
+    type Arguments = ();
+
+    async fn pre_start(&self, _: ActorRef<Job>, (): ()) -> Result<Self::State, ActorProcessingErr> {
+        Ok(JoinSet::new())
+    }
+
+    async fn handle(
+        &self,
+        myself: ActorRef<Job>,
+        job: Job,
+        calls: &mut Self::State,
+    ) -> Result<(), ActorProcessingErr> {
+        while calls.try_join_next().is_some() {}
+        match job {
+            Job::Model(job) => calls.spawn(self.clone().run_model(job, myself)),
+            Job::Tool(job) => calls.spawn(self.clone().run_tool(job)),
+            Job::Panic(panic) => std::panic::resume_unwind(panic),
+        };
+        Ok(())
+    }
+
+    /// The supervisor hears of the stop only after this, when every call has been dropped.
+    async fn post_stop(
+        &self,
+        _: ActorRef<Job>,
+        calls: &mut Self::State,
+    ) -> Result<(), ActorProcessingErr> {
+        calls.shutdown().await;
+        Ok(())
+    }
+}
+
+// Sending fails only when the receiver has stopped, and then nobody needs the report.
+impl AgentActor {
+    async fn run_model(self, job: ModelJob, myself: ActorRef<Job>) {
+        let (attempt, request) = (job.attempt, &job.request);
+        let span = tracing::info_span!("chat", session = %request.session(), agent = %attempt.agent, model = %request.model());
+        let called = AssertUnwindSafe(self.call_model(&job)).catch_unwind().instrument(span).await;
+        // The request shares the thread, which would be copied if it grew while this still lived.
+        drop(job);
+        match called {
+            Ok(Some(result)) => drop(self.session.cast(Input::ModelReturned(attempt, result))),
+            Ok(None) => {}
+            Err(panic) => drop(myself.cast(Job::Panic(panic))),
+        }
+    }
+
+    async fn call_model(&self, job: &ModelJob) -> Option<Result<Reply, ModelError>> {
+        let provider = job.request.model().provider();
+        let Some(gateway) = self.shared.ports.providers.get(provider) else {
+            let message = format!("this runtime has no provider named {provider:?}; add it");
+            return Some(Err(ModelError::new(ModelErrorKind::NotConfigured, message)));
+        };
+        let pass = match gateway.admit(&job.request, job.patience).await {
+            Ok(pass) => pass,
+            Err(error) => return Some(Err(error)),
+        };
+        if self.shared.has_ended() {
+            return None;
+        }
+        let deltas = Deltas::new(job.attempt.agent, self.shared.deltas.clone());
+        Some(gateway.call(pass, &job.request, &deltas, job.stall_timeout).await)
+    }
+
+    async fn run_tool(self, job: ToolJob) {
+        let ToolJob { attempt, index, name, arguments, context, timeout } = job;
+        if self.shared.has_ended() {
+            return;
+        }
+        let span = tracing::info_span!("execute_tool", session = %context.session(), agent = %attempt.agent, tool = &*name);
+        let call = async {
+            let tool = self.shared.ports.tools.get(&name);
+            tool.ok_or_else(|| format!("The tool {name} is gone."))?.call(context, &arguments).await
+        };
+        let call = tokio::time::timeout(timeout, AssertUnwindSafe(call).catch_unwind());
+        let output = match call.instrument(span).await {
+            Ok(Ok(output)) => output,
+            Ok(Err(panic)) => Err(format!("The tool panicked: {}", panic_text(&*panic))),
+            Err(_) => Err(format!(
+                "The call was cut off after {} (command_timeout). Its outcome is unknown.",
+                humantime::format_duration(timeout)
+            )),
+        };
+        let _ = self.session.cast(Input::ToolReturned(attempt, index, output));
+    }
+}

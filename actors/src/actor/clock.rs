@@ -1,0 +1,28 @@
+//! Timestamps from tokio's clock, so that they follow paused time too.
+
+use std::time::SystemTime;
+
+use tokio::time::Instant;
+
+use crate::protocol::Timestamp;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Clock {
+    origin: Timestamp,
+    started: Instant,
+}
+
+impl Clock {
+    /// Starts at the system's time, but not before `earliest`, so that a log never runs backwards.
+    pub(super) fn start(earliest: Timestamp) -> Self {
+        Self { origin: earliest.max(SystemTime::now().into()), started: Instant::now() }
+    }
+
+    pub(super) fn now(self) -> Timestamp {
+        self.origin + self.started.elapsed()
+    }
+
+    pub(super) fn instant(self, at: Timestamp) -> Instant {
+        self.started + at.since(self.origin)
+    }
+}

@@ -1,0 +1,227 @@
+//! Starting a session's actor, and talking to it.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use ractor::{Actor, ActorRef};
+use tokio::sync::{broadcast, oneshot, watch};
+
+use super::clock::Clock;
+use super::gateway::Gateway;
+use super::outbox::Outbox;
+use super::session::{Input, SessionActor, Start};
+use crate::port::{Delta, DynJournal, Epoch, JournalError, Tool};
+use crate::protocol::{Limits, Outcome, Refusal, RunId, SessionId, Setup, Timestamp, Turn};
+use crate::state::{Machine, Outgoing, Profiles, SessionState};
+
+/// How many deltas a subscriber may fall behind before it skips some.
+const DELTA_BACKLOG: usize = 4096;
+
+/// The models and tools of a runtime.
+#[derive(Debug)]
+pub struct Ports {
+    /// By the part of a model's name before its colon.
+    pub providers: BTreeMap<String, Gateway>,
+    /// By name.
+    pub tools: BTreeMap<Arc<str>, Tool>,
+}
+
+/// Why a session's actor has stopped.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ended {
+    /// It was shut down or dropped.
+    Suspended,
+    /// Its journal could not be written.
+    Journal(JournalError),
+    /// The kernel has a bug.
+    Broken(Arc<str>),
+}
+
+/// What the handle, the actors and their tasks all see.
+#[derive(Debug)]
+pub(super) struct Shared {
+    pub(super) ports: Arc<Ports>,
+    pub(super) journal: Arc<dyn DynJournal>,
+    /// Made by the first subscriber, so that other sessions do not pay for its buffer.
+    pub(super) deltas: Arc<OnceLock<broadcast::Sender<Delta>>>,
+    ended: OnceLock<Ended>,
+}
+
+impl Shared {
+    /// From this moment no call starts, even before the actor has heard. The first cause is kept.
+    pub(super) fn end(&self, cause: Ended) {
+        let _ = self.ended.set(cause);
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.ended.get().is_some()
+    }
+}
+
+/// A way to a live session. Dropping it stops nothing: its owner calls [`suspend`](Self::suspend).
+#[derive(Clone)]
+pub struct SessionHandle {
+    actor: ActorRef<Input>,
+    shared: Arc<Shared>,
+    committed: watch::Receiver<u64>,
+}
+
+impl std::fmt::Debug for SessionHandle {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("SessionHandle")
+            .field("seq", &*self.committed.borrow())
+            .finish_non_exhaustive()
+    }
+}
+
+impl SessionHandle {
+    /// Begins a session, and returns once its first events are in the journal.
+    pub async fn start(
+        id: SessionId,
+        setup: Arc<Setup>,
+        profiles: Arc<Profiles>,
+        ports: Arc<Ports>,
+        journal: Arc<dyn DynJournal>,
+    ) -> Result<Self, Ended> {
+        let clock = Clock::start(Timestamp::default());
+        let mut machine = Machine::start(id.clone(), setup, profiles, clock.now());
+        let epoch = journal.create(&id, machine.take_events()).await.map_err(Ended::Journal)?;
+        let committed = machine.state().seq();
+        Self::launch(machine, committed, epoch, clock, ports, journal).await
+    }
+
+    /// Takes up a session from the fold of all its events, as the writer of `epoch`.
+    pub async fn resume(
+        state: SessionState,
+        limits: Limits,
+        epoch: Epoch,
+        ports: Arc<Ports>,
+        journal: Arc<dyn DynJournal>,
+    ) -> Result<Self, Ended> {
+        let (clock, committed) = (Clock::start(state.at()), state.seq());
+        let machine = Machine::resume(state, limits, clock.now());
+        Self::launch(machine, committed, epoch, clock, ports, journal).await
+    }
+
+    async fn launch(
+        machine: Machine,
+        committed: u64,
+        epoch: Epoch,
+        clock: Clock,
+        ports: Arc<Ports>,
+        journal: Arc<dyn DynJournal>,
+    ) -> Result<Self, Ended> {
+        let shared =
+            Arc::new(Shared { ports, journal, deltas: Arc::default(), ended: OnceLock::new() });
+        let (sender, committed) = watch::channel(committed);
+        let start =
+            Box::new(Start { machine, epoch, clock, shared: shared.clone(), committed: sender });
+        let spawned = Actor::spawn(None, SessionActor, start).await;
+        let (actor, _) = spawned.map_err(|error| Ended::Broken(error.to_string().into()))?;
+        Ok(Self { actor, shared, committed })
+    }
+
+    /// Does something to the machine, and returns once that is committed. So even a mere look
+    /// never shows what a crash could take back.
+    pub async fn act<T: Send + 'static>(
+        &self,
+        action: impl FnOnce(&mut Machine) -> T + Send + 'static,
+    ) -> Result<T, Ended> {
+        self.request(|machine, outbox, to| outbox.answer(to, action(machine))).await
+    }
+
+    /// Like [`act`](Self::act), but also waits until the calls that it aborted have been dropped.
+    pub async fn act_and_settle<T: Send + 'static>(
+        &self,
+        action: impl FnOnce(&mut Machine) -> T + Send + 'static,
+    ) -> Result<T, Ended> {
+        self.request(|machine, outbox, to| outbox.answer_when_settled(to, action(machine))).await
+    }
+
+    /// Sends a message, and waits for the end of the turn that accepted it.
+    pub async fn ask(
+        &self,
+        message: Outgoing,
+    ) -> Result<Result<Option<Arc<Turn>>, Refusal>, Ended> {
+        let (waiter, turn) = oneshot::channel();
+        let sent = self.request(|machine, outbox, to| {
+            let sent = machine.send(message);
+            if sent.is_ok() {
+                outbox.turn_waiters.push(waiter);
+            }
+            outbox.answer(to, sent);
+        });
+        match sent.await? {
+            Ok(_) => turn.await.map(Ok).map_err(|_| self.cause()),
+            Err(refusal) => Ok(Err(refusal)),
+        }
+    }
+
+    /// Waits until the session is quiet, and gives its last turn.
+    pub async fn quiet(&self) -> Result<Option<Arc<Turn>>, Ended> {
+        self.request(|machine, outbox, to| match machine.state() {
+            state if state.is_quiet() => outbox.answer_when_settled(to, state.last_turn().cloned()),
+            _ => outbox.turn_waiters.push(to),
+        })
+        .await
+    }
+
+    /// Waits for a run's outcome.
+    pub async fn outcome(&self, run: RunId) -> Result<Arc<Outcome>, Ended> {
+        self.request(move |machine, outbox, to| match machine.state().outcome(run) {
+            Some(outcome) => outbox.answer_when_settled(to, outcome.clone()),
+            None => outbox.run_waiters.entry(run).or_default().push(to),
+        })
+        .await
+    }
+
+    /// The `seq` of the last committed event. It closes when the actor has stopped.
+    pub fn committed(&self) -> watch::Receiver<u64> {
+        self.committed.clone()
+    }
+
+    /// The deltas from now on.
+    pub fn deltas(&self) -> broadcast::Receiver<Delta> {
+        self.shared.deltas.get_or_init(|| broadcast::Sender::new(DELTA_BACKLOG)).subscribe()
+    }
+
+    /// Aborts the calls in flight and stops the actor, recording no outcome.
+    pub fn suspend(&self) {
+        self.shared.end(Ended::Suspended);
+        let _ = self.actor.cast(Input::Suspend);
+    }
+
+    /// Whether it has been suspended, or has stopped by itself.
+    pub fn has_ended(&self) -> bool {
+        self.shared.has_ended()
+    }
+
+    /// Whether two handles lead to the same actor.
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.shared, &other.shared)
+    }
+
+    /// Waits until the actor has stopped.
+    pub async fn stopped(&self) {
+        let _ = self.committed().wait_for(|_| false).await;
+    }
+
+    async fn request<T: Send + 'static>(
+        &self,
+        action: impl FnOnce(&mut Machine, &mut Outbox, oneshot::Sender<T>) + Send + 'static,
+    ) -> Result<T, Ended> {
+        let (to, answer) = oneshot::channel();
+        let action =
+            Box::new(|machine: &mut Machine, outbox: &mut Outbox| action(machine, outbox, to));
+        self.actor.cast(Input::Host(action)).map_err(|_| self.cause())?;
+        answer.await.map_err(|_| self.cause())
+    }
+
+    fn cause(&self) -> Ended {
+        self.shared
+            .ended
+            .get()
+            .cloned()
+            .unwrap_or_else(|| Ended::Broken("its actor stopped".into()))
+    }
+}

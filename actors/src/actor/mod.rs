@@ -1,0 +1,29 @@
+//! The actors, which feed the state machine and carry out its effects.
+//!
+//! ```text
+//! SessionHandle ─▶ session actor ── supervises ──▶ agent actor ── owns ──▶ call tasks
+//!                   ▲     │                        (one a run)                 │
+//!                   │     └─▶ journal                                          │
+//!                   └──────────────────────── reports ─────────────────────────┘
+//! ```
+//!
+//! No handler awaits a model, a tool or the journal.
+
+mod agent;
+mod clock;
+mod crew;
+mod gateway;
+mod handle;
+mod load;
+mod outbox;
+mod session;
+
+pub use gateway::{Gateway, Rates};
+pub use handle::{Ended, Ports, SessionHandle};
+pub use load::Loader;
+
+/// The text of a panic.
+fn panic_text(panic: &(dyn std::any::Any + Send)) -> &str {
+    let owned = || panic.downcast_ref::<String>().map(String::as_str);
+    panic.downcast_ref::<&str>().copied().or_else(owned).unwrap_or("no message")
+}

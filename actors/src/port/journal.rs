@@ -1,0 +1,160 @@
+//! Where events are kept.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+
+use crate::protocol::{Event, SessionId};
+
+/// A writer's right to append to one session. A later claim on the session voids it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Epoch(pub u64);
+
+/// Keeps the event logs of sessions, and the log of the registry.
+///
+/// A write is all or nothing, and returns only once it would survive whatever the journal is meant
+/// to survive: the runtime acts on it straight away. A write that fails changes nothing.
+/// `deputize::testing::check_journal` tests an implementation against all of this.
+pub trait Journal: Send + Sync + 'static {
+    /// Begins a session with its first events, and makes the caller its writer.
+    /// Fails with [`JournalError::SessionExists`] if the id is in use.
+    fn create(
+        &self,
+        session: &SessionId,
+        events: Vec<Event>,
+    ) -> impl Future<Output = Result<Epoch, JournalError>> + Send;
+
+    /// Makes the caller a session's writer, at once, and fences every earlier one. No epoch is
+    /// given twice for an id, even if the session is deleted and made again.
+    fn claim(
+        &self,
+        session: &SessionId,
+    ) -> impl Future<Output = Result<Epoch, JournalError>> + Send;
+
+    /// Adds events, of which the first must have the next `seq`. Fails with
+    /// [`JournalError::Fenced`] unless `epoch` is the latest, and with
+    /// [`JournalError::OutOfSequence`] if there would be a gap or an overlap.
+    fn append(
+        &self,
+        session: &SessionId,
+        epoch: Epoch,
+        events: Vec<Event>,
+    ) -> impl Future<Output = Result<(), JournalError>> + Send;
+
+    /// The events whose `seq` is in the range, in order.
+    fn read(
+        &self,
+        session: &SessionId,
+        seqs: Range<u64>,
+    ) -> impl Future<Output = Result<Vec<Event>, JournalError>> + Send;
+
+    /// Sessions by position, the newest first, each with the `seq` of its last event.
+    fn sessions(
+        &self,
+        positions: Range<usize>,
+    ) -> impl Future<Output = Result<Vec<(SessionId, u64)>, JournalError>> + Send;
+
+    /// Removes a session. Its writer, if it has one, can append no more.
+    fn delete(&self, session: &SessionId) -> impl Future<Output = Result<(), JournalError>> + Send;
+
+    /// Every record of the registry, in order. Records are opaque text.
+    fn registry(&self) -> impl Future<Output = Result<Vec<String>, JournalError>> + Send;
+
+    /// Adds records to the registry if it has exactly `length` of them, and says whether it did.
+    fn append_registry(
+        &self,
+        length: usize,
+        records: Vec<String>,
+    ) -> impl Future<Output = Result<bool, JournalError>> + Send;
+}
+
+/// Why a journal did not do what it was asked.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message documents its variant and fields")]
+pub enum JournalError {
+    #[error("the journal has no session \"{0}\"; list its sessions to see their ids")]
+    UnknownSession(SessionId),
+    #[error("the session \"{0}\" already exists; resume it, or choose another id")]
+    SessionExists(SessionId),
+    #[error("the session \"{0}\" was taken over by another writer, so this one has stopped")]
+    Fenced(SessionId),
+    #[error("the next event of the session \"{session}\" must have seq {expected}")]
+    OutOfSequence { session: SessionId, expected: u64 },
+    #[error("the session \"{session}\" is damaged at event {seq}: {cause}")]
+    Damaged { session: SessionId, seq: u64, cause: Arc<str> },
+    #[error("{location} is not a Deputize journal; name another file")]
+    NotAJournal { location: Arc<str> },
+    #[error(
+        "{location} has journal format {found}, and this build reads up to {supported}; upgrade Deputize"
+    )]
+    NewerFormat { location: Arc<str>, found: u32, supported: u32 },
+    #[error("the journal failed: {0}")]
+    Storage(Arc<str>),
+}
+
+impl JournalError {
+    /// A failure of whatever the journal is stored in.
+    pub fn storage(cause: impl std::fmt::Display) -> Self {
+        Self::Storage(cause.to_string().into())
+    }
+}
+
+type Pending<'a, T> = BoxFuture<'a, Result<T, JournalError>>;
+
+/// [`Journal`] behind a pointer.
+#[expect(missing_docs, reason = "see `Journal`")]
+pub trait DynJournal: Send + Sync {
+    fn create<'a>(&'a self, session: &'a SessionId, events: Vec<Event>) -> Pending<'a, Epoch>;
+    fn claim<'a>(&'a self, session: &'a SessionId) -> Pending<'a, Epoch>;
+    fn append<'a>(
+        &'a self,
+        session: &'a SessionId,
+        epoch: Epoch,
+        events: Vec<Event>,
+    ) -> Pending<'a, ()>;
+    fn read<'a>(&'a self, session: &'a SessionId, seqs: Range<u64>) -> Pending<'a, Vec<Event>>;
+    fn sessions(&self, positions: Range<usize>) -> Pending<'_, Vec<(SessionId, u64)>>;
+    fn delete<'a>(&'a self, session: &'a SessionId) -> Pending<'a, ()>;
+    fn registry(&self) -> Pending<'_, Vec<String>>;
+    fn append_registry(&self, length: usize, records: Vec<String>) -> Pending<'_, bool>;
+}
+
+impl<J: Journal> DynJournal for J {
+    fn create<'a>(&'a self, session: &'a SessionId, events: Vec<Event>) -> Pending<'a, Epoch> {
+        Box::pin(Journal::create(self, session, events))
+    }
+    fn claim<'a>(&'a self, session: &'a SessionId) -> Pending<'a, Epoch> {
+        Box::pin(Journal::claim(self, session))
+    }
+    fn append<'a>(
+        &'a self,
+        session: &'a SessionId,
+        epoch: Epoch,
+        events: Vec<Event>,
+    ) -> Pending<'a, ()> {
+        Box::pin(Journal::append(self, session, epoch, events))
+    }
+    fn read<'a>(&'a self, session: &'a SessionId, seqs: Range<u64>) -> Pending<'a, Vec<Event>> {
+        Box::pin(Journal::read(self, session, seqs))
+    }
+    fn sessions(&self, positions: Range<usize>) -> Pending<'_, Vec<(SessionId, u64)>> {
+        Box::pin(Journal::sessions(self, positions))
+    }
+    fn delete<'a>(&'a self, session: &'a SessionId) -> Pending<'a, ()> {
+        Box::pin(Journal::delete(self, session))
+    }
+    fn registry(&self) -> Pending<'_, Vec<String>> {
+        Box::pin(Journal::registry(self))
+    }
+    fn append_registry(&self, length: usize, records: Vec<String>) -> Pending<'_, bool> {
+        Box::pin(Journal::append_registry(self, length, records))
+    }
+}
+
+impl std::fmt::Debug for dyn DynJournal + '_ {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Journal")
+    }
+}

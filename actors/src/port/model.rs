@@ -1,0 +1,175 @@
+//! Language models, and the stream of their output.
+
+use std::fmt;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, broadcast};
+use tokio::time::{Instant, sleep_until};
+
+use crate::protocol::{AgentId, MAX_REPLY_BYTES, ModelError, ModelErrorKind, Reply, Request};
+
+/// Answers requests.
+///
+/// Make one attempt and report how it went: retries, rate limits and the stall timer are the
+/// runtime's. The future is dropped when its run is stopped. A panic restarts the agent.
+///
+/// ```
+/// # use deputize_actors::{port::*, protocol::*};
+/// struct Parrot;
+///
+/// impl Model for Parrot {
+///     async fn reply(&self, request: &Request, deltas: &Deltas) -> Result<Reply, ModelError> {
+///         let text = request.last_text().unwrap_or_default();
+///         deltas.text(text);
+///         Ok(Reply::text(text))
+///     }
+/// }
+/// ```
+pub trait Model: Send + Sync + 'static {
+    /// Makes one call. A model that streams passes each piece to `deltas` as it comes.
+    fn reply(
+        &self,
+        request: &Request,
+        deltas: &Deltas,
+    ) -> impl Future<Output = Result<Reply, ModelError>> + Send;
+}
+
+/// [`Model`] behind a pointer.
+pub trait DynModel: Send + Sync {
+    /// See [`Model::reply`].
+    fn reply<'a>(
+        &'a self,
+        request: &'a Request,
+        deltas: &'a Deltas,
+    ) -> BoxFuture<'a, Result<Reply, ModelError>>;
+}
+
+impl<M: Model> DynModel for M {
+    fn reply<'a>(
+        &'a self,
+        request: &'a Request,
+        deltas: &'a Deltas,
+    ) -> BoxFuture<'a, Result<Reply, ModelError>> {
+        Box::pin(Model::reply(self, request, deltas))
+    }
+}
+
+impl fmt::Debug for dyn DynModel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Model")
+    }
+}
+
+/// A model for a runtime: a name such as `"anthropic:claude-sonnet-4-6"`, or any [`Model`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ModelChoice {
+    #[doc(hidden)]
+    pub name: String,
+    #[doc(hidden)]
+    pub own: Option<Arc<dyn DynModel>>,
+}
+
+impl From<String> for ModelChoice {
+    fn from(name: String) -> Self {
+        Self { name, own: None }
+    }
+}
+
+impl From<&str> for ModelChoice {
+    fn from(name: &str) -> Self {
+        name.to_owned().into()
+    }
+}
+
+/// The model goes by the name `custom:model`.
+impl<M: Model> From<M> for ModelChoice {
+    fn from(model: M) -> Self {
+        Self { name: "custom:model".into(), own: Some(Arc::new(model)) }
+    }
+}
+
+/// A piece of a reply, as it is generated. Deltas are not stored, and those of a call that is
+/// retried come again.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Delta {
+    /// The agent whose model wrote it.
+    pub agent: AgentId,
+    /// What it is a piece of.
+    pub kind: DeltaKind,
+    /// The piece.
+    pub text: Arc<str>,
+}
+
+/// The parts of a reply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DeltaKind {
+    /// The reply's text.
+    Text,
+    /// The model's reasoning.
+    Reasoning,
+    /// The JSON of a tool call.
+    Arguments,
+}
+
+/// Takes the pieces of one reply. They reach subscribers, and show that the call has not stalled.
+#[derive(Debug)]
+pub struct Deltas {
+    agent: AgentId,
+    subscribers: Arc<OnceLock<broadcast::Sender<Delta>>>,
+    last_content: Mutex<Option<Instant>>,
+    bytes: AtomicUsize,
+    too_large: Notify,
+}
+
+impl Deltas {
+    pub(crate) fn new(
+        agent: AgentId,
+        subscribers: Arc<OnceLock<broadcast::Sender<Delta>>>,
+    ) -> Self {
+        let (last_content, bytes) = (Mutex::default(), AtomicUsize::default());
+        Self { agent, subscribers, last_content, bytes, too_large: Notify::new() }
+    }
+
+    /// Passes on a piece of the reply's text.
+    pub fn text(&self, text: &str) {
+        self.push(DeltaKind::Text, text);
+    }
+
+    /// Passes on a piece of any part of the reply.
+    pub fn push(&self, kind: DeltaKind, text: &str) {
+        if !text.trim().is_empty() {
+            *self.last_content.lock() = Some(Instant::now());
+        }
+        if self.bytes.fetch_add(text.len(), Ordering::Relaxed) + text.len() > MAX_REPLY_BYTES {
+            self.too_large.notify_one();
+        } else if let Some(subscribers) = self.subscribers.get().filter(|_| !text.is_empty()) {
+            // An error means only that every subscriber has gone.
+            let _ = subscribers.send(Delta { agent: self.agent, kind, text: text.into() });
+        }
+    }
+
+    /// Resolves when the reply has stalled or grown too large.
+    pub(crate) async fn fault(&self, stall_timeout: Duration) -> ModelError {
+        let mut since = Instant::now();
+        loop {
+            tokio::select! {
+                biased;
+                () = self.too_large.notified() => return ModelError::too_large(),
+                () = sleep_until(since + stall_timeout) => {}
+            }
+            let Some(later) = self.last_content.lock().filter(|&last| last > since) else {
+                let waited = humantime::format_duration(stall_timeout);
+                let message = format!("the model sent nothing for {waited} (stall_timeout)");
+                return ModelError::new(ModelErrorKind::Stalled, message);
+            };
+            since = later;
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! Tools: what agents can do beside delegating.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::protocol::{AgentId, SessionId, ToolSpec, misfit};
+use crate::state::Profile;
+
+/// Something that an agent can call.
+///
+/// ```
+/// # use deputize_actors::port::Tool;
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct City {
+///     /// The city's name in English.
+///     name: String,
+/// }
+///
+/// let forecast = Tool::from_fn("forecast", "Weather for a city", |city: City| async move {
+///     Ok(format!("Sunny in {}", city.name))
+/// })
+/// .read_only();
+/// ```
+#[derive(Clone)]
+pub struct Tool {
+    spec: Arc<ToolSpec>,
+    handler: Arc<Handler>,
+}
+
+type Handler =
+    dyn Fn(ToolContext, &str) -> BoxFuture<'static, Result<String, ToolError>> + Send + Sync;
+
+/// A tool's work, for a tool that has state, needs its [`ToolContext`], or learns its schema only
+/// at run time. Pass it to [`Tool::new`].
+///
+/// The future is dropped when its run is stopped, so clean up in `Drop`, and move blocking work off
+/// the async threads. A panic becomes an error for the model.
+pub trait ToolHandler: Send + Sync + 'static {
+    /// The arguments. Their JSON schema is what the model is shown.
+    type Arguments: DeserializeOwned + JsonSchema + Send;
+    /// The result. A string goes to the model as it is, and anything else as JSON.
+    type Output: Serialize;
+
+    /// Carries out one call.
+    fn call(
+        &self,
+        arguments: Self::Arguments,
+        context: ToolContext,
+    ) -> impl Future<Output = Result<Self::Output, ToolError>> + Send;
+}
+
+impl Tool {
+    /// A tool from an async closure. Its schema comes from the closure's argument type.
+    pub fn from_fn<A, O, F>(
+        name: impl Into<Arc<str>>,
+        description: impl Into<String>,
+        call: impl Fn(A) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        O: Serialize,
+        F: Future<Output = Result<O, ToolError>> + Send + 'static,
+    {
+        Self::typed(name.into(), description.into(), move |arguments, _| call(arguments))
+    }
+
+    /// A tool from a [`ToolHandler`].
+    pub fn new<H: ToolHandler>(
+        name: impl Into<Arc<str>>,
+        description: impl Into<String>,
+        handler: H,
+    ) -> Self {
+        let handler = Arc::new(handler);
+        Self::typed(name.into(), description.into(), move |arguments: H::Arguments, context| {
+            let handler = handler.clone();
+            async move { handler.call(arguments, context).await }
+        })
+    }
+
+    /// Replaces the JSON schema that the model is shown.
+    #[must_use]
+    pub fn parameters(mut self, schema: Value) -> Self {
+        Arc::make_mut(&mut self.spec).parameters = schema;
+        self
+    }
+
+    /// Declares that it changes nothing, so that read-only agents may have it. That makes it
+    /// [idempotent](Self::idempotent) too.
+    #[must_use]
+    pub fn read_only(mut self) -> Self {
+        Arc::make_mut(&mut self.spec).read_only = true;
+        self.idempotent()
+    }
+
+    /// Declares that running a call twice does no harm, so that one which a crash cut short is run
+    /// again. Otherwise the model is told that its outcome is unknown.
+    #[must_use]
+    pub fn idempotent(mut self) -> Self {
+        Arc::make_mut(&mut self.spec).idempotent = true;
+        self
+    }
+
+    #[doc(hidden)]
+    #[must_use]
+    pub fn scoped(mut self) -> Self {
+        Arc::make_mut(&mut self.spec).scoped = true;
+        self
+    }
+
+    /// What models are told of it.
+    pub fn spec(&self) -> &Arc<ToolSpec> {
+        &self.spec
+    }
+
+    pub(crate) async fn call(
+        &self,
+        context: ToolContext,
+        arguments: &str,
+    ) -> Result<String, String> {
+        (self.handler)(context, arguments).await.map_err(|ToolError(text)| text)
+    }
+
+    fn typed<A, O, F>(
+        name: Arc<str>,
+        description: String,
+        call: impl Fn(A, ToolContext) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        O: Serialize,
+        F: Future<Output = Result<O, ToolError>> + Send + 'static,
+    {
+        let handler: Arc<Handler> = Arc::new(move |context, arguments| {
+            let running = parse(arguments).map(|arguments| call(arguments, context));
+            Box::pin(async move {
+                let output = running?.await?;
+                match serde_json::to_value(output)? {
+                    Value::String(text) => Ok(text),
+                    Value::Null => Ok("Done.".into()),
+                    other => Ok(other.to_string()),
+                }
+            })
+        });
+        Self { spec: Arc::new(ToolSpec::new(name, description, schema::<A>())), handler }
+    }
+}
+
+impl fmt::Debug for Tool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Tool").field(&self.spec.name).finish()
+    }
+}
+
+/// A tool that takes `()` is called with an object, as every tool is, and ignores it.
+fn takes_nothing<A: JsonSchema>() -> bool {
+    A::schema_id() == <()>::schema_id()
+}
+
+fn parse<A: DeserializeOwned + JsonSchema>(arguments: &str) -> Result<A, ToolError> {
+    let arguments = if takes_nothing::<A>() { "null" } else { arguments };
+    serde_json::from_str(arguments).map_err(|error| ToolError(misfit(&error)))
+}
+
+/// Inlined and untitled, since some providers take no `$ref` and all charge for every word.
+fn schema<A: JsonSchema>() -> Value {
+    if takes_nothing::<A>() {
+        return json!({ "type": "object", "properties": {} });
+    }
+    let settings = SchemaSettings::draft07().with(|settings| {
+        settings.meta_schema = None;
+        settings.inline_subschemas = true;
+    });
+    let mut schema = settings.into_generator().into_root_schema_for::<A>();
+    schema.remove("title");
+    if A::schema_id() == Value::schema_id() {
+        schema.insert("type".into(), "object".into());
+    }
+    if schema.get("properties").is_none() {
+        schema.insert("properties".into(), json!({}));
+    }
+    schema.into()
+}
+
+/// A failed tool call. Its text goes to the model, so say what to do next. Anything that displays
+/// converts into one, so `?` works on any error.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ToolError(String);
+
+impl<E: fmt::Display> From<E> for ToolError {
+    fn from(error: E) -> Self {
+        Self(error.to_string())
+    }
+}
+
+/// Who is calling a tool, and from where.
+#[derive(Clone, Debug)]
+pub struct ToolContext {
+    pub(crate) session: SessionId,
+    pub(crate) agent: AgentId,
+    pub(crate) call: Arc<str>,
+    pub(crate) workspace: Arc<Path>,
+    pub(crate) profile: Arc<Profile>,
+}
+
+impl ToolContext {
+    /// The session.
+    pub fn session(&self) -> &SessionId {
+        &self.session
+    }
+
+    /// The calling agent.
+    pub fn agent(&self) -> AgentId {
+        self.agent
+    }
+
+    /// The call's id, which is the same if the call is run again after a crash.
+    pub fn call_id(&self) -> &str {
+        &self.call
+    }
+
+    /// The folder that the agent works in, with symbolic links resolved.
+    pub fn workspace(&self) -> &Path {
+        &self.workspace
+    }
+
+    #[doc(hidden)]
+    pub fn profile(&self) -> &Profile {
+        &self.profile
+    }
+}

@@ -1,0 +1,52 @@
+//! Messages between agents, and what their senders are told.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{AgentId, MessageId, Party, RunId};
+
+/// A message to an agent.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Envelope {
+    /// Counted from 1 in the session.
+    pub id: MessageId,
+    /// Stamped by the runtime, never by the sender.
+    pub from: Party,
+    /// The recipient.
+    pub to: AgentId,
+    /// A few words on what it is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub summary: Option<Arc<str>>,
+    /// The text.
+    pub body: Arc<str>,
+}
+
+/// Proof that a message was accepted: it will be read once, or returned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Receipt {
+    /// The message.
+    pub message: MessageId,
+    /// The recipient.
+    pub to: AgentId,
+    /// The run that will read it.
+    pub run: RunId,
+    /// Whether that run is new.
+    pub delivery: Delivery,
+}
+
+/// How a message reached its recipient.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Delivery {
+    /// The recipient was busy, and reads the message before its next model call. Its run keeps
+    /// its owner.
+    Mailbox,
+    /// The recipient was idle, and the message started a run.
+    NewRun {
+        /// Who will get the outcome.
+        owner: Party,
+    },
+}

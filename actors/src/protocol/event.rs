@@ -1,0 +1,263 @@
+//! The event log. Every change to a session is one of these, and its state is their fold.
+
+use std::fmt;
+use std::ops::Not;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::time::millis;
+use super::{
+    AgentId, BoardTask, Effort, Envelope, Limits, MessageId, ModelError, ModelName, Outcome, Party,
+    Reply, RunId, SessionId, Setup, Timestamp, ToolResult, Turn, Usage,
+};
+
+/// One change to a session.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Event {
+    /// Its place in the session's log: from 1, with no gaps.
+    pub seq: u64,
+    /// When it happened. This never goes back.
+    pub at: Timestamp,
+    /// The session.
+    pub session: SessionId,
+    /// The agent whose thread it belongs to, if any.
+    pub agent: Option<AgentId>,
+    /// What happened.
+    #[serde(flatten)]
+    pub kind: EventKind,
+}
+
+/// What an event says. In JSON the variant is the event's `type`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type")]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's text covers its fields")]
+pub enum EventKind {
+    /// The first event of every session.
+    #[serde(rename = "session.started")]
+    #[non_exhaustive]
+    SessionStarted { setup: Arc<Setup> },
+    /// The session was put aside in the middle of a turn.
+    #[serde(rename = "session.suspended")]
+    #[non_exhaustive]
+    SessionSuspended {},
+    /// A writer took the session up again, under these limits. Calls that were in flight are lost.
+    #[serde(rename = "session.resumed")]
+    #[non_exhaustive]
+    SessionResumed { limits: Box<Limits> },
+
+    /// The host acted on a quiet session.
+    #[serde(rename = "turn.started")]
+    #[non_exhaustive]
+    TurnStarted { turn: u32 },
+    /// The session is quiet again.
+    #[serde(rename = "turn.finished")]
+    TurnFinished(Arc<Turn>),
+
+    /// The agent exists, and is idle.
+    #[serde(rename = "agent.spawned")]
+    AgentSpawned(Arc<Origin>),
+    /// The agent's actor panicked, and was started again. Calls that were in flight are lost.
+    #[serde(rename = "agent.restarted")]
+    #[non_exhaustive]
+    AgentRestarted { cause: Arc<str> },
+    /// The host stopped the agent for good: it takes no more messages.
+    #[serde(rename = "agent.stopped")]
+    #[non_exhaustive]
+    AgentStopped {},
+    /// The agent is closed, which frees its name and its place.
+    #[serde(rename = "agent.closed")]
+    #[non_exhaustive]
+    AgentClosed { reason: CloseReason },
+
+    /// A new run waits for a permit. If `call` is set, the outcome will be the result of the
+    /// owner's tool call at that index.
+    #[serde(rename = "run.queued")]
+    #[non_exhaustive]
+    RunQueued {
+        run: RunId,
+        owner: Party,
+        started_by: Party,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        call: Option<u32>,
+    },
+    /// The run is running for the first time.
+    #[serde(rename = "run.started")]
+    #[non_exhaustive]
+    RunStarted { run: RunId },
+    /// The run gave up its permit to wait for runs that it owns.
+    #[serde(rename = "run.waiting")]
+    #[non_exhaustive]
+    RunWaiting { run: RunId },
+    /// The run woke, or its session was resumed, and it waits for a permit again.
+    #[serde(rename = "run.requeued")]
+    #[non_exhaustive]
+    RunRequeued { run: RunId },
+    /// The run is running again.
+    #[serde(rename = "run.continued")]
+    #[non_exhaustive]
+    RunContinued { run: RunId },
+    /// The run ended, and its outcome is with its owner.
+    #[serde(rename = "run.finished")]
+    #[non_exhaustive]
+    RunFinished { run: RunId, owner: Party, outcome: Arc<Outcome> },
+
+    /// A model call is about to be made. `attempt` counts from 1 for each request.
+    #[serde(rename = "model.requested")]
+    #[non_exhaustive]
+    ModelRequested {
+        attempt: u32,
+        #[serde(default, skip_serializing_if = "Not::not")]
+        compaction: bool,
+    },
+    /// The model replied.
+    #[serde(rename = "model.replied")]
+    ModelReplied(Arc<Reply>),
+    /// The call failed, and will be made again after `delay`.
+    #[serde(rename = "model.retrying")]
+    #[non_exhaustive]
+    ModelRetrying {
+        attempt: u32,
+        #[serde(rename = "delay_ms", with = "millis")]
+        delay: Duration,
+        error: Box<ModelError>,
+    },
+    /// The call failed, and will not be made again as it was.
+    #[serde(rename = "model.failed")]
+    #[non_exhaustive]
+    ModelFailed { error: Box<ModelError> },
+    /// The model now sees the thread's first message, `summary`, and the last `kept` messages.
+    #[serde(rename = "thread.compacted")]
+    #[non_exhaustive]
+    ThreadCompacted { summary: Arc<str>, kept: u32, usage: Box<Usage> },
+
+    /// The last reply's call at index `call` is about to run.
+    #[serde(rename = "tool.started")]
+    #[non_exhaustive]
+    ToolStarted { call: u32, name: Arc<str> },
+    /// That call has its result. A refused call has this event and no `tool.started`.
+    #[serde(rename = "tool.finished")]
+    #[non_exhaustive]
+    ToolFinished { call: u32, result: Arc<ToolResult> },
+
+    /// A message is in its recipient's mailbox. The event's agent is the recipient.
+    #[serde(rename = "message.sent")]
+    MessageSent(Arc<Envelope>),
+    /// A message went back to its sender unread. The event's agent is the recipient.
+    #[serde(rename = "message.returned")]
+    MessageReturned(Arc<Envelope>),
+    /// The mailbox was emptied into the thread, as `text`: these messages, and the notifications
+    /// of these runs.
+    #[serde(rename = "mail.read")]
+    #[non_exhaustive]
+    MailRead { messages: Box<[MessageId]>, runs: Box<[RunId]>, text: Arc<str> },
+
+    /// A task was put on the board.
+    #[serde(rename = "task.created")]
+    #[non_exhaustive]
+    TaskCreated { task: Arc<BoardTask> },
+    /// A task on the board changed, and is now this.
+    #[serde(rename = "task.updated")]
+    #[non_exhaustive]
+    TaskUpdated { task: Arc<BoardTask> },
+
+    /// Something that the host should know, which stopped nothing.
+    #[serde(rename = "warning")]
+    #[non_exhaustive]
+    Warning { message: Arc<str> },
+}
+
+impl EventKind {
+    /// The state that this puts the event's agent in, if it changes it.
+    pub fn agent_state(&self) -> Option<AgentState> {
+        Some(match self {
+            Self::AgentSpawned(_) | Self::RunFinished { .. } => AgentState::Idle,
+            Self::RunQueued { .. } | Self::RunRequeued { .. } => AgentState::Queued,
+            Self::RunStarted { .. } | Self::RunContinued { .. } => AgentState::Running,
+            Self::RunWaiting { .. } => AgentState::Waiting,
+            Self::AgentClosed { .. } => AgentState::Closed,
+            _ => return None,
+        })
+    }
+
+    /// The tokens that this adds to the accounts of the event's agent, if any.
+    pub fn usage(&self) -> Option<Usage> {
+        match self {
+            Self::ModelReplied(reply) => Some(reply.usage),
+            Self::ThreadCompacted { usage, .. } => Some(**usage),
+            Self::ModelRetrying { error, .. } | Self::ModelFailed { error } => {
+                error.usage.as_deref().copied()
+            }
+            _ => None,
+        }
+    }
+}
+
+/// How an agent was spawned. None of this changes afterwards.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Origin {
+    /// Its name, if it was given one.
+    pub name: Option<Arc<str>>,
+    /// The name of its definition. A fork has its parent's.
+    pub definition: Arc<str>,
+    /// A few words on its task.
+    pub description: Arc<str>,
+    /// Its task. The coordinator has none.
+    pub task: Arc<str>,
+    /// Its parent. The coordinator has none, and is the parent of what the host spawns.
+    pub parent: Option<AgentId>,
+    /// Its model. Only a coordinator can be without one.
+    pub model: Option<ModelName>,
+    /// How hard its model thinks.
+    pub effort: Option<Effort>,
+    /// Whether it began with its parent's transcript, prompt and tools.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub fork: bool,
+}
+
+impl Origin {
+    /// What to call the agent: its name, or else its description.
+    pub fn label(&self) -> &Arc<str> {
+        self.name.as_ref().unwrap_or(&self.description)
+    }
+}
+
+/// Where an agent is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum AgentState {
+    /// It has a run, which waits for a permit.
+    Queued,
+    /// It is calling its model or its tools.
+    Running,
+    /// It has a run, which waits for runs that it owns. It holds no permit.
+    Waiting,
+    /// It has no run. A message starts one.
+    Idle,
+    /// It can never run again. This says nothing of success.
+    Closed,
+}
+
+impl fmt::Display for AgentState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// Why an agent was closed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CloseReason {
+    /// The host or its parent closed it.
+    Requested,
+    /// It was idle for `idle_ttl`.
+    IdleTtl,
+    /// An ancestor was closed.
+    Ancestor,
+}

@@ -1,0 +1,241 @@
+//! The settings that bound a session. One table gives each its default, range and name.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Cost, did_you_mean};
+
+/// The largest message, task, definition file or config file.
+pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
+/// The largest model reply.
+pub const MAX_REPLY_BYTES: usize = 16 << 20;
+
+/// What happens to a spawn when `max_concurrent` delegates are already running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum WhenFull {
+    /// It waits its turn, first in, first out.
+    Queue,
+    /// It is refused.
+    Reject,
+}
+
+/// A setting that was refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum LimitError {
+    /// There is no such setting.
+    #[error("there is no limit named {name:?}{}", did_you_mean(name, Limits::NAMES.iter().copied()))]
+    #[non_exhaustive]
+    Unknown {
+        /// The name given.
+        name: String,
+    },
+    /// The value is of the wrong form, or out of range.
+    #[error("{name} must be {expected}, not {value}")]
+    #[non_exhaustive]
+    Invalid {
+        /// The setting.
+        name: &'static str,
+        /// The value given.
+        value: String,
+        /// The values that it takes.
+        expected: &'static str,
+    },
+}
+
+/// A type that a limit can have.
+trait Setting: Sized {
+    fn parse(text: &str) -> Option<Self>;
+    fn show(&self) -> String;
+}
+
+impl Setting for u64 {
+    fn parse(text: &str) -> Option<Self> {
+        text.replace('_', "").parse().ok()
+    }
+    fn show(&self) -> String {
+        self.to_string()
+    }
+}
+
+impl Setting for u32 {
+    fn parse(text: &str) -> Option<Self> {
+        u64::parse(text)?.try_into().ok()
+    }
+    fn show(&self) -> String {
+        self.to_string()
+    }
+}
+
+impl Setting for Duration {
+    fn parse(text: &str) -> Option<Self> {
+        humantime::parse_duration(&text.to_lowercase()).ok()
+    }
+    fn show(&self) -> String {
+        humantime::format_duration(*self).to_string()
+    }
+}
+
+impl Setting for Cost {
+    fn parse(text: &str) -> Option<Self> {
+        let dollars: f64 = text.strip_prefix('$').unwrap_or(text).parse().ok()?;
+        (dollars.is_finite() && dollars >= 0.0).then(|| dollars.into())
+    }
+    fn show(&self) -> String {
+        self.dollars().to_string()
+    }
+}
+
+impl Setting for WhenFull {
+    fn parse(text: &str) -> Option<Self> {
+        [Self::Queue, Self::Reject].into_iter().find(|it| it.show().eq_ignore_ascii_case(text))
+    }
+    fn show(&self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+impl<T: Setting> Setting for Option<T> {
+    fn parse(text: &str) -> Option<Self> {
+        if text.eq_ignore_ascii_case("none") { Some(None) } else { T::parse(text).map(Some) }
+    }
+    fn show(&self) -> String {
+        self.as_ref().map_or_else(|| "none".into(), T::show)
+    }
+}
+
+fn within<T: PartialOrd>(range: RangeInclusive<T>) -> impl Fn(&T) -> bool {
+    move |value| range.contains(value)
+}
+
+fn positive<T: Default + PartialOrd>(value: &T) -> bool {
+    *value > T::default()
+}
+
+#[expect(clippy::ref_option, reason = "every check takes its field by reference")]
+fn positive_if_set<T: Default + PartialOrd>(value: &Option<T>) -> bool {
+    value.as_ref().is_none_or(positive)
+}
+
+fn any<T>(_: &T) -> bool {
+    true
+}
+
+const SECOND: Duration = Duration::from_secs(1);
+const HOUR: Duration = Duration::from_hours(1);
+
+macro_rules! limits {
+    ($($(#[$meta:meta])* $name:ident: $type:ty = $default:expr, $check:expr, $expected:literal;)+) => {
+        /// The settings that bound a session. An error names the one that would lift it.
+        ///
+        /// ```
+        /// # use deputize_actors::protocol::Limits;
+        /// let mut limits = Limits::default();
+        /// limits.max_concurrent = 12;
+        /// limits.set("run_timeout", "90s")?;
+        /// # Ok::<(), deputize_actors::protocol::LimitError>(())
+        /// ```
+        #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[serde(default)]
+        #[non_exhaustive]
+        pub struct Limits {
+            $($(#[$meta])* pub $name: $type,)+
+        }
+
+        impl Default for Limits {
+            fn default() -> Self {
+                Self { $($name: $default,)+ }
+            }
+        }
+
+        impl Limits {
+            /// The name of every setting.
+            pub const NAMES: &[&str] = &[$(stringify!($name),)+];
+
+            /// Sets a limit from text. Durations are written as `90s` or `5m`, and an optional
+            /// limit is lifted by `none`.
+            pub fn set(&mut self, name: &str, value: &str) -> Result<(), LimitError> {
+                match name.trim().to_lowercase().replace('-', "_").as_str() {
+                    $(stringify!($name) => {
+                        self.$name = <$type as Setting>::parse(value.trim())
+                            .filter($check)
+                            .ok_or_else(|| LimitError::Invalid {
+                                name: stringify!($name),
+                                value: value.escape_debug().to_string(),
+                                expected: $expected,
+                            })?;
+                        Ok(())
+                    })+
+                    _ => Err(LimitError::Unknown { name: name.into() }),
+                }
+            }
+
+            /// Checks that every setting is in its range.
+            pub fn validate(&self) -> Result<(), LimitError> {
+                $(if !$check(&self.$name) {
+                    return Err(LimitError::Invalid {
+                        name: stringify!($name),
+                        value: self.$name.show(),
+                        expected: $expected,
+                    });
+                })+
+                Ok(())
+            }
+        }
+    };
+}
+
+limits! {
+    /// How many delegates may run at once. The coordinator is not counted. Default 6.
+    max_concurrent: u32 = 6, within(1..=25), "from 1 to 25";
+    /// What happens to a spawn past that cap. By default it queues.
+    when_full: WhenFull = WhenFull::Queue, any, "queue or reject";
+    /// How deep delegation may nest. At the default, 1, delegates cannot delegate.
+    max_depth: u32 = 1, any, "a whole number";
+    /// How many delegates may be open at once. Default 1,000.
+    max_agents: u32 = 1_000, positive, "a whole number above 0";
+    /// Spawns in one turn. Default 200.
+    max_spawns: u32 = 200, any, "a whole number";
+    /// Messages in one turn, not counting the host's to the coordinator. Default 1,000.
+    max_messages: u32 = 1_000, any, "a whole number";
+    /// Model calls in one turn, retries included. Default 2,000.
+    max_model_calls: u32 = 2_000, positive, "a whole number above 0";
+    /// Model calls in one delegate run. Default 100.
+    max_turns: u32 = 100, positive, "a whole number above 0";
+    /// Input and output tokens over the session's life.
+    max_tokens: Option<u64> = None, positive_if_set, "a whole number above 0, or none";
+    /// Cost over the session's life. Every model then needs a price.
+    max_cost: Option<Cost> = None, positive_if_set, "dollars above 0, or none";
+    /// Input and output tokens over each delegate's life.
+    agent_max_tokens: Option<u64> = None, positive_if_set, "a whole number above 0, or none";
+    /// Cost over each delegate's life.
+    agent_max_cost: Option<Cost> = None, positive_if_set, "dollars above 0, or none";
+    /// Tokens in one reply. By default the provider decides.
+    max_output_tokens: Option<u64> = None, positive_if_set, "a whole number above 0, or none";
+    /// The time that one delegate run may spend `running`. Default 30 minutes.
+    #[serde(with = "humantime_serde")]
+    run_timeout: Duration = HOUR / 2, within(SECOND..=4 * HOUR), "from 1s to 4h";
+    /// The ceiling on one tool call. Default 30 minutes.
+    #[serde(with = "humantime_serde")]
+    command_timeout: Duration = HOUR / 2, within(SECOND..=24 * HOUR), "from 1s to 24h";
+    /// How long a model may send no content. Default 5 minutes.
+    #[serde(with = "humantime_serde")]
+    stall_timeout: Duration = 300 * SECOND, within(SECOND / 10..=4 * HOUR), "from 100ms to 4h";
+    /// How long after its first failure a model request is retried. Default 120 seconds.
+    #[serde(with = "humantime_serde")]
+    retry_window: Duration = 120 * SECOND, within(Duration::ZERO..=180 * SECOND), "from 0s to 180s";
+    /// How long a delegate may be idle before it is closed. Default 24 hours.
+    #[serde(with = "humantime_serde")]
+    idle_ttl: Duration = 24 * HOUR, within(SECOND..=87_600 * HOUR), "from 1s to 3650d";
+    /// Unread messages for one agent. Notifications are never refused. Default 256.
+    mailbox: u32 = 256, positive, "a whole number above 0";
+    /// Characters of one result that a model is shown. Results that arrive together share four
+    /// times this. Default 32,000.
+    max_result_chars: u32 = 32_000, within(100..=u32::MAX), "a whole number from 100";
+    /// Restarts of one run in a minute, after which it fails. Default 3.
+    max_restarts: u32 = 3, any, "a whole number";
+}

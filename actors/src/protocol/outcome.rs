@@ -1,0 +1,206 @@
+//! How runs and turns end.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::time::millis;
+use super::{AgentId, Envelope, RunId, Usage};
+
+/// The end of one run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// How it ended.
+    #[serde(flatten)]
+    pub status: Status,
+    /// The run's last words, whole: its answer if it completed, and partial output otherwise.
+    pub text: Arc<str>,
+    /// What this run's own model calls used.
+    pub usage: Usage,
+    /// How many tools it called.
+    pub tool_uses: u32,
+    /// From being queued to ending.
+    #[serde(rename = "duration_ms", with = "millis")]
+    pub duration: Duration,
+}
+
+/// The ways in which a run can end.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "status", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Status {
+    /// The agent gave its answer, with nothing left running and no mail unread.
+    Completed,
+    /// The agent asked its owner a question. A message to it is the answer.
+    AwaitingReply(Box<Question>),
+    /// The agent could not go on.
+    #[non_exhaustive]
+    Failed {
+        /// Where the fault lay.
+        failure: Failure,
+        /// What happened, in one line.
+        cause: Arc<str>,
+    },
+    /// The host, an agent, or the end of its owner's run stopped it.
+    Stopped,
+    /// It ran for longer than `run_timeout`.
+    TimedOut,
+    /// A budget ran out.
+    #[non_exhaustive]
+    Exhausted {
+        /// Which one.
+        limit: Budget,
+    },
+}
+
+impl Status {
+    /// The word used in events and notifications, such as `timed_out`.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Completed => "completed",
+            Self::AwaitingReply(_) => "awaiting_reply",
+            Self::Failed { .. } => "failed",
+            Self::Stopped => "stopped",
+            Self::TimedOut => "timed_out",
+            Self::Exhausted { .. } => "exhausted",
+        }
+    }
+
+    /// Whether the run was cut short, rather than ending by the agent's own choice.
+    pub fn is_abnormal(&self) -> bool {
+        !matches!(self, Self::Completed | Self::AwaitingReply(_))
+    }
+}
+
+/// Reads as the rest of a sentence that begins with the agent's name.
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Completed => f.write_str("completed"),
+            Self::AwaitingReply(_) => f.write_str("is awaiting a reply"),
+            Self::Failed { cause, .. } => write!(f, "failed: {cause}"),
+            Self::Stopped => f.write_str("was stopped"),
+            Self::TimedOut => f.write_str("timed out; raise run_timeout to allow longer"),
+            Self::Exhausted { limit } => write!(f, "reached {limit}; raise it to allow more"),
+        }
+    }
+}
+
+/// Where the fault lay when a run failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Failure {
+    /// The provider refused the request, or was still failing when the retry window closed.
+    Provider,
+    /// The agent panicked more often than `max_restarts` allows.
+    Panic,
+    /// The host's settings do not let the agent run.
+    Setup,
+}
+
+/// A limit that can end a run. It displays as the name of its setting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each is the field of `Limits` with the same name")]
+pub enum Budget {
+    MaxModelCalls,
+    MaxTurns,
+    MaxTokens,
+    MaxCost,
+    AgentMaxTokens,
+    AgentMaxCost,
+    MaxOutputTokens,
+}
+
+impl fmt::Display for Budget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// What a delegate asked its owner.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Question {
+    /// The question.
+    pub question: String,
+    /// Answers to choose from, if it offered any.
+    #[serde(default)]
+    pub options: Vec<String>,
+}
+
+/// An outcome, with whose it is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The agent.
+    pub agent: AgentId,
+    /// Its name, or else its description.
+    pub label: Arc<str>,
+    /// The run.
+    pub run: RunId,
+    /// How the run ended.
+    #[serde(flatten)]
+    pub status: Status,
+}
+
+/// All that happened between a host's action on a quiet session and its being quiet again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Turn {
+    #[serde(rename = "turn")]
+    pub(crate) number: u32,
+    pub(crate) coordinator: Option<Arc<Outcome>>,
+    pub(crate) usage: Usage,
+    #[serde(rename = "duration_ms", with = "millis")]
+    pub(crate) duration: Duration,
+    pub(crate) unfinished: Vec<Report>,
+    pub(crate) questions: Vec<Report>,
+    pub(crate) returned: Vec<Arc<Envelope>>,
+}
+
+impl Turn {
+    /// Counted from 1 in the session.
+    pub fn number(&self) -> u32 {
+        self.number
+    }
+
+    /// The coordinator's last reply. It is empty if the coordinator took no part.
+    pub fn text(&self) -> &str {
+        self.coordinator.as_ref().map_or("", |outcome| &outcome.text)
+    }
+
+    /// How the coordinator's last run of the turn ended, if it ran.
+    pub fn coordinator(&self) -> Option<&Outcome> {
+        self.coordinator.as_deref()
+    }
+
+    /// What all agents used during the turn.
+    pub fn usage(&self) -> Usage {
+        self.usage
+    }
+
+    /// How long it took, downtime included.
+    pub fn duration(&self) -> Duration {
+        self.duration
+    }
+
+    /// The delegate runs that failed, were stopped, timed out or were exhausted.
+    pub fn unfinished(&self) -> &[Report] {
+        &self.unfinished
+    }
+
+    /// The questions that are still open, from this turn or an earlier one.
+    pub fn questions(&self) -> &[Report] {
+        &self.questions
+    }
+
+    /// The host's messages that came back unread.
+    pub fn returned(&self) -> impl ExactSizeIterator<Item = &Envelope> {
+        self.returned.iter().map(Arc::as_ref)
+    }
+}

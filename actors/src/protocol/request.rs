@@ -1,0 +1,124 @@
+//! What a model is asked.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{AgentId, Effort, Message, ModelName, Origin, SessionId, ToolResult};
+
+/// A tool, as a model is told of it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ToolSpec {
+    /// What the model calls it.
+    pub name: Arc<str>,
+    /// What it does, and when to use it.
+    pub description: String,
+    /// The JSON schema of its arguments.
+    pub parameters: Value,
+    /// Whether it changes nothing, so that a read-only agent may have it.
+    pub read_only: bool,
+    /// Whether a call that a crash cut short may be run again.
+    pub idempotent: bool,
+    /// Whether it enforces patterns such as `Read(src/**)`. If not, a rule with a pattern
+    /// withholds the whole tool.
+    #[doc(hidden)]
+    pub scoped: bool,
+}
+
+impl ToolSpec {
+    pub(crate) fn new(name: Arc<str>, description: String, parameters: Value) -> Self {
+        Self { name, description, parameters, read_only: false, idempotent: false, scoped: false }
+    }
+}
+
+/// One model call. Cloning it is cheap, since it shares the agent's transcript.
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub(crate) session: SessionId,
+    pub(crate) agent: AgentId,
+    pub(crate) origin: Arc<Origin>,
+    pub(crate) model: ModelName,
+    pub(crate) system: Arc<str>,
+    pub(crate) tools: Arc<[Arc<ToolSpec>]>,
+    pub(crate) thread: Arc<Vec<Message>>,
+    /// Where in `thread` the part that the model sees begins.
+    pub(crate) start: usize,
+    pub(crate) max_output_tokens: Option<u64>,
+    pub(crate) compaction: bool,
+}
+
+impl Request {
+    /// The session that it comes from.
+    pub fn session(&self) -> &SessionId {
+        &self.session
+    }
+
+    /// The agent that it comes from.
+    pub fn agent(&self) -> AgentId {
+        self.agent
+    }
+
+    /// How that agent was spawned: its name, its definition, its task.
+    pub fn origin(&self) -> &Origin {
+        &self.origin
+    }
+
+    /// The model that it is for.
+    pub fn model(&self) -> &ModelName {
+        &self.model
+    }
+
+    /// How hard the model should think.
+    pub fn effort(&self) -> Option<Effort> {
+        self.origin.effort
+    }
+
+    /// The system prompt.
+    pub fn system(&self) -> &str {
+        &self.system
+    }
+
+    /// The tools on offer.
+    pub fn tools(&self) -> impl ExactSizeIterator<Item = &ToolSpec> {
+        self.tools.iter().map(Arc::as_ref)
+    }
+
+    /// The transcript. It starts with a user message, does not end with a reply, and has each
+    /// reply's tool results right after it.
+    pub fn messages(&self) -> &[Message] {
+        self.thread.get(self.start..).unwrap_or_default()
+    }
+
+    /// The text of the last message, if that is a user's: a task, mail or notifications.
+    pub fn last_text(&self) -> Option<&str> {
+        match self.messages().last()? {
+            Message::User(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// The results of the model's last reply. There are none if it called no tool.
+    pub fn last_results(&self) -> &[Arc<ToolResult>] {
+        match self.messages().iter().rfind(|message| !matches!(message, Message::User(_))) {
+            Some(Message::ToolResults(results)) => results,
+            _ => &[],
+        }
+    }
+
+    /// The most tokens that the reply may have, if the host set a limit.
+    pub fn max_output_tokens(&self) -> Option<u64> {
+        self.max_output_tokens
+    }
+
+    /// Whether this asks for a summary of a thread that has grown too long.
+    pub fn is_compaction(&self) -> bool {
+        self.compaction
+    }
+}
+
+/// What a model is told when its arguments are JSON, but not of the tool's shape.
+pub(crate) fn misfit(error: &serde_json::Error) -> String {
+    let error: String = error.to_string().chars().take(500).collect();
+    format!("Not run: the arguments do not fit this tool ({error}). Send the call again.")
+}

@@ -1,0 +1,144 @@
+//! What an agent and its model have said, in no provider's format. Every part is shared, so
+//! an event, a thread and a request hold one copy between them.
+
+use std::ops::Not;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Usage;
+
+/// One item of a thread.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "role", content = "content", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Message {
+    /// A task, or all the messages and notifications that were ready before a model call.
+    User(Arc<str>),
+    /// A model's reply.
+    Assistant(Arc<Reply>),
+    /// One result for each call of the reply before it, in the order of the calls.
+    ToolResults(Arc<[Arc<ToolResult>]>),
+}
+
+/// What a model answered to one request.
+///
+/// ```
+/// # use deputize_actors::protocol::{Reply, Usage};
+/// let reply = Reply::text("Let me look.")
+///     .and_call("Grep", serde_json::json!({ "pattern": "flush" }))
+///     .usage(Usage::new(120, 15));
+/// assert_eq!(reply.calls.len(), 1);
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Reply {
+    /// The text, without any reasoning.
+    pub text: Arc<str>,
+    /// The tools that the model asks for. They run side by side.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<ToolCall>,
+    /// Whether the output limit cut the reply short.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub cut: bool,
+    /// What the provider reported for this call.
+    pub usage: Usage,
+    /// Whatever else the model needs in order to send this reply back as it came, such as signed
+    /// reasoning. Only the model that wrote it can read it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub native: Option<Box<str>>,
+}
+
+impl Reply {
+    /// A reply of text alone.
+    pub fn text(text: impl Into<Arc<str>>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    /// A reply that calls a tool. `arguments` is JSON: text, or a `serde_json::Value`.
+    pub fn call(tool: impl Into<Arc<str>>, arguments: impl ToString) -> Self {
+        Self::default().and_call(tool, arguments)
+    }
+
+    /// Adds a tool call.
+    #[must_use]
+    #[expect(clippy::needless_pass_by_value, reason = "so that `json!(…)` needs no `&`")]
+    pub fn and_call(mut self, tool: impl Into<Arc<str>>, arguments: impl ToString) -> Self {
+        self.calls.push(ToolCall::new("", tool, arguments.to_string()));
+        self
+    }
+
+    /// Sets the tokens that the reply used.
+    #[must_use]
+    pub fn usage(self, usage: Usage) -> Self {
+        Self { usage, ..self }
+    }
+
+    /// Marks the reply as cut at the output limit.
+    #[must_use]
+    pub fn cut(self) -> Self {
+        Self { cut: true, ..self }
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.text.len() + self.calls.iter().map(|call| call.arguments.len()).sum::<usize>()
+    }
+}
+
+/// A model's request to run a tool.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ToolCall {
+    /// Pairs the call with its result. The runtime supplies one that is empty or repeated.
+    pub id: Arc<str>,
+    /// The tool's name.
+    pub name: Arc<str>,
+    /// The arguments as the model wrote them. Only a JSON object is ever passed to a tool.
+    pub arguments: Arc<str>,
+}
+
+impl ToolCall {
+    /// A call with the provider's own id.
+    pub fn new(
+        id: impl Into<Arc<str>>,
+        name: impl Into<Arc<str>>,
+        arguments: impl Into<Arc<str>>,
+    ) -> Self {
+        Self { id: id.into(), name: name.into(), arguments: arguments.into() }
+    }
+}
+
+/// What a tool call came to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ToolResult {
+    /// The id of the call.
+    pub id: Arc<str>,
+    /// The tool's name, as the model wrote it.
+    pub name: Arc<str>,
+    /// The output, or what went wrong and what to do next.
+    pub content: Box<str>,
+    /// Whether the call failed or was refused.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_error: bool,
+}
+
+impl ToolResult {
+    pub(crate) fn new(call: &ToolCall, output: Result<String, String>) -> Arc<Self> {
+        let is_error = output.is_err();
+        let (Ok(content) | Err(content)) = output;
+        let (id, name) = (call.id.clone(), call.name.clone());
+        Arc::new(Self { id, name, content: content.into(), is_error })
+    }
+}
+
+impl Message {
+    /// Roughly how much of a model's window this takes.
+    pub(crate) fn bytes(&self) -> usize {
+        match self {
+            Self::User(text) => text.len(),
+            Self::Assistant(reply) => reply.bytes(),
+            Self::ToolResults(results) => results.iter().map(|result| result.content.len()).sum(),
+        }
+    }
+}

@@ -1,0 +1,360 @@
+//! How each event changes the state. A log is input like any other, so nothing here trusts it.
+
+use std::sync::Arc;
+
+use super::agent::{Agent, Life, Mail, Mailbox};
+use super::run::{Calls, LiveRun, Retry, Run, Seat, Slot, Step};
+use super::session::{OpenTurn, SessionState};
+use super::thread::Thread;
+use crate::protocol::{
+    AgentId, BoardTask, Envelope, Event, EventKind, Limits, Message, ModelErrorKind, Origin,
+    Outcome, Party, Reply, RunId, Status, Timestamp, ToolResult, Usage,
+};
+
+/// An event that cannot follow those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("it does not follow from the events before it")]
+pub struct Inconsistent;
+
+fn require(condition: bool) -> Option<()> {
+    condition.then_some(())
+}
+
+impl SessionState {
+    /// Applies the next event. After an error the state must not be used.
+    pub fn apply(&mut self, event: &Event) -> Result<(), Inconsistent> {
+        require(event.seq == self.seq + 1).ok_or(Inconsistent)?;
+        let previous = std::mem::replace(&mut self.at, event.at);
+        self.seq = event.seq;
+        match event.agent {
+            None => self.apply_to_session(&event.kind, previous),
+            Some(agent) => self.apply_to_agent(agent, &event.kind).map(|()| self.set_alarm(agent)),
+        }
+        .ok_or(Inconsistent)
+    }
+
+    fn apply_to_session(&mut self, kind: &EventKind, previous: Timestamp) -> Option<()> {
+        match kind {
+            EventKind::SessionSuspended {} | EventKind::Warning { .. } => {}
+            EventKind::SessionResumed { limits } => self.resumed(limits, previous)?,
+            EventKind::TurnStarted { turn } => {
+                let open = OpenTurn { number: *turn, started_at: self.at, ..OpenTurn::default() };
+                require(self.turn.replace(open).is_none())?;
+            }
+            EventKind::TurnFinished(turn) => {
+                self.turn.take().filter(|_| self.live.is_empty())?;
+                self.last_turn = Some(turn.clone());
+            }
+            EventKind::TaskCreated { task } | EventKind::TaskUpdated { task } => {
+                self.put_task(task)?
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+
+    fn apply_to_agent(&mut self, id: AgentId, kind: &EventKind) -> Option<()> {
+        if let EventKind::AgentSpawned(origin) = kind {
+            return self.spawned(id, origin);
+        }
+        if let Some(usage) = kind.usage() {
+            self.charge(id, usage)?;
+        }
+        let (seq, at) = (self.seq, self.at);
+        let agent = self.agents.checked_mut(id)?;
+        match kind {
+            EventKind::Warning { .. } => {}
+            EventKind::AgentStopped {} => agent.stopped_by_host = true,
+            EventKind::AgentClosed { .. } => self.closed(id)?,
+            EventKind::AgentRestarted { .. } => {
+                let run = agent.run_mut()?;
+                run.restarts.push(at);
+                run.lose_calls();
+            }
+            &EventKind::RunQueued { run, owner, started_by, call } => {
+                self.run_queued(id, LiveRun::new(run, owner, started_by, call))?;
+            }
+            EventKind::RunStarted { run } | EventKind::RunContinued { run } => {
+                self.reseat(id, Seat::Running { since: at })?;
+                self.run_mut(*run)?.started_at.get_or_insert(at);
+            }
+            EventKind::RunWaiting { .. } => self.reseat(id, Seat::Waiting)?,
+            EventKind::RunRequeued { .. } => self.reseat(id, Seat::Queued)?,
+            EventKind::RunFinished { run, outcome, .. } => self.run_finished(id, *run, outcome)?,
+            &EventKind::ModelRequested { attempt, compaction } => {
+                let run = agent.run_mut().filter(|run| run.calls().is_none())?;
+                run.step = Step::Calling { seq, compaction };
+                run.retry.attempts = attempt;
+                run.model_calls += u32::from(attempt == 1 && !compaction);
+                self.turn.as_mut()?.model_calls += 1;
+            }
+            EventKind::ModelReplied(reply) => replied(agent, reply)?,
+            EventKind::ModelRetrying { delay, .. } => {
+                let run = calling(agent)?;
+                run.step = Step::Backoff { until: at + *delay };
+                run.retry.failing_since.get_or_insert(at);
+            }
+            EventKind::ModelFailed { error } => {
+                let run = calling(agent)?;
+                let must_compact = error.kind == ModelErrorKind::ContextOverflow;
+                let overflows = run.retry.overflows + u32::from(must_compact);
+                run.retry = Retry { overflows, must_compact, ..Retry::default() };
+                run.step = Step::Ready;
+            }
+            EventKind::ThreadCompacted { summary, kept, .. } => {
+                let run = calling(agent)?;
+                run.retry = Retry { overflows: run.retry.overflows, ..Retry::default() };
+                run.step = Step::Ready;
+                agent.thread.compact(summary.clone(), *kept as usize)?;
+            }
+            EventKind::ToolStarted { call, .. } => {
+                agent.run_mut()?.calls_mut()?.set(*call, Slot::Executing { seq })?;
+            }
+            EventKind::ToolFinished { call, result } => tool_finished(agent, *call, result)?,
+            EventKind::MessageSent(envelope) => self.message_sent(id, envelope)?,
+            EventKind::MessageReturned(envelope) => self.message_returned(id, envelope)?,
+            EventKind::MailRead { text, .. } => {
+                let run = agent.run_mut().filter(|run| run.calls().is_none())?;
+                run.step = Step::Ready;
+                if run.model_calls == 0 {
+                    run.opening = Some(text.clone());
+                }
+                agent.mailbox = Mailbox::default();
+                agent.thread.push(Message::User(text.clone()));
+            }
+            EventKind::TaskCreated { task } | EventKind::TaskUpdated { task } => {
+                self.put_task(task)?
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+
+    /// `stopped_at` is the last moment known before the downtime, which no run is charged for.
+    fn resumed(&mut self, limits: &Limits, stopped_at: Timestamp) -> Option<()> {
+        limits.validate().ok()?;
+        self.limits = limits.clone();
+        for id in self.agents.ids() {
+            if let Some(run) = self.agents[id].run_mut() {
+                run.lose_calls();
+                run.retry.failing_since = None;
+                if let Seat::Running { since } = &mut run.seat {
+                    run.ran_for += stopped_at.since(std::mem::replace(since, self.at));
+                }
+            }
+            self.set_alarm(id);
+        }
+        Some(())
+    }
+
+    fn spawned(&mut self, id: AgentId, origin: &Arc<Origin>) -> Option<()> {
+        require(id == self.agents.next_id() && origin.parent.is_none() == (id == AgentId::MAIN))?;
+        let (mut depth, mut thread) = (0, Thread::default());
+        let profile = if let Some(parent) = origin.parent {
+            self.turn.as_mut()?.spawns += 1;
+            self.open_delegates += 1;
+            let parent = self.agents.checked_mut(parent)?;
+            parent.children.push(id);
+            depth = parent.depth + 1;
+            let profile = if origin.fork {
+                thread = parent.thread.fork();
+                parent.profile.clone()
+            } else {
+                let may_delegate = depth < self.limits.max_depth;
+                self.profiles.delegate(&origin.definition, &parent.profile, may_delegate)?
+            };
+            thread.push(Message::User(origin.task.clone()));
+            profile
+        } else {
+            self.profiles.coordinator(self.limits.max_depth > 0, self.setup.team)
+        };
+        if let Some(name) = &origin.name {
+            require(self.names.insert(name.clone(), id).is_none())?;
+        }
+        self.agents.push(Agent {
+            origin: origin.clone(),
+            profile,
+            depth,
+            children: Vec::new(),
+            life: Life::Idle { since: self.at },
+            stopped_by_host: false,
+            thread,
+            mailbox: Mailbox::default(),
+            usage: Usage::default(),
+            last_run: None,
+            alarm: None,
+        });
+        Some(())
+    }
+
+    fn closed(&mut self, id: AgentId) -> Option<()> {
+        let agent = &mut self.agents[id];
+        require(matches!(agent.life, Life::Idle { .. }) && id != AgentId::MAIN)?;
+        agent.life = Life::Closed;
+        agent.mailbox = Mailbox::default();
+        if let Some(name) = &agent.origin.name {
+            self.names.remove(name);
+        }
+        self.open_delegates -= 1;
+        self.questions.remove(&id);
+        Some(())
+    }
+
+    fn run_queued(&mut self, id: AgentId, mut run: LiveRun) -> Option<()> {
+        let idle = matches!(self.agents[id].life, Life::Idle { .. });
+        require(idle && run.id == self.next_run() && self.turn.is_some())?;
+        if let Party::Agent(owner) = run.owner {
+            let owner = self.agents.checked_mut(owner)?.run_mut()?;
+            owner.owned.insert(id);
+            if let Some(call) = run.call {
+                owner.calls_mut()?.set(call, Slot::Delegated)?;
+            }
+        }
+        let (owner, queued_at) = (run.owner, self.at);
+        self.runs.push(Run { agent: id, owner, queued_at, started_at: None, outcome: None });
+        self.live.insert(id);
+        // It joins the queue as a run that wakes does.
+        run.seat = Seat::Waiting;
+        self.agents[id].last_run = Some(run.id);
+        self.agents[id].life = Life::Live(Box::new(run));
+        self.reseat(id, Seat::Queued)
+    }
+
+    /// Moves a run between the queue, a permit and waiting. A run that loses its permit to a
+    /// resume keeps its ticket, and so stays ahead of those that were queued behind it.
+    fn reseat(&mut self, id: AgentId, seat: Seat) -> Option<()> {
+        let run = self.agents[id].run_mut()?;
+        let left = std::mem::replace(&mut run.seat, seat);
+        if id == AgentId::MAIN {
+            return Some(());
+        }
+        match left {
+            Seat::Queued => drop(self.queue.remove(&run.ticket)),
+            Seat::Waiting => run.ticket = self.seq,
+            Seat::Running { since } => {
+                run.ran_for += self.at.since(since);
+                self.running -= 1;
+            }
+        }
+        match seat {
+            Seat::Queued => drop(self.queue.insert(run.ticket, id)),
+            Seat::Running { .. } => self.running += 1,
+            Seat::Waiting => {}
+        }
+        Some(())
+    }
+
+    fn run_finished(&mut self, id: AgentId, run: RunId, outcome: &Arc<Outcome>) -> Option<()> {
+        self.reseat(id, Seat::Waiting)?;
+        let idle = Life::Idle { since: self.at };
+        let Life::Live(live) = std::mem::replace(&mut self.agents[id].life, idle) else {
+            return None;
+        };
+        require(live.id == run && live.owned.is_empty() && live.calls().is_none())?;
+        self.live.remove(&id);
+        self.run_mut(run)?.outcome = Some(outcome.clone());
+        if let Party::Agent(owner) = live.owner {
+            let owner = &mut self.agents[owner];
+            owner.run_mut()?.owned.remove(&id);
+            if live.call.is_none() {
+                owner.mailbox.push(Mail::Outcome(run));
+            }
+        }
+        let turn = self.turn.as_mut()?;
+        match outcome.status {
+            _ if id == AgentId::MAIN => turn.coordinator = Some(outcome.clone()),
+            Status::AwaitingReply(_) => drop(self.questions.insert(id, run)),
+            Status::Completed => drop(self.questions.remove(&id)),
+            _ => turn.unfinished.push(run),
+        }
+        Some(())
+    }
+
+    fn message_sent(&mut self, id: AgentId, envelope: &Arc<Envelope>) -> Option<()> {
+        require(envelope.to == id)?;
+        require(envelope.from.agent().is_none_or(|from| self.agents.checked(from).is_some()))?;
+        let is_prompt = envelope.from == Party::Host && id == AgentId::MAIN;
+        self.turn.as_mut()?.messages += u32::from(!is_prompt);
+        self.messages += 1;
+        self.agents[id].mailbox.push(Mail::Message(envelope.clone()));
+        Some(())
+    }
+
+    fn message_returned(&mut self, id: AgentId, envelope: &Arc<Envelope>) -> Option<()> {
+        require(envelope.to == id)?;
+        self.agents[id].mailbox.remove(envelope)?;
+        match envelope.from {
+            Party::Agent(sender) => {
+                let sender = self.agents.checked_mut(sender)?;
+                if !sender.is_closed() {
+                    sender.mailbox.push(Mail::Returned(envelope.clone()));
+                }
+            }
+            Party::Host | Party::Session => self.turn.as_mut()?.returned.push(envelope.clone()),
+        }
+        Some(())
+    }
+
+    fn put_task(&mut self, task: &Arc<BoardTask>) -> Option<()> {
+        require(task.owner.is_none_or(|owner| self.agents.checked(owner).is_some()))?;
+        let index = (task.id.0 as usize).checked_sub(1)?;
+        if index == self.board.len() {
+            self.board.push(task.clone());
+        } else {
+            *self.board.get_mut(index)? = task.clone();
+        }
+        Some(())
+    }
+
+    fn charge(&mut self, id: AgentId, usage: Usage) -> Option<()> {
+        let agent = self.agents.checked_mut(id)?;
+        agent.run_mut()?.usage += usage;
+        agent.usage += usage;
+        self.turn.as_mut()?.usage += usage;
+        self.usage += usage;
+        Some(())
+    }
+
+    fn set_alarm(&mut self, id: AgentId) {
+        let agent = &mut self.agents[id];
+        let deadline = agent.deadline(&self.limits);
+        if deadline != agent.alarm {
+            if let Some(old) = std::mem::replace(&mut agent.alarm, deadline) {
+                self.alarms.remove(&(old, id));
+            }
+            self.alarms.extend(deadline.map(|at| (at, id)));
+        }
+    }
+}
+
+/// The agent's run, if it has a model call in flight.
+fn calling(agent: &mut Agent) -> Option<&mut LiveRun> {
+    agent.run_mut().filter(|run| matches!(run.step, Step::Calling { .. }))
+}
+
+fn replied(agent: &mut Agent, reply: &Arc<Reply>) -> Option<()> {
+    let run = calling(agent)?;
+    run.retry = Retry::default();
+    if !reply.text.trim().is_empty() {
+        run.output = Some(reply.text.clone());
+    }
+    run.step = if reply.calls.is_empty() {
+        Step::Replied { cut: reply.cut }
+    } else {
+        Step::Tools(Calls::new(reply.clone()))
+    };
+    agent.thread.push(Message::Assistant(reply.clone()));
+    Some(())
+}
+
+fn tool_finished(agent: &mut Agent, call: u32, result: &Arc<ToolResult>) -> Option<()> {
+    let run = agent.run_mut()?;
+    run.tool_uses += 1;
+    let calls = run.calls_mut()?;
+    calls.set(call, Slot::Done(result.clone()))?;
+    if let Some(results) = calls.results() {
+        run.step = Step::Ready;
+        agent.thread.push(Message::ToolResults(results));
+    }
+    Some(())
+}

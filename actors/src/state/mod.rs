@@ -1,0 +1,24 @@
+//! The state machines. Nothing here awaits, reads a clock or does I/O.
+//!
+//! [`SessionState`] is the fold of a session's events, and the only thing that changes it is
+//! [`SessionState::apply`]. [`Machine`] decides which events come next. So whatever a live
+//! session knows, a resumed one knows too.
+
+mod agent;
+mod delegation;
+mod fold;
+mod machine;
+mod profile;
+mod render;
+mod run;
+mod session;
+mod text;
+mod thread;
+mod view;
+
+pub use delegation::DELEGATION_TOOLS;
+pub use fold::Inconsistent;
+pub use machine::{Attempt, Effect, Halt, Machine, Outgoing, Spawn};
+pub use profile::{Profile, Profiles};
+pub use session::SessionState;
+pub use view::{AgentInfo, Page, RunInfo};

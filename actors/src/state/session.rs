@@ -1,0 +1,225 @@
+//! The state of one session, and the questions that decisions ask of it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::agent::Agents;
+use super::profile::Profiles;
+use super::run::Run;
+use crate::protocol::{
+    AgentId, BoardTask, Budget, Envelope, Limits, Outcome, Party, Refusal, Report, RunId,
+    SessionId, Setup, TaskId, Timestamp, Turn, Usage,
+};
+
+/// The fold of a session's events.
+#[derive(Debug)]
+pub struct SessionState {
+    pub(super) id: SessionId,
+    pub(super) setup: Arc<Setup>,
+    pub(super) profiles: Arc<Profiles>,
+    pub(super) limits: Limits,
+    /// The `seq` and time of the last event.
+    pub(super) seq: u64,
+    pub(super) at: Timestamp,
+
+    pub(super) agents: Agents,
+    /// The names of open agents.
+    pub(super) names: BTreeMap<Arc<str>, AgentId>,
+    pub(super) open_delegates: u32,
+    pub(super) runs: Vec<Run>,
+    /// The agents that have a run.
+    pub(super) live: BTreeSet<AgentId>,
+    /// Delegates that wait for a permit, by ticket.
+    pub(super) queue: BTreeMap<u64, AgentId>,
+    /// Delegates that hold one.
+    pub(super) running: u32,
+    pub(super) alarms: BTreeSet<(Timestamp, AgentId)>,
+    /// The runs that asked the questions that are still open.
+    pub(super) questions: BTreeMap<AgentId, RunId>,
+    pub(super) messages: u32,
+    pub(super) board: Vec<Arc<BoardTask>>,
+
+    pub(super) usage: Usage,
+    pub(super) turn: Option<OpenTurn>,
+    pub(super) last_turn: Option<Arc<Turn>>,
+}
+
+/// The tallies of the turn in progress.
+#[derive(Debug, Default)]
+pub(super) struct OpenTurn {
+    pub(super) number: u32,
+    pub(super) started_at: Timestamp,
+    pub(super) spawns: u32,
+    pub(super) messages: u32,
+    pub(super) model_calls: u32,
+    pub(super) usage: Usage,
+    pub(super) coordinator: Option<Arc<Outcome>>,
+    pub(super) unfinished: Vec<RunId>,
+    pub(super) returned: Vec<Arc<Envelope>>,
+}
+
+impl SessionState {
+    /// The state after the first event, `session.started`.
+    pub fn new(id: SessionId, setup: Arc<Setup>, profiles: Arc<Profiles>, at: Timestamp) -> Self {
+        Self {
+            id,
+            limits: setup.limits.clone(),
+            setup,
+            profiles,
+            seq: 1,
+            at,
+            agents: Agents::default(),
+            names: BTreeMap::new(),
+            open_delegates: 0,
+            runs: Vec::new(),
+            live: BTreeSet::new(),
+            queue: BTreeMap::new(),
+            running: 0,
+            alarms: BTreeSet::new(),
+            questions: BTreeMap::new(),
+            messages: 0,
+            board: Vec::new(),
+            usage: Usage::default(),
+            turn: None,
+            last_turn: None,
+        }
+    }
+
+    /// The session's id.
+    pub fn id(&self) -> &SessionId {
+        &self.id
+    }
+
+    /// What it was started with.
+    pub fn setup(&self) -> &Arc<Setup> {
+        &self.setup
+    }
+
+    /// The limits in force.
+    pub fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
+    /// The `seq` of the last event.
+    pub fn seq(&self) -> u64 {
+        self.seq
+    }
+
+    /// The time of the last event.
+    pub fn at(&self) -> Timestamp {
+        self.at
+    }
+
+    /// What all its agents have used.
+    pub fn usage(&self) -> Usage {
+        self.usage
+    }
+
+    /// Whether no turn is in progress.
+    pub fn is_quiet(&self) -> bool {
+        self.turn.is_none()
+    }
+
+    /// The last turn that finished.
+    pub fn last_turn(&self) -> Option<&Arc<Turn>> {
+        self.last_turn.as_ref()
+    }
+
+    /// Whether the log got as far as the coordinator, as every whole log does.
+    pub fn has_coordinator(&self) -> bool {
+        self.agents.checked(AgentId::MAIN).is_some()
+    }
+
+    /// Whether a run waits for a permit.
+    pub fn has_queued(&self) -> bool {
+        !self.queue.is_empty()
+    }
+
+    /// The next moment at which time alone changes something.
+    pub fn next_alarm(&self) -> Option<Timestamp> {
+        self.alarms.first().map(|(at, _)| *at)
+    }
+
+    /// The outcome of a run, if it has ended.
+    pub fn outcome(&self, run: RunId) -> Option<&Arc<Outcome>> {
+        self.run(run)?.outcome.as_ref()
+    }
+
+    /// The agent with this id or name, among those that `reachable` would list on failure. A name
+    /// that no open agent holds finds the last closed one that did.
+    pub(super) fn find_among(
+        &self,
+        name: &str,
+        reachable: impl Fn(AgentId) -> bool,
+    ) -> Result<AgentId, Refusal> {
+        let name = name.trim();
+        let closed =
+            || self.agents.ids().rfind(|&id| self.agents[id].origin.name.as_deref() == Some(name));
+        let by_id = || name.parse().ok().filter(|&id| self.agents.checked(id).is_some());
+        self.names.get(name).copied().or_else(by_id).or_else(closed).ok_or_else(|| {
+            let open =
+                self.agents.ids().filter(|&id| !self.agents[id].is_closed() && reachable(id));
+            let valid = open.map(|id| self.address(id)).collect();
+            Refusal::UnknownAgent { name: super::text::head(name, 80).into(), valid }
+        })
+    }
+
+    /// The agent with this id or name.
+    pub fn find(&self, name: &str) -> Result<AgentId, Refusal> {
+        self.find_among(name, |_| true)
+    }
+
+    /// What others call an agent: its name, or else its id.
+    pub(super) fn address(&self, agent: AgentId) -> String {
+        self.agents[agent]
+            .origin
+            .name
+            .as_ref()
+            .map_or_else(|| agent.to_string(), ToString::to_string)
+    }
+
+    pub(super) fn run(&self, run: RunId) -> Option<&Run> {
+        self.runs.get((run.0 as usize).checked_sub(1)?)
+    }
+
+    pub(super) fn run_mut(&mut self, run: RunId) -> Option<&mut Run> {
+        self.runs.get_mut((run.0 as usize).checked_sub(1)?)
+    }
+
+    pub(super) fn next_run(&self) -> RunId {
+        RunId(u32::try_from(self.runs.len() + 1).unwrap_or(u32::MAX))
+    }
+
+    pub(super) fn task(&self, task: TaskId) -> Result<&Arc<BoardTask>, Refusal> {
+        let index = (task.0 as usize).checked_sub(1);
+        index.and_then(|index| self.board.get(index)).ok_or(Refusal::UnknownTask { task })
+    }
+
+    pub(super) fn report(&self, run: RunId) -> Option<Report> {
+        let (agent, status) = (self.run(run)?.agent, self.outcome(run)?.status.clone());
+        Some(Report { agent, label: self.agents[agent].origin.label().clone(), run, status })
+    }
+
+    pub(super) fn is_ancestor(&self, ancestor: AgentId, of: AgentId) -> bool {
+        let parent = |&id: &AgentId| self.agents[id].origin.parent;
+        std::iter::successors(parent(&of), parent).any(|id| id == ancestor)
+    }
+
+    pub(super) fn owns(&self, owner: AgentId, agent: AgentId) -> bool {
+        self.agents[agent].run().is_some_and(|run| run.owner == Party::Agent(owner))
+    }
+
+    /// The session-wide budget that is spent, if one is.
+    pub(super) fn spent(&self) -> Option<Budget> {
+        let Limits { max_model_calls, max_tokens, max_cost, .. } = self.limits;
+        if self.turn.as_ref().is_some_and(|turn| turn.model_calls >= max_model_calls) {
+            Some(Budget::MaxModelCalls)
+        } else if max_tokens.is_some_and(|max| self.usage.total() >= max) {
+            Some(Budget::MaxTokens)
+        } else if max_cost.zip(self.usage.cost).is_some_and(|(max, cost)| cost >= max) {
+            Some(Budget::MaxCost)
+        } else {
+            None
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! One agent's transcript, and the part of it that the model sees.
+
+use std::sync::Arc;
+
+use crate::protocol::{Message, ToolResult};
+
+/// A rough figure for English and code, used only until a provider reports the real count.
+const BYTES_PER_TOKEN: usize = 4;
+
+/// A transcript that only ever grows. Compaction appends a shorter one and moves `start`.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Thread {
+    /// Shared with the request in flight, which is dropped before the next push, so a push
+    /// seldom copies.
+    pub(super) messages: Arc<Vec<Message>>,
+    pub(super) start: usize,
+    /// How much of the model's window the context takes.
+    pub(super) tokens: u64,
+    /// Whether the model has replied since the context began.
+    pub(super) replied: bool,
+}
+
+impl Thread {
+    pub(super) fn context(&self) -> &[Message] {
+        self.messages.get(self.start..).unwrap_or_default()
+    }
+
+    pub(super) fn push(&mut self, message: Message) {
+        self.tokens = match &message {
+            Message::Assistant(reply) if reply.usage.input_tokens > 0 => reply.usage.total(),
+            _ => self.tokens.saturating_add((message.bytes() / BYTES_PER_TOKEN) as u64),
+        };
+        self.replied |= matches!(message, Message::Assistant(_));
+        Arc::make_mut(&mut self.messages).push(message);
+    }
+
+    /// A copy of the context, with a stand-in result for each call that has none yet.
+    pub(super) fn fork(&self) -> Self {
+        let messages = Arc::new(self.context().to_vec());
+        let mut fork = Self { messages, start: 0, ..*self };
+        if let Some(Message::Assistant(reply)) = self.context().last()
+            && !reply.calls.is_empty()
+        {
+            let note = "You are a fork. The result of this call goes to your parent. Your own task \
+                        follows: do it yourself, and reply with what you find.";
+            let results = reply.calls.iter().map(|call| ToolResult::new(call, Ok(note.into())));
+            fork.push(Message::ToolResults(results.collect()));
+        }
+        fork
+    }
+
+    /// Starts a new context: the first message, `summary`, and the last `kept` messages.
+    pub(super) fn compact(&mut self, summary: Arc<str>, kept: usize) -> Option<()> {
+        let (first, rest) = self.context().split_first()?;
+        let mut context = vec![first.clone(), Message::User(summary)];
+        context.extend_from_slice(rest.get(rest.len().checked_sub(kept)?..)?);
+        self.start = self.messages.len();
+        self.tokens = (context.iter().map(Message::bytes).sum::<usize>() / BYTES_PER_TOKEN) as u64;
+        self.replied = false;
+        Arc::make_mut(&mut self.messages).append(&mut context);
+        Some(())
+    }
+}
