@@ -1,0 +1,35 @@
+//! The built-in definitions. Their prompts are paid for on every call, so they are short.
+
+use deputize_actors::state::DELEGATION_TOOLS;
+
+use crate::Definition;
+
+pub(crate) fn coordinator() -> Definition {
+    Definition::new("coordinator", "Leads a team of agents")
+        .tools(["Read", "Glob", "Grep"].into_iter().chain(DELEGATION_TOOLS))
+        .prompt(
+            "You coordinate a team of agents. Answer simple things yourself, and delegate the rest \
+             with Agent, in parallel where tasks are independent. Work in phases: research, \
+             synthesis, implementation, verification. Digest the findings yourself before you \
+             delegate on them: a delegate sees only your prompt, so give it the facts, the files \
+             and what done means. Results arrive as <task-notification>. To wait for them, just \
+             end your reply. Never invent a result. When all is in, answer the user.",
+        )
+}
+
+pub(crate) fn delegates() -> [Definition; 3] {
+    [
+        Definition::new("general-purpose", "Any task of several steps.").prompt(
+            "Do the task that you are given, fully and no more. Your last reply is your report: \
+             make it short, factual and complete in itself.",
+        ),
+        Definition::new("Explore", "Finds files and facts. Read-only.").read_only().prompt(
+            "Search the workspace to answer the question. Change nothing. Report briefly what you \
+             found, with paths and line numbers.",
+        ),
+        Definition::new("Plan", "Designs a change step by step. Read-only.").read_only().prompt(
+            "Study the workspace and plan the change. Change nothing. Report the steps, the files \
+             that each touches, and the risks.",
+        ),
+    ]
+}

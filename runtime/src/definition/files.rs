@@ -1,0 +1,238 @@
+//! Finding and loading agent files and skills.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use deputize_actors::protocol::{Models, ToolRule};
+use deputize_actors::state::DELEGATION_TOOLS;
+use walkdir::WalkDir;
+
+use super::agent_file::read_skill;
+use super::{AgentFile, Diagnostic, Skill, front_matter};
+use crate::{Definition, Tool, text_file};
+
+/// Folders of a project that hold agents or skills, in rising precedence.
+const PROJECT_FOLDERS: [&str; 4] =
+    [".claude/agents", ".claude/skills", ".deputize/agents", ".deputize/skills"];
+/// Aliases that agent files commonly use. A host need not map them, and is warned at the spawn.
+const USUAL_ALIASES: [&str; 4] = ["sonnet", "opus", "haiku", "fast"];
+
+/// Somewhere to load from.
+#[derive(Debug)]
+pub(crate) enum Source {
+    /// The host named it, so it must exist.
+    Named(PathBuf),
+    Usual(PathBuf),
+}
+
+impl Source {
+    pub(crate) fn of_project(root: &Path) -> impl Iterator<Item = Self> {
+        PROJECT_FOLDERS.iter().map(|folder| Self::Usual(root.join(folder)))
+    }
+}
+
+/// The agent files and skills that a runtime loaded, and all that was wrong with them.
+#[derive(Clone, Debug, Default)]
+pub struct Files {
+    agents: Vec<AgentFile>,
+    skills: Vec<Skill>,
+    diagnostics: Vec<Diagnostic>,
+    /// Real paths, so that a file that is reached twice is loaded once.
+    seen: BTreeSet<PathBuf>,
+    /// Which file holds each name, and whether as a skill.
+    holders: BTreeMap<(bool, String), PathBuf>,
+}
+
+impl Files {
+    /// Each agent file that loaded, in order. Of two with one name, the later is the one in use.
+    pub fn agents(&self) -> &[AgentFile] {
+        &self.agents
+    }
+
+    /// Each skill that loaded, in order.
+    pub fn skills(&self) -> &[Skill] {
+        &self.skills
+    }
+
+    /// The errors and warnings.
+    pub fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
+    }
+
+    pub(crate) fn definitions(&self) -> impl Iterator<Item = Definition> {
+        self.agents.iter().map(|file| file.definition.clone())
+    }
+
+    pub(crate) fn report(&mut self, diagnostic: Diagnostic) {
+        self.diagnostics.push(diagnostic);
+    }
+
+    pub(crate) fn load(&mut self, sources: &[Source]) {
+        for source in sources {
+            match source {
+                Source::Usual(path) if !path.exists() => {}
+                Source::Usual(path) | Source::Named(path) => self.walk(path),
+            }
+        }
+    }
+
+    /// Warns of the tools, models and skills that files name and the runtime does not have.
+    pub(crate) fn cross_check(
+        &mut self,
+        tools: &BTreeMap<Arc<str>, Tool>,
+        models: &Models,
+        skills: &[Skill],
+    ) {
+        let has_tool = |text: &&String| {
+            let mut names = tools.keys().map(|name| &**name).chain(DELEGATION_TOOLS);
+            text.parse::<ToolRule>().is_ok_and(|rule| names.any(|name| rule.names(name)))
+        };
+        let has_skill = |name: &&String| {
+            *name == "*" || skills.iter().any(|it| it.name.eq_ignore_ascii_case(name))
+        };
+        let has_model = |model: &&String| {
+            models.resolve(model).is_some()
+                || USUAL_ALIASES.iter().any(|alias| alias.eq_ignore_ascii_case(model))
+        };
+        for file in &self.agents {
+            let Definition { tools, denied_tools, skills, model, .. } = &file.definition;
+            let missing: [(_, _, Vec<&String>); 4] = [
+                (
+                    "tools",
+                    "these tools are not available, so the agent goes without",
+                    tools.iter().flatten().filter(|it| !has_tool(it)).collect(),
+                ),
+                (
+                    "disallowedtools",
+                    "these match no tool, so they deny nothing",
+                    denied_tools.iter().filter(|it| !has_tool(it)).collect(),
+                ),
+                (
+                    "skills",
+                    "these skills were not found",
+                    skills.iter().filter(|it| !has_skill(it)).collect(),
+                ),
+                (
+                    "model",
+                    "this is neither an alias nor PROVIDER:NAME, so the parent's model is used",
+                    model.iter().filter(|it| !has_model(it)).collect(),
+                ),
+            ];
+            for (key, consequence, names) in
+                missing.into_iter().filter(|(.., names)| !names.is_empty())
+            {
+                let names: Vec<&str> = names.into_iter().map(String::as_str).collect();
+                self.diagnostics
+                    .push(file.warning(key, format!("{consequence}: {}", names.join(", "))));
+            }
+        }
+    }
+
+    fn walk(&mut self, root: &Path) {
+        let mut entries = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
+        while let Some(entry) = entries.next() {
+            let entry = match entry {
+                Ok(entry) => entry,
+                Err(error) => {
+                    let cause =
+                        error.io_error().map_or_else(|| error.to_string(), ToString::to_string);
+                    self.report(Diagnostic::error(error.path().unwrap_or(root), None, cause));
+                    continue;
+                }
+            };
+            let path = entry.path();
+            if !entry.file_type().is_dir() {
+                if entry.depth() == 0
+                    || path.extension().is_some_and(|it| it.eq_ignore_ascii_case("md"))
+                {
+                    self.load_file(path);
+                }
+            } else if let Some(skill) = skill_file_in(path) {
+                // The other Markdown in a skill's folder is its reference material.
+                self.load_file(&skill);
+                entries.skip_current_dir();
+            } else if entry.depth() > 0 && is_foreign(path) {
+                entries.skip_current_dir();
+            }
+        }
+    }
+
+    fn load_file(&mut self, path: &Path) {
+        if !self.seen.insert(path.canonicalize().unwrap_or_else(|_| path.into())) {
+            return;
+        }
+        let mut warnings = Vec::new();
+        let loaded = match text_file::read(path) {
+            Ok(text) => self
+                .load_text(path, &text, &mut warnings)
+                .map_err(|(line, message)| (Some(line), message)),
+            Err(error) => Err((None, error.to_string())),
+        };
+        match loaded {
+            Ok(()) => self.diagnostics.append(&mut warnings),
+            Err((line, message)) => self.report(Diagnostic::error(path, line, message)),
+        }
+    }
+
+    fn load_text(
+        &mut self,
+        path: &Path,
+        text: &str,
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<(), front_matter::Fault> {
+        let Some(document) = front_matter::parse(text)? else { return Ok(()) };
+        let is_skill = is_skill_file(path);
+        let name = if is_skill {
+            self.skills.push_mut(read_skill(path, &document, warnings)).name.clone()
+        } else if document
+            .fields
+            .iter()
+            .any(|field| ["name", "description"].contains(&field.key.as_str()))
+        {
+            self.agents
+                .push_mut(AgentFile::read(path, &document, warnings)?)
+                .definition
+                .name
+                .to_string()
+        } else {
+            warnings.push(Diagnostic::warning(
+                path,
+                Some(1),
+                "skipped, as it has neither a name nor a description",
+            ));
+            return Ok(());
+        };
+        if let Some(loser) = self.holders.insert((is_skill, name.to_lowercase()), path.into()) {
+            let message =
+                format!("{name:?} is also defined in {}; {} wins", loser.display(), path.display());
+            warnings.push(Diagnostic::warning(path, None, message));
+        }
+        Ok(())
+    }
+}
+
+fn is_skill_file(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.eq_ignore_ascii_case("SKILL.md"))
+}
+
+fn skill_file_in(folder: &Path) -> Option<PathBuf> {
+    folder
+        .read_dir()
+        .ok()?
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(|path| is_skill_file(path))
+        .min()
+}
+
+/// Whether a folder holds something other than agents: a plugin's slash commands, which have front
+/// matter too, or a tool's own files.
+fn is_foreign(folder: &Path) -> bool {
+    folder.ends_with(".git")
+        || folder.ends_with("node_modules")
+        || folder.ends_with("commands")
+            && ["agents", "skills", ".claude-plugin"]
+                .iter()
+                .any(|it| folder.with_file_name(it).is_dir())
+}

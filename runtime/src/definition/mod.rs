@@ -1,0 +1,50 @@
+//! Where definitions come from: files, the registry, and what is built in.
+
+mod agent_file;
+pub(crate) mod builtin;
+mod diagnostic;
+mod files;
+mod front_matter;
+mod registry;
+mod roster;
+mod tool_list;
+
+pub use agent_file::AgentFile;
+use deputize_actors::protocol::ToolRule;
+#[doc(inline)]
+pub use deputize_actors::protocol::{Isolation, Skill};
+pub use diagnostic::{Diagnostic, Level};
+pub use files::Files;
+pub(crate) use files::Source;
+pub(crate) use registry::Versions;
+pub use registry::{Published, Registry};
+pub use roster::RosterError;
+pub(crate) use roster::{Entry, Roster};
+
+use crate::{Definition, Error};
+
+/// Refuses a definition that could not work as written.
+pub(crate) fn check_definition(definition: &Definition) -> Result<(), Error> {
+    let refuse =
+        |cause: String| Error::Definition { definition: definition.name.to_string(), cause };
+    check_name(&definition.name).map_err(refuse)?;
+    for rule in definition.tools.iter().flatten().chain(&definition.denied_tools) {
+        rule.parse::<ToolRule>().map_err(|error| refuse(error.to_string()))?;
+    }
+    if let Some(roster) = &definition.roster {
+        Roster::parse(roster)?;
+    }
+    Ok(())
+}
+
+/// A name must be able to stand in a roster and in `Agent(a, b)`.
+fn check_name(name: &str) -> Result<(), String> {
+    let has_bad_char = name.contains(|c: char| c.is_control() || "@,".contains(c));
+    if name.is_empty() || name != name.trim() || name.chars().count() > 128 || has_bad_char {
+        Err("a name must be one line of 1 to 128 characters, with no @ or comma".into())
+    } else if ["fork", "self"].iter().any(|reserved| reserved.eq_ignore_ascii_case(name)) {
+        Err(format!("the name {name:?} is reserved; choose another"))
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,70 @@
+//! The library's one error type.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use deputize_actors::actor::Ended;
+
+use crate::definition::{Diagnostic, RosterError};
+use crate::journal::JournalError;
+use crate::{InvalidId, LimitError, Refusal, SessionId, Turn};
+
+/// Anything that can go wrong. Each displays as one line that names the cause and the mend.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message documents its variant and fields")]
+pub enum Error {
+    /// The session refused an action, and nothing changed.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// The turn ended, but the coordinator did not complete. The turn has its partial output.
+    #[error("the coordinator {}", .0.coordinator().map_or("did not run".into(), |it| it.status.to_string()))]
+    Incomplete(Box<Turn>),
+    #[error("the session is suspended: it or its runtime was shut down or dropped")]
+    Suspended,
+    #[error("the session \"{0}\" is live in this runtime; use its handle, or suspend it first")]
+    SessionLive(SessionId),
+    #[error(transparent)]
+    Journal(#[from] JournalError),
+    #[error("this runtime keeps nothing: give its builder a journal")]
+    NoJournal,
+
+    #[error(transparent)]
+    Limit(#[from] LimitError),
+    #[error(transparent)]
+    Id(#[from] InvalidId),
+    #[error(transparent)]
+    Roster(#[from] RosterError),
+    /// A config file was refused.
+    #[error("{0}")]
+    Config(Box<Diagnostic>),
+    #[error("the model {model:?} cannot be used: {cause}")]
+    #[non_exhaustive]
+    Model { model: String, cause: String },
+    #[error("the provider {provider:?} cannot be used: {cause}")]
+    #[non_exhaustive]
+    Provider { provider: String, cause: String },
+    #[error("the tool {tool:?} cannot be used: {cause}")]
+    #[non_exhaustive]
+    Tool { tool: String, cause: String },
+    #[error("the definition {definition:?} cannot be used: {cause}")]
+    #[non_exhaustive]
+    Definition { definition: String, cause: String },
+    #[error("the workspace {} cannot be used: {cause}", path.display())]
+    #[non_exhaustive]
+    Workspace { path: PathBuf, cause: String },
+
+    #[error("the session stopped on a bug in Deputize, with its journal intact: {0}")]
+    Internal(Arc<str>),
+}
+
+impl Error {
+    /// Not `From`, which would show the kernel's type.
+    pub(crate) fn ended(cause: Ended) -> Self {
+        match cause {
+            Ended::Suspended => Self::Suspended,
+            Ended::Journal(error) => Self::Journal(error),
+            Ended::Broken(cause) => Self::Internal(cause),
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! A journal in memory.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::{Mutex, RwLock};
+
+use super::{Epoch, Journal, JournalError, check_sequence};
+use crate::SessionId;
+use crate::event::Event;
+
+/// Keeps sessions until it is dropped or they are deleted. Clones share them, so a second runtime
+/// can resume what a first one began. Events are kept as values, and share their text with the
+/// agents' threads.
+#[derive(Clone, Debug, Default)]
+pub struct MemoryJournal(Arc<Store>);
+
+#[derive(Debug, Default)]
+struct Store {
+    sessions: RwLock<BTreeMap<SessionId, Mutex<Log>>>,
+    registry: Mutex<Vec<String>>,
+    epochs: AtomicU64,
+}
+
+#[derive(Debug)]
+struct Log {
+    /// The first epoch, which orders sessions by age.
+    created: Epoch,
+    epoch: Epoch,
+    events: Vec<Event>,
+}
+
+impl MemoryJournal {
+    /// An empty journal.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    fn next_epoch(&self) -> Epoch {
+        Epoch(self.0.epochs.fetch_add(1, Ordering::Relaxed) + 1)
+    }
+
+    fn with_log<T>(
+        &self,
+        session: &SessionId,
+        act: impl FnOnce(&mut Log) -> T,
+    ) -> Result<T, JournalError> {
+        let sessions = self.0.sessions.read();
+        let log =
+            sessions.get(session).ok_or_else(|| JournalError::UnknownSession(session.clone()))?;
+        Ok(act(&mut log.lock()))
+    }
+}
+
+impl Journal for MemoryJournal {
+    async fn create(&self, session: &SessionId, events: Vec<Event>) -> Result<Epoch, JournalError> {
+        check_sequence(session, 0, &events)?;
+        let mut sessions = self.0.sessions.write();
+        if sessions.contains_key(session) {
+            return Err(JournalError::SessionExists(session.clone()));
+        }
+        let epoch = self.next_epoch();
+        sessions.insert(session.clone(), Mutex::new(Log { created: epoch, epoch, events }));
+        Ok(epoch)
+    }
+
+    async fn claim(&self, session: &SessionId) -> Result<Epoch, JournalError> {
+        self.with_log(session, |log| {
+            log.epoch = self.next_epoch();
+            log.epoch
+        })
+    }
+
+    async fn append(
+        &self,
+        session: &SessionId,
+        epoch: Epoch,
+        mut events: Vec<Event>,
+    ) -> Result<(), JournalError> {
+        self.with_log(session, |log| {
+            if log.epoch != epoch {
+                return Err(JournalError::Fenced(session.clone()));
+            }
+            check_sequence(session, log.events.len() as u64, &events)?;
+            log.events.append(&mut events);
+            Ok(())
+        })?
+    }
+
+    async fn read(
+        &self,
+        session: &SessionId,
+        seqs: Range<u64>,
+    ) -> Result<Vec<Event>, JournalError> {
+        self.with_log(session, |log| {
+            let index = |seq: u64| log.events.partition_point(|event| event.seq < seq);
+            log.events.get(index(seqs.start)..index(seqs.end)).unwrap_or_default().to_vec()
+        })
+    }
+
+    async fn sessions(
+        &self,
+        positions: Range<usize>,
+    ) -> Result<Vec<(SessionId, u64)>, JournalError> {
+        let entry = |(id, log): (&SessionId, &Mutex<Log>)| {
+            let log = log.lock();
+            (log.created, (id.clone(), log.events.len() as u64))
+        };
+        let by_age: BTreeMap<_, _> = self.0.sessions.read().iter().map(entry).collect();
+        Ok(by_age.into_values().rev().take(positions.end).skip(positions.start).collect())
+    }
+
+    async fn delete(&self, session: &SessionId) -> Result<(), JournalError> {
+        let removed = self.0.sessions.write().remove(session);
+        removed.map(drop).ok_or_else(|| JournalError::UnknownSession(session.clone()))
+    }
+
+    async fn registry(&self) -> Result<Vec<String>, JournalError> {
+        Ok(self.0.registry.lock().clone())
+    }
+
+    async fn append_registry(
+        &self,
+        length: usize,
+        records: Vec<String>,
+    ) -> Result<bool, JournalError> {
+        let mut registry = self.0.registry.lock();
+        Ok((registry.len() == length).then(|| registry.extend(records)).is_some())
+    }
+}

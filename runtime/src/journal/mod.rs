@@ -1,0 +1,25 @@
+//! Where sessions are kept.
+
+mod memory;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+mod summary;
+
+#[doc(inline)]
+pub use deputize_actors::port::{Epoch, Journal, JournalError};
+pub use memory::MemoryJournal;
+#[cfg(feature = "sqlite")]
+pub use sqlite::SqliteJournal;
+pub use summary::SessionSummary;
+pub(crate) use summary::summarise;
+
+use crate::SessionId;
+use crate::event::Event;
+
+/// Checks that `events` carry on from `last` with no gap.
+fn check_sequence(session: &SessionId, last: u64, events: &[Event]) -> Result<(), JournalError> {
+    let misplaced = (last + 1..).zip(events).find(|(expected, event)| event.seq != *expected);
+    misplaced.map_or(Ok(()), |(expected, _)| {
+        Err(JournalError::OutOfSequence { session: session.clone(), expected })
+    })
+}

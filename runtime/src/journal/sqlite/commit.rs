@@ -1,0 +1,64 @@
+//! The events of one commit as they are stored: JSON Lines, with a checksum.
+
+use std::ops::Range;
+
+use crate::SessionId;
+use crate::event::Event;
+use crate::journal::JournalError;
+
+#[derive(Debug)]
+pub(super) struct Commit<Lines = String> {
+    pub(super) first_seq: u64,
+    pub(super) last_seq: u64,
+    pub(super) crc32: u32,
+    pub(super) lines: Lines,
+}
+
+impl Commit {
+    /// `None` if there are no events.
+    pub(super) fn encode(events: &[Event]) -> Result<Option<Self>, JournalError> {
+        let Some((first, last)) = events.first().zip(events.last()) else { return Ok(None) };
+        let mut lines = Vec::with_capacity(events.len() * 256);
+        for event in events {
+            serde_json::to_writer(&mut lines, event).map_err(JournalError::storage)?;
+            lines.push(b'\n');
+        }
+        let crc32 = crc32fast::hash(&lines);
+        let lines = String::from_utf8(lines).map_err(JournalError::storage)?;
+        Ok(Some(Self { first_seq: first.seq, last_seq: last.seq, crc32, lines }))
+    }
+}
+
+impl Commit<&[u8]> {
+    /// Adds to `events` those of this commit that are in `seqs`.
+    pub(super) fn decode(
+        &self,
+        session: &SessionId,
+        seqs: &Range<u64>,
+        events: &mut Vec<Event>,
+    ) -> Result<(), JournalError> {
+        let (first, last) = (self.first_seq, self.last_seq);
+        if crc32fast::hash(self.lines) != self.crc32 {
+            return Err(damaged(
+                session,
+                first,
+                format_args!("the commit of events {first} to {last} fails its checksum"),
+            ));
+        }
+        let text =
+            std::str::from_utf8(self.lines).map_err(|error| damaged(session, first, error))?;
+        for (seq, line) in (first..seqs.end).zip(text.lines()).filter(|(seq, _)| *seq >= seqs.start)
+        {
+            events.push(serde_json::from_str(line).map_err(|error| damaged(session, seq, error))?);
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn damaged(
+    session: &SessionId,
+    seq: u64,
+    cause: impl std::fmt::Display,
+) -> JournalError {
+    JournalError::Damaged { session: session.clone(), seq, cause: cause.to_string().into() }
+}

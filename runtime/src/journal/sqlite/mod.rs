@@ -1,0 +1,121 @@
+//! A journal in one SQLite file.
+
+mod commit;
+mod file;
+mod queries;
+mod writer;
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rusqlite::Connection;
+
+use self::commit::Commit;
+use self::file::Location;
+use self::queries::Failure;
+use self::writer::Writer;
+use super::{Epoch, Journal, JournalError};
+use crate::SessionId;
+use crate::event::Event;
+
+/// Keeps sessions in a SQLite file, which only its owner can read.
+///
+/// Every commit is synced to disk, and commits that wait at the same time share one sync. Any number
+/// of processes may read and write the file, on one machine. Clones share their connections.
+///
+/// ```no_run
+/// # use deputize::{Runtime, journal::SqliteJournal};
+/// let runtime = Runtime::builder().journal(SqliteJournal::open("sessions.db")?).build()?;
+/// # Ok::<(), deputize::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct SqliteJournal {
+    location: Location,
+    writer: Arc<Writer>,
+    /// Its own connection, so that a read never waits for a sync.
+    reader: Arc<Mutex<Connection>>,
+}
+
+impl SqliteJournal {
+    /// Opens a journal, making it and its folder if need be. Any other file is refused, and left
+    /// as it is.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, JournalError> {
+        let location = Location::new(path.as_ref());
+        let (writer, reader) = location.open().map_err(|failure| location.explain(failure))?;
+        Ok(Self {
+            writer: Arc::new(Writer::new(writer, location.clone())),
+            reader: Arc::new(Mutex::new(reader)),
+            location,
+        })
+    }
+
+    async fn query<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Connection) -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, JournalError> {
+        let reader = self.reader.clone();
+        // In a transaction, so that all its statements see one moment.
+        let read = tokio::task::spawn_blocking(move || query(&*reader.lock().transaction()?));
+        read.await.map_err(JournalError::storage)?.map_err(|failure| self.location.explain(failure))
+    }
+}
+
+impl Journal for SqliteJournal {
+    async fn create(&self, session: &SessionId, events: Vec<Event>) -> Result<Epoch, JournalError> {
+        super::check_sequence(session, 0, &events)?;
+        let (session, commit) = (session.clone(), Commit::encode(&events)?);
+        self.writer.write(move |db| queries::create(db, &session, commit.as_ref())).await
+    }
+
+    async fn claim(&self, session: &SessionId) -> Result<Epoch, JournalError> {
+        let session = session.clone();
+        self.writer.write(move |db| queries::claim(db, &session)).await
+    }
+
+    async fn append(
+        &self,
+        session: &SessionId,
+        epoch: Epoch,
+        events: Vec<Event>,
+    ) -> Result<(), JournalError> {
+        let (session, commit) = (session.clone(), Commit::encode(&events)?);
+        self.writer
+            .write(move |db| queries::append(db, &session, epoch, &events, commit.as_ref()))
+            .await
+    }
+
+    async fn read(
+        &self,
+        session: &SessionId,
+        seqs: Range<u64>,
+    ) -> Result<Vec<Event>, JournalError> {
+        let session = session.clone();
+        self.query(move |db| queries::read(db, &session, seqs)).await
+    }
+
+    async fn sessions(
+        &self,
+        positions: Range<usize>,
+    ) -> Result<Vec<(SessionId, u64)>, JournalError> {
+        self.query(move |db| queries::sessions(db, positions)).await
+    }
+
+    async fn delete(&self, session: &SessionId) -> Result<(), JournalError> {
+        let session = session.clone();
+        self.writer.write(move |db| queries::delete(db, &session)).await
+    }
+
+    async fn registry(&self) -> Result<Vec<String>, JournalError> {
+        self.query(queries::registry).await
+    }
+
+    async fn append_registry(
+        &self,
+        length: usize,
+        records: Vec<String>,
+    ) -> Result<bool, JournalError> {
+        self.writer.write(move |db| queries::append_registry(db, length, &records)).await
+    }
+}

@@ -1,0 +1,176 @@
+//! The journal's SQL. Each write checks all that it can refuse before it changes anything, so a
+//! refusal does not disturb the others in its transaction.
+
+use std::ops::Range;
+
+use rusqlite::{Connection, OptionalExtension, Row, params};
+
+use super::commit::{Commit, damaged};
+use crate::SessionId;
+use crate::event::Event;
+use crate::journal::{Epoch, JournalError, check_sequence};
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Failure {
+    /// A refusal, which changed nothing.
+    #[error(transparent)]
+    Journal(#[from] JournalError),
+    /// A fault, which spoils the transaction.
+    #[error(transparent)]
+    Sqlite(#[from] rusqlite::Error),
+}
+
+/// A row of `sessions`.
+struct Head {
+    key: i64,
+    epoch: Epoch,
+    last_seq: u64,
+}
+
+/// SQLite's integers are signed.
+fn signed(number: impl TryInto<i64>) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}
+
+fn unsigned(row: &Row<'_>, column: usize) -> rusqlite::Result<u64> {
+    Ok(row.get::<_, i64>(column)?.try_into().unwrap_or_default())
+}
+
+fn head(db: &Connection, session: &SessionId) -> Result<Head, Failure> {
+    let head = db
+        .prepare_cached("SELECT key, epoch, last_seq FROM sessions WHERE id = ?")?
+        .query_row([session.as_str()], |row| {
+            Ok(Head {
+                key: row.get(0)?,
+                epoch: Epoch(unsigned(row, 1)?),
+                last_seq: unsigned(row, 2)?,
+            })
+        });
+    Ok(head.optional()?.ok_or_else(|| JournalError::UnknownSession(session.clone()))?)
+}
+
+pub(super) fn create(
+    db: &Connection,
+    session: &SessionId,
+    commit: Option<&Commit>,
+) -> Result<Epoch, Failure> {
+    let mut insert =
+        db.prepare_cached("INSERT OR IGNORE INTO sessions (id, epoch, last_seq) VALUES (?, 0, 0)")?;
+    if insert.execute([session.as_str()])? == 0 {
+        return Err(JournalError::SessionExists(session.clone()).into());
+    }
+    let key = db.last_insert_rowid();
+    // Each session counts its epochs in a range of its own, which no later one of its id shares.
+    db.prepare_cached("UPDATE sessions SET epoch = key << 24 WHERE key = ?")?.execute([key])?;
+    commit.map_or(Ok(()), |commit| store(db, key, commit))?;
+    Ok(head(db, session)?.epoch)
+}
+
+pub(super) fn claim(db: &Connection, session: &SessionId) -> Result<Epoch, Failure> {
+    db.prepare_cached("UPDATE sessions SET epoch = epoch + 1 WHERE id = ?")?
+        .execute([session.as_str()])?;
+    Ok(head(db, session)?.epoch)
+}
+
+pub(super) fn append(
+    db: &Connection,
+    session: &SessionId,
+    epoch: Epoch,
+    events: &[Event],
+    commit: Option<&Commit>,
+) -> Result<(), Failure> {
+    let head = head(db, session)?;
+    if head.epoch != epoch {
+        return Err(JournalError::Fenced(session.clone()).into());
+    }
+    check_sequence(session, head.last_seq, events)?;
+    commit.map_or(Ok(()), |commit| store(db, head.key, commit))
+}
+
+fn store(db: &Connection, key: i64, commit: &Commit) -> Result<(), Failure> {
+    let (first, last) = (signed(commit.first_seq), signed(commit.last_seq));
+    db.prepare_cached("INSERT INTO commits VALUES (?, ?, ?, ?, ?)")?.execute(params![
+        key,
+        first,
+        last,
+        commit.crc32,
+        commit.lines
+    ])?;
+    db.prepare_cached("UPDATE sessions SET last_seq = ? WHERE key = ?")?.execute([last, key])?;
+    Ok(())
+}
+
+pub(super) fn read(
+    db: &Connection,
+    session: &SessionId,
+    seqs: Range<u64>,
+) -> Result<Vec<Event>, Failure> {
+    let head = head(db, session)?;
+    let seqs = seqs.start.max(1)..seqs.end.min(head.last_seq + 1);
+    let mut select = db.prepare_cached(
+        "SELECT first_seq, last_seq, crc32, events FROM commits
+         WHERE session = ? AND last_seq >= ? ORDER BY last_seq",
+    )?;
+    let mut rows = select.query([head.key, signed(seqs.start)])?;
+    let mut events = Vec::new();
+    while let next = seqs.start + events.len() as u64
+        && next < seqs.end
+    {
+        let missing = || damaged(session, next, "it is missing");
+        let row = rows.next()?.ok_or_else(missing)?;
+        let lines = row.get_ref(3)?.as_bytes().map_err(|error| damaged(session, next, error))?;
+        let commit = Commit {
+            first_seq: unsigned(row, 0)?,
+            last_seq: unsigned(row, 1)?,
+            crc32: row.get(2)?,
+            lines,
+        };
+        if commit.first_seq > next {
+            return Err(missing().into());
+        }
+        commit.decode(session, &(next..seqs.end), &mut events)?;
+    }
+    Ok(events)
+}
+
+pub(super) fn sessions(
+    db: &Connection,
+    positions: Range<usize>,
+) -> Result<Vec<(SessionId, u64)>, Failure> {
+    let mut select =
+        db.prepare_cached("SELECT id, last_seq FROM sessions ORDER BY key DESC LIMIT ? OFFSET ?")?;
+    let rows =
+        select.query_and_then([signed(positions.len()), signed(positions.start)], |row| {
+            let id = row.get::<_, String>(0)?.parse().map_err(JournalError::storage)?;
+            Ok((id, unsigned(row, 1)?))
+        })?;
+    rows.collect()
+}
+
+pub(super) fn delete(db: &Connection, session: &SessionId) -> Result<(), Failure> {
+    let key = head(db, session)?.key;
+    db.execute("DELETE FROM commits WHERE session = ?", [key])?;
+    db.execute("DELETE FROM sessions WHERE key = ?", [key])?;
+    Ok(())
+}
+
+pub(super) fn registry(db: &Connection) -> Result<Vec<String>, Failure> {
+    let mut select = db.prepare_cached("SELECT record FROM registry ORDER BY position")?;
+    Ok(select.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+}
+
+pub(super) fn append_registry(
+    db: &Connection,
+    length: usize,
+    records: &[String],
+) -> Result<bool, Failure> {
+    if db.query_row("SELECT count(*) FROM registry", [], |row| row.get::<_, i64>(0))?
+        != signed(length)
+    {
+        return Ok(false);
+    }
+    for record in records {
+        db.execute("INSERT INTO registry (record) VALUES (?)", [record])?;
+    }
+    Ok(true)
+}

@@ -1,0 +1,115 @@
+//! Group commit: one thread at a time takes every write that is waiting, and syncs them together.
+//!
+//! That thread is one of tokio's blocking threads, and is held only while there is work. Paused
+//! time does not advance while one is busy, so no timer can overtake a commit in a simulation.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rusqlite::{Connection, TransactionBehavior};
+use tokio::sync::oneshot;
+
+use super::file::Location;
+use super::queries::Failure;
+use crate::journal::JournalError;
+
+pub(super) struct Writer {
+    connection: Mutex<Connection>,
+    queue: Mutex<Queue>,
+    location: Location,
+}
+
+#[derive(Default)]
+struct Queue {
+    writes: Vec<Box<dyn Write>>,
+    /// Whether a thread is on duty.
+    served: bool,
+}
+
+/// A write, which is run inside a transaction and answered after it.
+trait Write: Send {
+    fn run(&mut self, db: &Connection) -> rusqlite::Result<()>;
+    fn answer(self: Box<Self>, committed: Result<(), JournalError>);
+}
+
+struct Job<F, T> {
+    write: F,
+    result: Option<Result<T, JournalError>>,
+    reply: oneshot::Sender<Result<T, JournalError>>,
+}
+
+impl<F: Fn(&Connection) -> Result<T, Failure> + Send, T: Send> Write for Job<F, T> {
+    fn run(&mut self, db: &Connection) -> rusqlite::Result<()> {
+        self.result = match (self.write)(db) {
+            Ok(value) => Some(Ok(value)),
+            Err(Failure::Journal(refusal)) => Some(Err(refusal)),
+            Err(Failure::Sqlite(fault)) => return Err(fault),
+        };
+        Ok(())
+    }
+
+    fn answer(self: Box<Self>, committed: Result<(), JournalError>) {
+        if let Some(result) = committed.err().map(Err).or(self.result) {
+            let _ = self.reply.send(result);
+        }
+    }
+}
+
+impl Writer {
+    pub(super) fn new(connection: Connection, location: Location) -> Self {
+        Self { connection: Mutex::new(connection), queue: Mutex::default(), location }
+    }
+
+    pub(super) async fn write<T: Send + 'static>(
+        self: &Arc<Self>,
+        write: impl Fn(&Connection) -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, JournalError> {
+        let (reply, answer) = oneshot::channel();
+        let served = {
+            let mut queue = self.queue.lock();
+            queue.writes.push(Box::new(Job { write, result: None, reply }));
+            std::mem::replace(&mut queue.served, true)
+        };
+        if !served {
+            let duty = Duty(self.clone());
+            tokio::task::spawn_blocking(move || drop(duty));
+        }
+        answer.await.map_err(JournalError::storage)?
+    }
+
+    fn next_group(&self) -> Option<Vec<Box<dyn Write>>> {
+        let mut queue = self.queue.lock();
+        queue.served = !queue.writes.is_empty();
+        queue.served.then(|| std::mem::take(&mut queue.writes))
+    }
+
+    fn commit(&self, group: &mut [Box<dyn Write>]) -> rusqlite::Result<()> {
+        let mut connection = self.connection.lock();
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        group.iter_mut().try_for_each(|write| write.run(&transaction))?;
+        transaction.commit()
+    }
+}
+
+/// Serves the queue until it is empty. It does so in `Drop` because a tokio runtime that is
+/// shutting down drops blocking tasks unrun, which would strand the writes of any other.
+struct Duty(Arc<Writer>);
+
+impl Drop for Duty {
+    fn drop(&mut self) {
+        let writer = &self.0;
+        while let Some(mut group) = writer.next_group() {
+            let committed =
+                writer.commit(&mut group).map_err(|fault| writer.location.explain(fault.into()));
+            for write in group {
+                write.answer(committed.clone());
+            }
+        }
+    }
+}
+
+impl std::fmt::Debug for Writer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Writer").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,116 @@
+//! A line on each session, from the two ends of its log.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use deputize_actors::port::DynJournal;
+use serde::Serialize;
+
+use super::JournalError;
+use crate::SessionId;
+use crate::event::{EventKind, Timestamp};
+
+/// Enough events to hold a session's first prompt, or usually its last turn's end.
+const GLANCE: u64 = 8;
+
+/// A session of a journal, at a glance.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct SessionSummary {
+    /// Its id.
+    pub id: SessionId,
+    /// How many events it has.
+    pub events: u64,
+    /// The time of its first event.
+    pub started_at: Timestamp,
+    /// The time of its last event.
+    pub updated_at: Timestamp,
+    /// Whether its last turn ended. If not, it is at work or can be resumed.
+    pub quiet: bool,
+    /// The folder that it works in.
+    pub workspace: PathBuf,
+    /// The host's notes on it.
+    pub labels: BTreeMap<String, String>,
+    /// The first prompt or task that the host gave it.
+    pub prompt: Option<Arc<str>>,
+    /// What is wrong with it, if it could not be read. The other fields may then be blank.
+    pub damage: Option<String>,
+}
+
+pub(crate) async fn summarise(
+    journal: &dyn DynJournal,
+    positions: Range<usize>,
+) -> Result<Vec<SessionSummary>, JournalError> {
+    let mut summaries = Vec::new();
+    for (id, events) in journal.sessions(positions).await? {
+        let mut summary = SessionSummary {
+            id,
+            events,
+            started_at: Timestamp::default(),
+            updated_at: Timestamp::default(),
+            quiet: true,
+            workspace: PathBuf::new(),
+            labels: BTreeMap::new(),
+            prompt: None,
+            damage: None,
+        };
+        match summary.fill(journal).await {
+            Ok(()) => {}
+            Err(JournalError::UnknownSession(_)) => continue, // It has just been deleted.
+            // One damaged session must not hide the others.
+            Err(error @ JournalError::Damaged { .. }) => summary.damage = Some(error.to_string()),
+            Err(error) => return Err(error),
+        }
+        summaries.push(summary);
+    }
+    Ok(summaries)
+}
+
+impl SessionSummary {
+    async fn fill(&mut self, journal: &dyn DynJournal) -> Result<(), JournalError> {
+        for event in journal.read(&self.id, 1..1 + GLANCE).await? {
+            match event.kind {
+                EventKind::SessionStarted { setup, .. } => {
+                    (self.started_at, self.workspace) = (event.at, setup.workspace.to_path_buf());
+                    self.labels.clone_from(&setup.labels);
+                }
+                _ if self.prompt.is_some() => {}
+                EventKind::MessageSent(envelope) => self.prompt = Some(envelope.body.clone()),
+                EventKind::AgentSpawned(origin) if origin.parent.is_some() => {
+                    self.prompt = Some(origin.task.clone())
+                }
+                _ => {}
+            }
+        }
+        let mut end = self.events + 1;
+        while end > 1 {
+            let start = end.saturating_sub(GLANCE).max(1);
+            for event in journal.read(&self.id, start..end).await?.iter().rev() {
+                self.updated_at = self.updated_at.max(event.at);
+                if let Some(quiet) = shows_quiet(&event.kind) {
+                    self.quiet = quiet;
+                    return Ok(());
+                }
+            }
+            end = start;
+        }
+        Ok(())
+    }
+}
+
+/// Whether the session is quiet after this event, unless it can happen in or out of a turn.
+fn shows_quiet(kind: &EventKind) -> Option<bool> {
+    match kind {
+        EventKind::TurnFinished(_) => Some(true),
+        EventKind::AgentSpawned(origin) => Some(origin.parent.is_none()),
+        EventKind::SessionResumed { .. }
+        | EventKind::AgentStopped { .. }
+        | EventKind::AgentClosed { .. }
+        | EventKind::TaskCreated { .. }
+        | EventKind::TaskUpdated { .. }
+        | EventKind::Warning { .. } => None,
+        _ => Some(false),
+    }
+}

@@ -1,0 +1,42 @@
+#![doc = include_str!("../../docs/library.md")]
+
+mod builder;
+mod config;
+pub mod definition;
+mod error;
+pub mod journal;
+pub mod model;
+mod runtime;
+pub mod session;
+mod team;
+pub mod testing;
+mod text_file;
+pub mod tool;
+
+pub use builder::RuntimeBuilder;
+pub use config::Config;
+#[doc(inline)]
+pub use deputize_actors::port::Tool;
+#[doc(inline)]
+pub use deputize_actors::protocol::{
+    AgentId, AgentState, Budget, Cost, Definition, Failure, InvalidId, LimitError, Limits, Outcome,
+    Party, Question, Refusal, Report, RunId, SessionId, Status, Turn, Usage, WhenFull,
+};
+pub use error::Error;
+pub use runtime::Runtime;
+#[doc(inline)]
+pub use session::Session;
+
+pub mod event {
+    //! What a session's log holds.
+
+    #[doc(inline)]
+    pub use deputize_actors::protocol::{
+        CloseReason, Envelope, Event, EventKind, MessageId, Origin, Setup, Timestamp,
+    };
+}
+
+/// The README's examples are compiled as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;

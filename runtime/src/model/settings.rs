@@ -1,0 +1,132 @@
+//! Checking what the host said about models, and connecting the providers.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use deputize_actors::actor::Gateway;
+use deputize_actors::protocol::Models;
+
+use super::{
+    Deltas, Model, ModelError, ModelErrorKind, ModelName, Price, Protocol, Provider, Reply, Request,
+};
+use crate::{Definition, Error};
+
+/// What the host said, as it was written.
+#[derive(Debug, Default)]
+pub(crate) struct ModelSettings {
+    pub(crate) default: Option<String>,
+    pub(crate) base_url: Option<String>,
+    pub(crate) providers: BTreeMap<String, Provider>,
+    pub(crate) aliases: BTreeMap<String, String>,
+    pub(crate) choices: Option<Vec<String>>,
+    pub(crate) prices: Vec<(String, Price)>,
+    pub(crate) windows: Vec<(String, u64)>,
+}
+
+impl ModelSettings {
+    /// Only the default model's provider must work now. Any other fails the runs that use it.
+    pub(crate) fn resolve(
+        mut self,
+        definitions: &[Definition],
+    ) -> Result<(Models, BTreeMap<String, Gateway>), Error> {
+        for protocol in Protocol::ALL {
+            self.providers
+                .entry(protocol.name().into())
+                .or_insert_with(|| Provider::http(protocol));
+        }
+        let mut models = self.models()?;
+        if let Some(url) = self.base_url {
+            let name =
+                models.default.as_ref().map(ModelName::provider).ok_or(crate::Refusal::NoModel)?;
+            let provider =
+                self.providers.remove(name).map(|provider| (name.into(), provider.redirected(url)));
+            self.providers.extend(provider);
+        }
+
+        let of_definitions =
+            definitions.iter().filter_map(|it| models.resolve(it.model.as_deref()?));
+        let named = models
+            .default
+            .iter()
+            .chain(models.aliases.values())
+            .chain(models.choices.iter().flatten());
+        for model in named.cloned().chain(of_definitions).collect::<Vec<_>>() {
+            let window =
+                self.providers.get(model.provider()).and_then(|it| published_window(it, &model));
+            if let Some(window) = window {
+                models.info.entry(model).or_default().context_window.get_or_insert(window);
+            }
+        }
+
+        let mut gateways = BTreeMap::new();
+        for (name, provider) in self.providers {
+            let refuse = |cause| Error::Provider { provider: name.clone(), cause };
+            provider.checked_url().map_err(refuse)?;
+            let model = match provider.connect(&name) {
+                Ok(model) => model,
+                Err(cause) if models.default.as_ref().is_some_and(|it| it.provider() == name) => {
+                    return Err(refuse(cause));
+                }
+                Err(cause) => Arc::new(Unusable(refuse(cause).to_string())),
+            };
+            gateways.insert(name, Gateway::new(model, provider.rates));
+        }
+        Ok((models, gateways))
+    }
+
+    fn models(&self) -> Result<Models, Error> {
+        let mut models =
+            Models { providers: self.providers.keys().cloned().collect(), ..Models::default() };
+        let aliases =
+            self.aliases.iter().map(|(alias, model)| Ok((alias.clone(), named(&models, model)?)));
+        models.aliases = aliases.collect::<Result<_, Error>>()?;
+        models.default = self.default.as_ref().map(|model| named(&models, model)).transpose()?;
+        let choices = self
+            .choices
+            .as_ref()
+            .map(|all| all.iter().map(|model| named(&models, model)).collect());
+        models.choices = choices.transpose()?;
+        for (model, price) in &self.prices {
+            if !price.is_valid() {
+                return Err(Error::Model {
+                    model: model.clone(),
+                    cause: "its price must be zero or more".into(),
+                });
+            }
+            models.info.entry(named(&models, model)?).or_default().price = Some(*price);
+        }
+        for (model, tokens) in &self.windows {
+            models.info.entry(named(&models, model)?).or_default().context_window = Some(*tokens);
+        }
+        Ok(models)
+    }
+}
+
+fn named(models: &Models, text: &str) -> Result<ModelName, Error> {
+    models.resolve(text).ok_or_else(|| {
+        let cause = format!(
+            "write it as PROVIDER:NAME, where PROVIDER is one of {}",
+            models.providers.join(", ")
+        );
+        Error::Model { model: text.into(), cause }
+    })
+}
+
+/// The window that a model's maker publishes, if requests go to that maker.
+fn published_window(provider: &Provider, model: &ModelName) -> Option<u64> {
+    #[cfg(feature = "providers")]
+    if provider.is_built_in(model.provider()) {
+        return super::http::context_window(provider.protocol()?, model.name());
+    }
+    let _ = (provider, model);
+    None
+}
+
+/// Stands in for a provider that is not set up.
+struct Unusable(String);
+
+impl Model for Unusable {
+    async fn reply(&self, _: &Request, _: &Deltas) -> Result<Reply, ModelError> {
+        Err(ModelError::new(ModelErrorKind::NotConfigured, self.0.as_str()))
+    }
+}

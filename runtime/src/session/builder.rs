@@ -1,0 +1,197 @@
+//! Starting and resuming sessions.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use deputize_actors::actor::{Loader, SessionHandle};
+use deputize_actors::protocol::Setup;
+use futures::future::BoxFuture;
+
+use crate::definition::Versions;
+use crate::journal::MemoryJournal;
+use crate::runtime::SessionDefaults;
+use crate::team::{Lead, Team};
+use crate::{Error, Limits, Runtime, Session, SessionId, WhenFull};
+
+/// Describes a new [`Session`]. What is not set here comes from the runtime.
+#[derive(Debug)]
+#[must_use = "a builder does nothing until it is started"]
+pub struct SessionBuilder {
+    runtime: Runtime,
+    settings: SessionDefaults,
+    id: Option<String>,
+    workspace: Option<PathBuf>,
+    coordinator: Option<String>,
+    refused: Option<Error>,
+}
+
+impl SessionBuilder {
+    pub(crate) fn new(runtime: Runtime) -> Self {
+        let settings = runtime.inner.defaults.clone();
+        Self { runtime, settings, id: None, workspace: None, coordinator: None, refused: None }
+    }
+
+    /// Chooses its id. The default is random.
+    pub fn id(mut self, id: impl Into<String>) -> Self {
+        self.id = Some(id.into());
+        self
+    }
+
+    /// Sets the folder that its tools work in.
+    pub fn workspace(mut self, path: impl Into<PathBuf>) -> Self {
+        self.workspace = Some(path.into());
+        self
+    }
+
+    /// Makes a definition its coordinator, as [`RuntimeBuilder::coordinator`](crate::RuntimeBuilder::coordinator) does.
+    pub fn coordinator(mut self, name: impl Into<String>) -> Self {
+        self.coordinator = Some(name.into());
+        self
+    }
+
+    /// Lets any two of its agents message each other, and gives them a task board.
+    pub fn team(mut self, team: bool) -> Self {
+        self.settings.team = team;
+        self
+    }
+
+    /// Sets how many delegates may run at once, from 1 to 25.
+    pub fn max_concurrent(mut self, delegates: u32) -> Self {
+        self.settings.limits.max_concurrent = delegates;
+        self
+    }
+
+    /// Sets what happens to a spawn past that cap.
+    pub fn when_full(mut self, policy: WhenFull) -> Self {
+        self.settings.limits.when_full = policy;
+        self
+    }
+
+    /// Sets all its limits.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.settings.limits = limits;
+        self
+    }
+
+    /// Sets one limit by name, as [`Limits::set`] does.
+    pub fn set(mut self, name: &str, value: &str) -> Self {
+        let refused = self.settings.limits.set(name, value).err().map(Error::from);
+        self.refused = self.refused.or(refused);
+        self
+    }
+
+    /// Stores a note of the host's with it, such as whose it is.
+    pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.settings.labels.insert(key.into(), value.into());
+        self
+    }
+
+    /// Starts it. It is quiet until it is asked something.
+    pub async fn start(self) -> Result<Session, Error> {
+        self.refused.map_or(Ok(()), Err)?;
+        self.settings.limits.validate()?;
+        let (runtime, settings) = (&self.runtime.inner, self.settings);
+        let workspace = self.workspace.as_deref().map_or(Ok(settings.workspace), workspace)?;
+        let Team { catalog, profiles } = team(&self.runtime, self.coordinator).await?;
+
+        let mut random = runtime.random.lock().fork();
+        let id: SessionId =
+            self.id.unwrap_or_else(|| format!("{:012x}", random.u64(..1 << 48))).parse()?;
+        let mut setup = Setup::new(workspace, settings.limits, catalog);
+        (setup.team, setup.labels, setup.seed) = (settings.team, settings.labels, random.u32(..));
+
+        runtime.live.vacate(&id).await?;
+        let journal = runtime.journal.clone().unwrap_or_else(|| Arc::new(MemoryJournal::new()));
+        let started = SessionHandle::start(
+            id.clone(),
+            Arc::new(setup),
+            profiles,
+            runtime.ports.clone(),
+            journal.clone(),
+        );
+        let handle = started.await.map_err(Error::ended)?;
+        Ok(Session::new(id, handle, journal, runtime.live.clone()))
+    }
+}
+
+async fn team(runtime: &Runtime, coordinator: Option<String>) -> Result<Team, Error> {
+    let teams = &runtime.inner.teams;
+    let lead = match (coordinator, &teams.fixed) {
+        (None, Some(team)) => return Ok(team.clone()),
+        (None, None) => teams.lead.clone(),
+        (name, _) => Lead { name, roster: None },
+    };
+    let versions = match runtime.registry() {
+        Ok(registry) => registry.versions().await?,
+        Err(_) => Versions::default(),
+    };
+    teams.assemble(&lead, &versions)
+}
+
+/// A folder's real path, against which the tools check every other.
+pub(crate) fn workspace(path: &Path) -> Result<Arc<Path>, Error> {
+    let refuse = |cause: String| Error::Workspace { path: path.into(), cause };
+    match path.canonicalize().map_err(|error| refuse(error.to_string()))? {
+        real if !real.is_dir() => Err(refuse("it is not a folder".into())),
+        real if real.to_str().is_none() => {
+            Err(refuse("its path is not UTF-8, so it cannot be stored".into()))
+        }
+        real => Ok(real.into()),
+    }
+}
+
+/// Resumes a session when it is awaited. Work that was cut short goes on at once, and
+/// [`Session::quiet`] waits for it.
+#[derive(Debug)]
+#[must_use = "nothing is resumed until this is awaited"]
+pub struct ResumeBuilder {
+    runtime: Runtime,
+    id: String,
+    settings: Vec<(String, String)>,
+}
+
+impl ResumeBuilder {
+    pub(crate) fn new(runtime: Runtime, id: &str) -> Self {
+        Self { runtime, id: id.into(), settings: Vec::new() }
+    }
+
+    /// Changes one limit from here on, as [`Limits::set`] does: to lift a spent budget, say.
+    pub fn set(mut self, name: &str, value: &str) -> Self {
+        self.settings.push((name.into(), value.into()));
+        self
+    }
+
+    async fn resume(self) -> Result<Session, Error> {
+        let (runtime, journal, id) =
+            (&self.runtime.inner, self.runtime.journal()?, self.id.parse()?);
+        runtime.live.vacate(&id).await?;
+        // All that can be refused comes before the claim, so that a refusal fences nobody.
+        let loader = Loader { journal: &**journal, session: &id };
+        let mut state = loader.load(runtime.teams.tools.clone()).await?;
+        let mut limits = state.limits().clone();
+        self.settings.iter().try_for_each(|(name, value)| limits.set(name, value))?;
+        let epoch = journal.claim(&id).await?;
+        loader.catch_up(&mut state).await?;
+
+        let resumed =
+            SessionHandle::resume(state, limits, epoch, runtime.ports.clone(), journal.clone());
+        let session = Session::new(
+            id,
+            resumed.await.map_err(Error::ended)?,
+            journal.clone(),
+            runtime.live.clone(),
+        );
+        // A journal that cannot be written shows here, rather than at the first use.
+        session.act(|_| Ok(())).await?;
+        Ok(session)
+    }
+}
+
+impl IntoFuture for ResumeBuilder {
+    type Output = Result<Session, Error>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.resume())
+    }
+}

@@ -1,0 +1,189 @@
+//! Sessions, and what is done with them.
+
+mod builder;
+mod events;
+mod requests;
+mod view;
+
+use std::sync::Arc;
+
+pub(crate) use builder::workspace;
+pub use builder::{ResumeBuilder, SessionBuilder};
+use deputize_actors::actor::SessionHandle;
+use deputize_actors::port::DynJournal;
+#[doc(inline)]
+pub use deputize_actors::protocol::{BoardTask, Delivery, Receipt, TaskChange, TaskId, TaskStatus};
+#[doc(inline)]
+pub use deputize_actors::state::{AgentInfo, Page, RunInfo};
+use deputize_actors::state::{Halt, Machine, Outgoing};
+pub use events::{DeltaStream, Events};
+pub use requests::{SendRequest, SpawnRequest, Task};
+pub use view::View;
+pub(crate) use view::positions;
+
+use crate::runtime::LiveSessions;
+use crate::{Error, Party, Refusal, SessionId, Status, Turn};
+
+/// One coordinator, named `main`, its delegates, one workspace and one log of events.
+///
+/// Wherever a method takes an agent, give its name, its [`AgentId`](crate::AgentId) or `"main"`.
+/// What a method returns is already in the journal. Dropping a method's future does not undo or stop
+/// what it began. Clones are cheap, and dropping the last one [suspends](Self::suspend) the session.
+#[derive(Clone, Debug)]
+pub struct Session {
+    inner: Arc<Inner>,
+}
+
+#[derive(Debug)]
+struct Inner {
+    id: SessionId,
+    handle: SessionHandle,
+    journal: Arc<dyn DynJournal>,
+    live: Arc<LiveSessions>,
+}
+
+#[expect(clippy::needless_pass_by_value, reason = "so that a name and an id are passed alike")]
+impl Session {
+    fn new(
+        id: SessionId,
+        handle: SessionHandle,
+        journal: Arc<dyn DynJournal>,
+        live: Arc<LiveSessions>,
+    ) -> Self {
+        live.enter(id.clone(), &handle);
+        Self { inner: Arc::new(Inner { id, handle, journal, live }) }
+    }
+
+    /// Its id in the journal.
+    pub fn id(&self) -> &SessionId {
+        &self.inner.id
+    }
+
+    /// Gives the coordinator a prompt, and returns when the session is quiet: when every delegate
+    /// has ended and every message has been read. On a busy session, it joins the turn in progress.
+    ///
+    /// A turn in which the coordinator did not complete is [`Error::Incomplete`]. Delegates that did
+    /// not are in [`Turn::unfinished`].
+    pub async fn ask(&self, prompt: impl Into<Arc<str>>) -> Result<Turn, Error> {
+        let message =
+            Outgoing { to: "main".into(), body: prompt.into(), summary: None, notify: true };
+        let turn = self.inner.handle.ask(message).await.map_err(Error::ended)??;
+        let turn = turn.map(Arc::unwrap_or_clone).ok_or(Error::Suspended)?;
+        match turn.coordinator() {
+            Some(outcome) if outcome.status == Status::Completed => Ok(turn),
+            _ => Err(Error::Incomplete(Box::new(turn))),
+        }
+    }
+
+    /// Waits until the session is quiet, and returns its last turn, however that ended. It is
+    /// `None` if there has been none.
+    pub async fn quiet(&self) -> Result<Option<Turn>, Error> {
+        Ok(self.inner.handle.quiet().await.map_err(Error::ended)?.map(Arc::unwrap_or_clone))
+    }
+
+    /// Starts a delegate without asking the coordinator. The host owns the run, and gets its
+    /// outcome from the [`Task`].
+    pub fn spawn(&self, definition: impl Into<String>, task: impl Into<String>) -> SpawnRequest {
+        SpawnRequest::new(self.clone(), definition.into(), task.into())
+    }
+
+    /// Messages an agent. A busy one reads it before its next model call, and an idle one starts
+    /// a new run with its context intact.
+    pub fn send(&self, to: impl ToString, message: impl Into<Arc<str>>) -> SendRequest {
+        SendRequest::new(self.clone(), to.to_string(), message.into())
+    }
+
+    /// A handle to the run that a message reached, for its outcome.
+    pub fn task(&self, receipt: Receipt) -> Task {
+        Task::new(self.clone(), receipt.to, receipt.run)
+    }
+
+    /// Stops an agent's run and all that it owns or started. When this returns, their calls have
+    /// been dropped and no more will start. A message resumes the agent.
+    pub async fn interrupt(&self, agent: impl ToString) -> Result<(), Error> {
+        self.halt(agent.to_string(), Halt::Interrupt).await
+    }
+
+    /// Interrupts every agent, which ends the turn.
+    pub async fn interrupt_all(&self) -> Result<(), Error> {
+        self.inner.handle.act_and_settle(Machine::interrupt_all).await.map_err(Error::ended)
+    }
+
+    /// [Interrupts](Self::interrupt) a delegate for good: it takes no more messages, so that no
+    /// agent can undo this. The coordinator is only interrupted.
+    pub async fn stop(&self, agent: impl ToString) -> Result<(), Error> {
+        self.halt(agent.to_string(), Halt::Stop).await
+    }
+
+    /// Stops a delegate and its descendants, and frees their names and their places under
+    /// `max_agents`. Their threads stay readable.
+    pub async fn close(&self, agent: impl ToString) -> Result<(), Error> {
+        self.halt(agent.to_string(), Halt::Close).await
+    }
+
+    /// Puts a task on a team's board.
+    pub async fn create_task(
+        &self,
+        subject: impl Into<String>,
+        details: TaskChange,
+    ) -> Result<BoardTask, Error> {
+        let mut change = details;
+        change.subject = Some(subject.into());
+        self.act(|machine| machine.create_task(Party::Host, change)).await
+    }
+
+    /// Changes a task on a team's board.
+    pub async fn update_task(&self, task: TaskId, change: TaskChange) -> Result<BoardTask, Error> {
+        self.act(move |machine| machine.update_task(Party::Host, task, change)).await
+    }
+
+    /// Its agents, runs, threads and board. Each question gets the answer of that moment.
+    pub fn view(&self) -> View {
+        View::live(self.id().clone(), self.inner.handle.clone(), self.inner.journal.clone())
+    }
+
+    /// Its events, from the first unless [told otherwise](Events::from_seq). The stream ends when
+    /// the session is suspended.
+    pub fn events(&self) -> Events {
+        self.view().events()
+    }
+
+    /// The pieces of replies as models write them, from now on.
+    pub fn deltas(&self) -> DeltaStream {
+        DeltaStream::new(&self.inner.handle)
+    }
+
+    /// Aborts the calls in flight and puts the session aside, once all its events are stored.
+    /// No outcome is recorded, so [`Runtime::resume`](crate::Runtime::resume) goes on from here.
+    pub async fn suspend(&self) {
+        self.inner.handle.suspend();
+        self.inner.handle.stopped().await;
+    }
+
+    async fn halt(&self, agent: String, halt: Halt) -> Result<(), Error> {
+        let halted = self.inner.handle.act_and_settle(move |machine| machine.halt(&agent, halt));
+        Ok(halted.await.map_err(Error::ended)??)
+    }
+
+    async fn act<T: Send + 'static>(
+        &self,
+        action: impl FnOnce(&mut Machine) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Error> {
+        Ok(self.inner.handle.act(action).await.map_err(Error::ended)??)
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        self.handle.suspend();
+        let (id, handle, live) = (self.id.clone(), self.handle.clone(), self.live.clone());
+        // It stays in the table until it has stopped, so that a shutdown or a resume waits for it.
+        match tokio::runtime::Handle::try_current() {
+            Ok(tokio) => drop(tokio.spawn(async move {
+                handle.stopped().await;
+                live.leave(&id, &handle);
+            })),
+            Err(_) => live.leave(&id, &handle),
+        }
+    }
+}

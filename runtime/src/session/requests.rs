@@ -1,0 +1,127 @@
+//! The host's spawns and messages, which take options and are then awaited.
+
+use std::sync::Arc;
+
+use deputize_actors::state::{Outgoing, Spawn};
+use futures::future::BoxFuture;
+
+use super::Receipt;
+use crate::model::Effort;
+use crate::{AgentId, Error, Outcome, RunId, Session};
+
+/// Spawns a delegate when it is awaited.
+#[derive(Debug)]
+#[must_use = "nothing is spawned until this is awaited"]
+pub struct SpawnRequest {
+    session: Session,
+    spawn: Spawn,
+}
+
+impl SpawnRequest {
+    pub(super) fn new(session: Session, definition: String, task: String) -> Self {
+        Self { session, spawn: Spawn { definition: Some(definition), task, ..Spawn::default() } }
+    }
+
+    /// Gives it a name to be messaged by. No other open agent may have it.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.spawn.name = Some(name.into());
+        self
+    }
+
+    /// Says in a few words what it is for.
+    pub fn description(mut self, description: impl Into<String>) -> Self {
+        self.spawn.description = Some(description.into());
+        self
+    }
+
+    /// Gives it a model, as `PROVIDER:NAME` or an alias, in place of its definition's.
+    pub fn model(mut self, model: impl Into<String>) -> Self {
+        self.spawn.model = Some(model.into());
+        self
+    }
+
+    /// Sets how hard it thinks.
+    pub fn effort(mut self, effort: Effort) -> Self {
+        self.spawn.effort = Some(effort);
+        self
+    }
+}
+
+impl IntoFuture for SpawnRequest {
+    type Output = Result<Task, Error>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        let Self { session, spawn } = self;
+        Box::pin(async move {
+            let (agent, run) = session.act(|machine| machine.spawn(spawn)).await?;
+            Ok(Task::new(session, agent, run))
+        })
+    }
+}
+
+/// Sends a message when it is awaited.
+#[derive(Debug)]
+#[must_use = "nothing is sent until this is awaited"]
+pub struct SendRequest {
+    session: Session,
+    message: Outgoing,
+}
+
+impl SendRequest {
+    pub(super) fn new(session: Session, to: String, body: Arc<str>) -> Self {
+        Self { session, message: Outgoing { to, body, summary: None, notify: true } }
+    }
+
+    /// Says in a few words what it is about.
+    pub fn summary(mut self, summary: impl Into<String>) -> Self {
+        self.message.summary = Some(summary.into());
+        self
+    }
+
+    /// With `false`, a run that the message starts is the session's rather than the host's.
+    pub fn notify(mut self, notify: bool) -> Self {
+        self.message.notify = notify;
+        self
+    }
+}
+
+impl IntoFuture for SendRequest {
+    type Output = Result<Receipt, Error>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        let Self { session, message } = self;
+        Box::pin(async move { session.act(|machine| machine.send(message)).await })
+    }
+}
+
+/// One run of one agent. Dropping it does not stop the run.
+#[derive(Clone, Debug)]
+pub struct Task {
+    session: Session,
+    agent: AgentId,
+    run: RunId,
+}
+
+impl Task {
+    pub(super) fn new(session: Session, agent: AgentId, run: RunId) -> Self {
+        Self { session, agent, run }
+    }
+
+    /// The agent.
+    pub fn agent(&self) -> AgentId {
+        self.agent
+    }
+
+    /// The run.
+    pub fn run(&self) -> RunId {
+        self.run
+    }
+
+    /// Waits for the run to end. A run that failed has an outcome too, so look at its status.
+    pub async fn outcome(&self) -> Result<Outcome, Error> {
+        let outcome = self.session.inner.handle.outcome(self.run).await;
+        outcome.map(Arc::unwrap_or_clone).map_err(Error::ended)
+    }
+}

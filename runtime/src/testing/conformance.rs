@@ -1,0 +1,186 @@
+//! The contract of [`Journal`], as a test.
+
+use futures::future::join_all;
+use serde_json::json;
+
+use super::ScriptedModel;
+use crate::event::Event;
+use crate::journal::{Journal, JournalError, MemoryJournal};
+use crate::model::Reply;
+use crate::{Error, Runtime, SessionId, Usage};
+
+/// Checks that a journal keeps the contract of [`Journal`], fencing included. Give it an empty one.
+/// It cannot check that a write survives a power cut.
+///
+/// ```
+/// # tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(async {
+/// deputize::testing::check_journal(deputize::journal::MemoryJournal::new()).await;
+/// # });
+/// ```
+///
+/// # Panics
+///
+/// At the first rule that is broken, naming it.
+pub async fn check_journal(journal: impl Journal) {
+    let checks = async {
+        keeps_events(&journal).await?;
+        refuses_gaps(&journal).await?;
+        fences(&journal).await?;
+        forgets(&journal).await?;
+        lists(&journal).await?;
+        keeps_the_registry(&journal).await
+    };
+    if let Err(error) = checks.await {
+        panic!("a call that must succeed failed: {error}");
+    }
+}
+
+/// The events of a real session, with text that databases are known to mangle.
+struct Sample {
+    id: SessionId,
+    events: Vec<Event>,
+}
+
+impl Sample {
+    async fn new(id: &str) -> Result<Self, Error> {
+        let awkward = "nul \0, quote ' \" \\, line\r\nends\u{2028}, 🦀";
+        let spawn = json!({ "prompt": awkward, "name": "a", "run_in_background": false });
+        let model = ScriptedModel::new()
+            .script(
+                "main",
+                [Reply::call("Agent", spawn), Reply::text(awkward).usage(Usage::new(7, 3))],
+            )
+            .script("a", [Reply::text("long ".repeat(100_000))]);
+        let memory = MemoryJournal::new();
+        let runtime = Runtime::builder().model(model).journal(memory.clone()).build()?;
+        let session = runtime.session().id(id).start().await?;
+        session.ask(awkward).await?;
+        Ok(Self { id: session.id().clone(), events: memory.read(session.id(), 1..u64::MAX).await? })
+    }
+
+    /// The events from one `seq` up to another.
+    fn part(&self, seqs: std::ops::Range<u64>) -> Vec<Event> {
+        self.events.iter().filter(|event| seqs.contains(&event.seq)).cloned().collect()
+    }
+}
+
+async fn keeps_events(journal: &impl Journal) -> Result<(), Error> {
+    let sample = Sample::new("kept").await?;
+    let epoch = journal.create(&sample.id, sample.part(1..3)).await?;
+    for seqs in [3..4, 4..9, 9..u64::MAX] {
+        journal.append(&sample.id, epoch, sample.part(seqs)).await?;
+    }
+    for seqs in [1..u64::MAX, 0..2, 2..6, 5..7, 9..9, 1_000..2_000] {
+        let read = journal.read(&sample.id, seqs.clone()).await?;
+        assert!(
+            read == sample.part(seqs.clone()),
+            "read({seqs:?}) must give just those events, unchanged"
+        );
+    }
+    let again = journal.create(&sample.id, sample.part(1..3)).await;
+    assert_eq!(
+        again,
+        Err(JournalError::SessionExists(sample.id)),
+        "create must refuse an id in use"
+    );
+    Ok(())
+}
+
+async fn refuses_gaps(journal: &impl Journal) -> Result<(), Error> {
+    let sample = Sample::new("gaps").await?;
+    let epoch = journal.create(&sample.id, sample.part(1..3)).await?;
+    let torn = [sample.part(3..4), sample.part(5..6)].concat();
+    for events in [sample.part(4..6), sample.part(2..5), torn] {
+        let refused = journal.append(&sample.id, epoch, events).await;
+        assert!(
+            matches!(refused, Err(JournalError::OutOfSequence { .. })),
+            "append must refuse a gap or an overlap"
+        );
+        assert_eq!(
+            journal.read(&sample.id, 1..99).await?.len(),
+            2,
+            "a refused append must store nothing"
+        );
+    }
+    let racing =
+        join_all((0..8).map(|_| journal.append(&sample.id, epoch, sample.part(3..5)))).await;
+    assert_eq!(racing.iter().flatten().count(), 1, "of racing appends, exactly one must succeed");
+    Ok(())
+}
+
+async fn fences(journal: &impl Journal) -> Result<(), Error> {
+    let (sample, other) = (Sample::new("fenced").await?, Sample::new("bystander").await?);
+    let first = journal.create(&sample.id, sample.part(1..3)).await?;
+    let bystander = journal.create(&other.id, other.part(1..3)).await?;
+    let second = journal.claim(&sample.id).await?;
+    let late = journal.append(&sample.id, first, sample.part(3..4)).await;
+    assert_eq!(
+        late,
+        Err(JournalError::Fenced(sample.id.clone())),
+        "a claim must fence the earlier writer"
+    );
+    journal.append(&sample.id, second, sample.part(3..4)).await?;
+    journal.append(&other.id, bystander, other.part(3..4)).await?;
+
+    let mut winners = 0;
+    for epoch in join_all((0..8).map(|_| journal.claim(&sample.id))).await {
+        let appended = journal.append(&sample.id, epoch?, sample.part(4..5)).await;
+        winners += usize::from(!matches!(appended, Err(JournalError::Fenced(_))));
+    }
+    assert_eq!(winners, 1, "of racing claims, all but one must be fenced");
+    Ok(())
+}
+
+async fn forgets(journal: &impl Journal) -> Result<(), Error> {
+    let sample = Sample::new("deleted").await?;
+    let (id, old) = (&sample.id, journal.create(&sample.id, sample.part(1..5)).await?);
+    journal.delete(id).await?;
+    let results = [
+        journal.read(id, 1..2).await.err(),
+        journal.claim(id).await.err(),
+        journal.append(id, old, sample.part(5..6)).await.err(),
+        journal.delete(id).await.err(),
+    ];
+    for result in results {
+        assert_eq!(
+            result,
+            Some(JournalError::UnknownSession(id.clone())),
+            "a deleted session must be unknown"
+        );
+    }
+    journal.create(id, sample.part(1..3)).await?;
+    assert_eq!(journal.read(id, 1..99).await?.len(), 2, "an id used again must start afresh");
+    let late = journal.append(id, old, sample.part(3..4)).await;
+    assert_eq!(
+        late,
+        Err(JournalError::Fenced(id.clone())),
+        "a deleted session's writer must stay fenced"
+    );
+    Ok(())
+}
+
+async fn lists(journal: &impl Journal) -> Result<(), Error> {
+    let all = journal.sessions(0..usize::MAX).await?;
+    let listed: Vec<_> = all.iter().take(4).map(|(id, last)| (id.as_str(), *last)).collect();
+    let expected = [("deleted", 2), ("bystander", 3), ("fenced", 4), ("gaps", 4)];
+    assert_eq!(listed, expected, "sessions must come newest first, each with its last seq");
+    assert_eq!(Some(journal.sessions(1..3).await?.as_slice()), all.get(1..3), "sessions must page");
+    Ok(())
+}
+
+async fn keeps_the_registry(journal: &impl Journal) -> Result<(), Error> {
+    let records = |texts: &[&str]| texts.iter().map(ToString::to_string).collect::<Vec<_>>();
+    assert!(
+        journal.append_registry(0, records(&["a", "b"])).await?,
+        "the registry must start empty"
+    );
+    for length in [1, 3] {
+        assert!(
+            !journal.append_registry(length, records(&["x"])).await?,
+            "a wrong length must be refused"
+        );
+    }
+    assert!(journal.append_registry(2, records(&["c"])).await?, "the right length must be taken");
+    assert_eq!(journal.registry().await?, ["a", "b", "c"], "the registry must keep its order");
+    Ok(())
+}
