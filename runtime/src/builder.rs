@@ -7,8 +7,10 @@ use std::sync::Arc;
 
 use deputize_actors::actor::Ports;
 use deputize_actors::port::DynJournal;
+use deputize_actors::protocol::Models;
 use parking_lot::Mutex;
 
+use crate::config::ConfigText;
 use crate::definition::{Files, Skill, Source, check_definition};
 use crate::journal::Journal;
 use crate::model::{ModelChoice, ModelSettings, Price, Provider};
@@ -26,6 +28,7 @@ pub struct RuntimeBuilder {
     pub(crate) limits: Limits,
     pub(crate) team: bool,
     pub(crate) files: Files,
+    pub(crate) config: ConfigText,
     /// The first setting that was refused. It is reported by `build`, so that calls can chain.
     pub(crate) refused: Option<Error>,
     definitions: Vec<Definition>,
@@ -155,7 +158,7 @@ impl RuntimeBuilder {
     }
 
     /// Checks all that was said, and reads the files. It starts nothing and sends nothing.
-    pub fn build(self) -> Result<Runtime, Error> {
+    pub fn build(mut self) -> Result<Runtime, Error> {
         self.refused.map_or(Ok(()), Err)?;
         self.limits.validate()?;
         let workspace = workspace(self.workspace.as_deref().unwrap_or(Path::new(".")))?;
@@ -166,12 +169,13 @@ impl RuntimeBuilder {
         files.load(&self.sources);
         let definitions: Vec<_> = files.definitions().chain(self.definitions).collect();
         let skills: Vec<_> = files.skills().iter().cloned().chain(self.skills).collect();
-        let (models, providers) = self.models.resolve(&definitions)?;
+        let models = self.models.resolve(&definitions)?;
+        let providers = self.models.connect(&models)?;
         files.cross_check(&tools, &models, &skills);
 
         let specs = tools.values().map(|tool| tool.spec().clone()).collect();
-        let teams =
-            Teams::new(definitions, skills, models, specs, self.lead, self.journal.is_some())?;
+        let teams = Teams::unled(definitions, skills, models, specs)
+            .led_by(self.lead, self.journal.is_some())?;
         let seed = self.seed.unwrap_or_else(|| RandomState::new().hash_one(()));
         let inner = Inner {
             ports: Arc::new(Ports { providers, tools }),
@@ -188,5 +192,26 @@ impl RuntimeBuilder {
             live: Arc::default(),
         };
         Ok(Runtime { inner: Arc::new(inner) })
+    }
+
+    /// Reads the agent files, skills and config, and reports all that is wrong with them. Unlike
+    /// [`build`](Self::build), it needs no key and goes on past an error.
+    pub fn check(mut self) -> Files {
+        let mut files = self.files;
+        files.load(&self.sources);
+        let definitions: Vec<_> = files.definitions().chain(self.definitions).collect();
+        let skills: Vec<_> = files.skills().iter().cloned().chain(self.skills).collect();
+        let models = self.models.resolve(&definitions).unwrap_or_else(|error| {
+            files.report(self.config.blame(&error));
+            Models::default()
+        });
+        files.cross_check(&tool::table(self.tools).unwrap_or_default(), &models, &skills);
+
+        let teams = Teams::unled(definitions, skills, models, Vec::new());
+        if let Some(error) = teams.fault_of(&self.lead) {
+            files.report(self.config.blame(&error));
+        }
+        files.check_rosters(|name| teams.fault_of(&Lead { name: Some(name.into()), roster: None }));
+        files
     }
 }

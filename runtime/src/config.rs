@@ -16,13 +16,28 @@ use crate::{Error, Limits, RuntimeBuilder, text_file};
 /// The settings of a `deputize.toml`, checked. Give it to [`RuntimeBuilder::config`].
 #[derive(Clone, Debug)]
 pub struct Config {
-    path: PathBuf,
+    source: ConfigText,
     trusted: bool,
     file: File,
     limits: Vec<(String, String)>,
     roster: Option<Vec<String>>,
     /// Each with the line that it starts on.
     providers: Vec<(String, Provider, usize)>,
+}
+
+/// A config file as it was read, for the faults that show only once the runtime is put together.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ConfigText {
+    path: PathBuf,
+    text: String,
+}
+
+impl ConfigText {
+    /// Places an error on the first line that has the name which it quotes.
+    pub(crate) fn blame(&self, error: &Error) -> Diagnostic {
+        let start = error.to_string().split('"').nth(1).and_then(|name| self.text.find(name));
+        Diagnostic::of(&self.path, start.map(|start| line_of(&self.text, &(start..start))), error)
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -42,7 +57,7 @@ struct File {
 #[serde(deny_unknown_fields)]
 struct ProviderTable {
     protocol: Option<Spanned<String>>,
-    base_url: Option<String>,
+    base_url: Option<Spanned<String>>,
     api_key_env: Option<String>,
     requests_per_minute: Option<NonZeroU64>,
     tokens_per_minute: Option<NonZeroU64>,
@@ -105,7 +120,8 @@ impl Config {
             Ok((name.get_ref().clone(), table.provider(name)?, line_of(text, &name.span())))
         };
         let providers = file.providers.iter().map(provider).collect::<Result<_, Fault>>()?;
-        Ok(Self { path: path.into(), trusted: true, file, limits, roster, providers })
+        let source = ConfigText { path: path.into(), text: text.into() };
+        Ok(Self { source, trusted: true, file, limits, roster, providers })
     }
 
     pub(crate) fn apply(self, mut builder: RuntimeBuilder) -> RuntimeBuilder {
@@ -118,7 +134,7 @@ impl Config {
                     "a config file that was only found cannot set where {name:?} sends requests or \
                      keys; name it with --config to trust it"
                 );
-                builder.files.report(Diagnostic::warning(&self.path, Some(line), &why));
+                builder.files.report(Diagnostic::warning(&self.source.path, Some(line), &why));
                 provider.distrusted(why)
             };
             builder = builder.provider(name, provider);
@@ -136,6 +152,7 @@ impl Config {
         }
         builder.models.default = model.or(builder.models.default);
         builder.models.choices = model_choices.or(builder.models.choices);
+        builder.config = self.source;
         builder.team = team.unwrap_or(builder.team);
         builder.lead.name = coordinator.agent.or(builder.lead.name);
         builder.lead.roster = self.roster.or(builder.lead.roster);
@@ -156,7 +173,11 @@ impl ProviderTable {
         })?;
         let mut provider = Provider::http(protocol);
         if let Some(url) = &self.base_url {
-            provider = provider.base_url(url);
+            provider = provider.base_url(url.get_ref());
+            let refuse = |cause| Error::Provider { provider: name.get_ref().clone(), cause };
+            provider
+                .checked_url()
+                .map_err(|cause| (Some(url.span()), refuse(cause).to_string()))?;
         }
         if let Some(variable) = &self.api_key_env {
             provider = provider.api_key_env(variable);

@@ -59,6 +59,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether it names a definition that is not loaded, and so might be in a registry.
+    pub(crate) fn is_unknown_definition(&self) -> bool {
+        matches!(self, Self::Definition { .. } | Self::Roster(RosterError::UnknownAgent { .. }))
+    }
+
     /// Not `From`, which would show the kernel's type.
     pub(crate) fn ended(cause: Ended) -> Self {
         match cause {

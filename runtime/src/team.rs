@@ -38,28 +38,30 @@ pub(crate) struct Teams {
 
 impl Teams {
     /// Of definitions or skills with one name, the last wins.
-    pub(crate) fn new(
+    pub(crate) fn unled(
         definitions: Vec<Definition>,
         skills: Vec<Skill>,
         models: Models,
         tools: Vec<Arc<ToolSpec>>,
-        lead: Lead,
-        has_registry: bool,
-    ) -> Result<Self, Error> {
+    ) -> Self {
         let definitions =
             last_of_each(builtin::delegates().into_iter().chain(definitions), |it| &it.name);
         let skills = last_of_each(skills, |skill| &skill.name);
-        let mut teams = Self { definitions, skills, models, tools, lead, fixed: None };
-        teams.fixed = match teams.assemble(&teams.lead, &Versions::default()) {
-            Ok(team) => Some(team),
-            Err(Error::Definition { .. } | Error::Roster(RosterError::UnknownAgent { .. }))
-                if has_registry =>
-            {
-                None
-            }
-            Err(error) => return Err(error),
+        Self { definitions, skills, models, tools, lead: Lead::default(), fixed: None }
+    }
+
+    /// Sets the default coordinator. With a registry, its team may be published later.
+    pub(crate) fn led_by(mut self, lead: Lead, has_registry: bool) -> Result<Self, Error> {
+        self.fixed = match self.assemble(&lead, &Versions::default()) {
+            Err(error) if has_registry && error.is_unknown_definition() => None,
+            team => Some(team?),
         };
-        Ok(teams)
+        Ok(Self { lead, ..self })
+    }
+
+    /// Why no team can be made for `lead` from the loaded definitions alone.
+    pub(crate) fn fault_of(&self, lead: &Lead) -> Option<Error> {
+        self.assemble(lead, &Versions::default()).err()
     }
 
     pub(crate) fn assemble(&self, lead: &Lead, registry: &Versions) -> Result<Team, Error> {

@@ -79,7 +79,7 @@ impl Gateway {
                 Ok(number) => return Ok(Pass(Some(number))),
                 // A call that settles below its estimate makes room sooner, so look again.
                 Err(full_until) => {
-                    sleep_until(full_until.min(Instant::now() + DEFAULT_COOLDOWN)).await
+                    sleep_until(full_until.min(Instant::now() + DEFAULT_COOLDOWN)).await;
                 }
             }
         }

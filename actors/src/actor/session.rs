@@ -116,7 +116,7 @@ impl Actor for SessionActor {
             _ if shell.phase == Phase::Closing => {}
             Input::ModelReturned(attempt, result) => shell.machine.model_returned(attempt, result),
             Input::ToolReturned(attempt, call, output) => {
-                shell.machine.tool_returned(attempt, call, output)
+                shell.machine.tool_returned(attempt, call, output);
             }
             _ if shell.phase == Phase::Draining => {}
             Input::Host(action) => action(&mut shell.machine, &mut shell.outbox),
@@ -213,10 +213,10 @@ impl Shell {
         for effect in self.effects.drain(..) {
             match effect {
                 Effect::CallModel(attempt) => {
-                    self.outbox.uncommitted.push(Deferred::CallModel(attempt))
+                    self.outbox.uncommitted.push(Deferred::CallModel(attempt));
                 }
                 Effect::CallTool(attempt, call) => {
-                    self.outbox.uncommitted.push(Deferred::CallTool(attempt, call))
+                    self.outbox.uncommitted.push(Deferred::CallTool(attempt, call));
                 }
                 Effect::Release(agent) => self.crew.release(agent),
                 Effect::Dismiss { agent, run, in_flight } => {

@@ -46,7 +46,7 @@ impl SessionState {
                 self.last_turn = Some(turn.clone());
             }
             EventKind::TaskCreated { task } | EventKind::TaskUpdated { task } => {
-                self.put_task(task)?
+                self.put_task(task)?;
             }
             _ => return None,
         }
@@ -123,7 +123,7 @@ impl SessionState {
                 agent.thread.push(Message::User(text.clone()));
             }
             EventKind::TaskCreated { task } | EventKind::TaskUpdated { task } => {
-                self.put_task(task)?
+                self.put_task(task)?;
             }
             _ => return None,
         }

@@ -33,7 +33,7 @@ impl SessionState {
             match mail {
                 Mail::Message(envelope) => self.write_message(&mut text, envelope),
                 Mail::Outcome(run) => {
-                    self.write_outcome(&mut text, "task-notification", *run, share)
+                    self.write_outcome(&mut text, "task-notification", *run, share);
                 }
                 Mail::Returned(envelope) => {
                     let to = escape(self.address(envelope.to));

@@ -1,1 +1,5 @@
-fn main() {}
+//! The `deputize` command.
+
+fn main() -> std::process::ExitCode {
+    deputize_cli::main()
+}

@@ -72,7 +72,7 @@ impl AgentFile {
         Diagnostic::warning(&self.path, self.line(key), message)
     }
 
-    fn line(&self, key: &str) -> Option<usize> {
+    pub(super) fn line(&self, key: &str) -> Option<usize> {
         self.lines.get(key).copied()
     }
 }
@@ -99,7 +99,7 @@ fn apply(definition: &mut Definition, field: &Field<'_>) -> Result<Option<String
         "color" => definition.color = Some(text.to_lowercase()),
         "skills" => definition.skills = tool_list::entries(field),
         "model" => {
-            definition.model = Some(text).filter(|model| !model.eq_ignore_ascii_case("inherit"))
+            definition.model = Some(text).filter(|model| !model.eq_ignore_ascii_case("inherit"));
         }
         "maxturns" => {
             let calls = text.parse().ok().filter(|&calls| calls > 0);
@@ -107,7 +107,7 @@ fn apply(definition: &mut Definition, field: &Field<'_>) -> Result<Option<String
         }
         "isolation" if text.eq_ignore_ascii_case("none") => {}
         "isolation" => {
-            definition.isolation = Some(word(&text).ok_or_else(|| must_be("worktree or remote"))?)
+            definition.isolation = Some(word(&text).ok_or_else(|| must_be("worktree or remote"))?);
         }
         "effort" => {
             definition.effort = word(&text);

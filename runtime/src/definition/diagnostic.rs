@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Serialize, Serializer};
 
+use crate::Error;
+
 /// A fault in a file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -38,6 +40,12 @@ impl Diagnostic {
 
     pub(crate) fn warning(path: &Path, line: Option<usize>, message: impl Into<String>) -> Self {
         Self { level: Level::Warning, ..Self::error(path, line, message) }
+    }
+
+    /// A definition that is missing is only a warning, since a registry may have it.
+    pub(crate) fn of(path: &Path, line: Option<usize>, error: &Error) -> Self {
+        let level = if error.is_unknown_definition() { Level::Warning } else { Level::Error };
+        Self { level, ..Self::error(path, line, error.to_string()) }
     }
 }
 

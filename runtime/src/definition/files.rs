@@ -10,7 +10,7 @@ use walkdir::WalkDir;
 
 use super::agent_file::read_skill;
 use super::{AgentFile, Diagnostic, Skill, front_matter};
-use crate::{Definition, Tool, text_file};
+use crate::{Definition, Error, Tool, text_file};
 
 /// Folders of a project that hold agents or skills, in rising precedence.
 const PROJECT_FOLDERS: [&str; 4] =
@@ -126,6 +126,14 @@ impl Files {
                 self.diagnostics
                     .push(file.warning(key, format!("{consequence}: {}", names.join(", "))));
             }
+        }
+    }
+
+    /// Reports each coordinator whose roster has a `fault`.
+    pub(crate) fn check_rosters(&mut self, fault: impl Fn(&str) -> Option<Error>) {
+        for file in self.agents.iter().filter(|file| file.definition.roster.is_some()) {
+            let blame = |error| Diagnostic::of(&file.path, file.line("roster"), &error);
+            self.diagnostics.extend(fault(&file.definition.name).map(blame));
         }
     }
 

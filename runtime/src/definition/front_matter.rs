@@ -126,10 +126,10 @@ fn split<'a>(lines: &[(usize, &'a str)]) -> Result<Vec<Field<'a>>, Fault> {
             (Some((key, written, _)), Some(last))
                 if last.lines.len() < MAX_FIELDS && last.takes(&key, written) =>
             {
-                last.lines.push(text)
+                last.lines.push(text);
             }
             (Some((key, written, rest)), _) => {
-                fields.push(Field { line, written, key, lines: vec![rest], yaml: None })
+                fields.push(Field { line, written, key, lines: vec![rest], yaml: None });
             }
             (None, Some(last)) => last.lines.push(text),
             (None, None) if is_blank(text) => {}

@@ -240,7 +240,7 @@ impl Versions {
                 }
             }
             Record::Archive(name) => {
-                drop(self.histories.entry(name.to_lowercase()).and_modify(|it| it.archived = true))
+                drop(self.histories.entry(name.to_lowercase()).and_modify(|it| it.archived = true));
             }
         }
     }

@@ -25,7 +25,7 @@ pub enum RosterError {
     MalformedEntry { entry: String },
     #[error("the version in {entry:?} is not a whole number above 0")]
     InvalidVersion { entry: String },
-    #[error("the agent {name:?} {}; publish it first", if *archived { "is archived" } else { "does not exist" })]
+    #[error("the agent {name:?} {}", if *archived { "is archived; publish it to restore it" } else { "does not exist; define or publish it first" })]
     UnknownAgent { name: String, archived: bool },
     #[error("the agent {name:?} has no version {version}; its latest is {latest}")]
     UnknownVersion { name: String, version: u32, latest: u32 },

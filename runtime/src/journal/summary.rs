@@ -79,7 +79,7 @@ impl SessionSummary {
                 _ if self.prompt.is_some() => {}
                 EventKind::MessageSent(envelope) => self.prompt = Some(envelope.body.clone()),
                 EventKind::AgentSpawned(origin) if origin.parent.is_some() => {
-                    self.prompt = Some(origin.task.clone())
+                    self.prompt = Some(origin.task.clone());
                 }
                 _ => {}
             }

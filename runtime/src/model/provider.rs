@@ -176,7 +176,7 @@ impl Provider {
     }
 
     /// The base URL, or what is wrong with it.
-    pub(super) fn checked_url(&self) -> Result<Option<Url>, String> {
+    pub(crate) fn checked_url(&self) -> Result<Option<Url>, String> {
         let Some(text) = &self.base_url else { return Ok(None) };
         match Url::parse(text.trim()) {
             // Not echoed, since those are the parts that hold secrets.

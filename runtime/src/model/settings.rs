@@ -24,18 +24,15 @@ pub(crate) struct ModelSettings {
 }
 
 impl ModelSettings {
-    /// Only the default model's provider must work now. Any other fails the runs that use it.
-    pub(crate) fn resolve(
-        mut self,
-        definitions: &[Definition],
-    ) -> Result<(Models, BTreeMap<String, Gateway>), Error> {
+    /// Checks every name, and fills in what is built in.
+    pub(crate) fn resolve(&mut self, definitions: &[Definition]) -> Result<Models, Error> {
         for protocol in Protocol::ALL {
             self.providers
                 .entry(protocol.name().into())
                 .or_insert_with(|| Provider::http(protocol));
         }
         let mut models = self.models()?;
-        if let Some(url) = self.base_url {
+        if let Some(url) = self.base_url.take() {
             let name =
                 models.default.as_ref().map(ModelName::provider).ok_or(crate::Refusal::NoModel)?;
             let provider =
@@ -57,7 +54,11 @@ impl ModelSettings {
                 models.info.entry(model).or_default().context_window.get_or_insert(window);
             }
         }
+        Ok(models)
+    }
 
+    /// Only the default model's provider must work now. Any other fails the runs that use it.
+    pub(crate) fn connect(self, models: &Models) -> Result<BTreeMap<String, Gateway>, Error> {
         let mut gateways = BTreeMap::new();
         for (name, provider) in self.providers {
             let refuse = |cause| Error::Provider { provider: name.clone(), cause };
@@ -71,7 +72,7 @@ impl ModelSettings {
             };
             gateways.insert(name, Gateway::new(model, provider.rates));
         }
-        Ok((models, gateways))
+        Ok(gateways)
     }
 
     fn models(&self) -> Result<Models, Error> {

@@ -27,7 +27,6 @@ enum Source {
     Stored(Arc<SessionState>),
 }
 
-#[expect(clippy::needless_pass_by_value, reason = "so that a name and an id are passed alike")]
 impl View {
     pub(super) fn live(id: SessionId, handle: SessionHandle, journal: Arc<dyn DynJournal>) -> Self {
         Self { id, source: Source::Live(handle), journal }

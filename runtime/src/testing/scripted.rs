@@ -180,7 +180,7 @@ impl Model for ScriptedModel {
         }
         match step.action {
             Action::Return(result) => result.inspect(|reply| {
-                reply.text.split_inclusive(' ').for_each(|word| deltas.text(word))
+                reply.text.split_inclusive(' ').for_each(|word| deltas.text(word));
             }),
             Action::Panic(message) => panic!("{message}"),
             Action::Hang => std::future::pending().await,

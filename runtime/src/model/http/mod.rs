@@ -107,10 +107,10 @@ impl Model for HttpModel {
             match item {
                 Ok(Item::Event(StreamEvent::Text { text, .. })) => deltas.text(&text),
                 Ok(Item::Event(StreamEvent::Reasoning { text, .. })) => {
-                    deltas.push(DeltaKind::Reasoning, &text)
+                    deltas.push(DeltaKind::Reasoning, &text);
                 }
                 Ok(Item::Event(StreamEvent::Arguments { json, .. })) => {
-                    deltas.push(DeltaKind::Arguments, &json)
+                    deltas.push(DeltaKind::Arguments, &json);
                 }
                 Ok(_) => {}
                 Err(error) => {

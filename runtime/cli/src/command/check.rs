@@ -1,0 +1,92 @@
+//! `deputize check`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use deputize::definition::{AgentFile, Diagnostic, Files, Level};
+use deputize::{Config, Error, Runtime};
+use serde_json::{Value, json};
+
+use crate::exit::Exit;
+use crate::output::{self, count};
+
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "The exit status is 1 if there is an error; warnings do not fail the check."
+)]
+pub(crate) struct Check {
+    /// Agent files, config files, or folders to search [default: this project's]
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+
+    /// Print the agents, skills and diagnostics as one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+impl Check {
+    pub(super) fn run(self) -> Result<Exit> {
+        let (files, mut diagnostics) = self.load()?;
+        diagnostics.extend_from_slice(files.diagnostics());
+        let errors = diagnostics.iter().filter(|it| it.level == Level::Error).count();
+        if self.json {
+            let skill = |it: &deputize::definition::Skill| json!({ "name": it.name, "description": it.description });
+            output::json(&json!({
+                "agents": files.agents().iter().map(agent).collect::<Value>(),
+                "skills": files.skills().iter().map(skill).collect::<Value>(),
+                "diagnostics": diagnostics,
+            }))?;
+        } else {
+            diagnostics.iter().for_each(output::diagnostic);
+            output::line(format_args!(
+                "{} and {} loaded, with {} and {}.",
+                count(files.agents().len(), "agent"),
+                count(files.skills().len(), "skill"),
+                count(errors, "error"),
+                count(diagnostics.len() - errors, "warning"),
+            ))?;
+        }
+        Ok(if errors == 0 { Exit::Success } else { Exit::Failure })
+    }
+
+    /// The files, and the faults of the configs that could not be read at all.
+    fn load(&self) -> Result<(Files, Vec<Diagnostic>)> {
+        let (mut builder, mut configs) = (Runtime::builder(), Vec::new());
+        let config_in =
+            |folder: &Path| Some(folder.join(Config::FILE_NAME)).filter(|it| it.exists());
+        if self.paths.is_empty() {
+            builder = builder.agents_of_project(".");
+            configs.extend(config_in(Path::new(".")));
+        }
+        for path in &self.paths {
+            if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml")) {
+                configs.push(path.clone());
+            } else {
+                builder = builder.agents_from(path);
+                configs.extend(config_in(path));
+            }
+        }
+        let mut refused = Vec::new();
+        for path in configs {
+            match Config::load(path) {
+                Ok(config) => builder = builder.config(config),
+                Err(Error::Config(diagnostic)) => refused.push(*diagnostic),
+                Err(error) => Err(error)?,
+            }
+        }
+        Ok((builder.check(), refused))
+    }
+}
+
+fn agent(file: &AgentFile) -> Value {
+    let definition = &file.definition;
+    json!({
+        "name": definition.name,
+        "path": file.path.display().to_string(),
+        "description": definition.description,
+        "tools": definition.tools,
+        "model": definition.model,
+        "denied_tools": definition.denied_tools,
+        "read_only": definition.read_only,
+    })
+}

@@ -1,0 +1,47 @@
+//! `deputize demo`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::run::{Run, SessionFlags};
+use crate::exit::Exit;
+use crate::host::{Access, Host};
+use crate::{demo, output};
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "The session is kept only if --journal is given.")]
+pub(crate) struct Demo {
+    /// The folder to survey
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+
+    /// Run the same team on a real model, as PROVIDER:NAME
+    #[arg(long)]
+    model: Option<String>,
+
+    #[command(flatten)]
+    access: Access,
+
+    #[command(flatten)]
+    session: SessionFlags,
+}
+
+impl Demo {
+    pub(super) async fn run(self) -> Result<Exit> {
+        if self.model.is_none() {
+            output::note(
+                "The model is a rule-based stand-in; the agents, tools and files are real.",
+            );
+        }
+        let run = Run {
+            prompt: demo::PROMPT.into(),
+            host: Host { model: self.model, access: self.access, agents: Vec::new(), demo: true },
+            workspace: self.dir,
+            agent: None,
+            team: false,
+            session: self.session,
+        };
+        run.run().await
+    }
+}

@@ -1,0 +1,62 @@
+//! The commands, one to a file.
+
+mod agents;
+mod check;
+mod demo;
+mod resume;
+mod run;
+mod sessions;
+mod show;
+
+use std::ops::Range;
+
+use crate::exit::Exit;
+
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum Command {
+    /// Survey a folder with a team of agents; needs no key and no server
+    Demo(demo::Demo),
+    /// Run one turn, and print the coordinator's last reply
+    Run(run::Run),
+    /// Finish an interrupted turn, or start the next
+    Resume(resume::Resume),
+    /// List the journal's sessions, or delete some
+    Sessions(sessions::Sessions),
+    /// Show a session's agents and runs, or one agent's thread
+    Show(show::Show),
+    /// Validate agent files, skills and config
+    Check(check::Check),
+    /// Publish, list, show and archive versioned definitions
+    Agents(agents::Agents),
+}
+
+impl Command {
+    pub(crate) async fn run(self) -> anyhow::Result<Exit> {
+        match self {
+            Self::Demo(command) => command.run().await,
+            Self::Run(command) => command.run().await,
+            Self::Resume(command) => command.run().await,
+            Self::Sessions(command) => command.run().await,
+            Self::Show(command) => command.run().await,
+            Self::Check(command) => command.run(),
+            Self::Agents(command) => command.run().await,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, clap::Args)]
+struct Paging {
+    /// Skip this many items of each list
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    offset: usize,
+
+    /// Print at most this many items of each list [default: all]
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+}
+
+impl Paging {
+    fn range(self) -> Range<usize> {
+        self.offset..self.offset.saturating_add(self.limit.unwrap_or(usize::MAX))
+    }
+}

@@ -1,0 +1,72 @@
+//! `deputize sessions`.
+
+use anyhow::Result;
+use deputize::journal::SessionSummary;
+
+use super::Paging;
+use crate::exit::Exit;
+use crate::journal::JournalFlag;
+use crate::output;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Sessions {
+    #[command(subcommand)]
+    action: Option<Action>,
+
+    #[command(flatten)]
+    paging: Paging,
+
+    #[command(flatten)]
+    journal: JournalFlag,
+
+    /// Print a JSON array, the newest first
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Action {
+    /// Remove a session from the journal for good
+    Delete {
+        /// The session's id
+        session: String,
+    },
+}
+
+impl Sessions {
+    pub(super) async fn run(self) -> Result<Exit> {
+        let runtime = self.journal.reader()?;
+        if let Some(Action::Delete { session }) = self.action {
+            runtime.delete(&session).await?;
+            output::note(format_args!("Deleted the session {session}."));
+            return Ok(Exit::Success);
+        }
+        let sessions = runtime.sessions(self.paging.range()).await?;
+        if self.json {
+            output::json(&sessions)?;
+        } else if sessions.is_empty() {
+            output::note("There are no sessions.");
+        } else {
+            output::table(
+                ["SESSION", "STATE", "UPDATED", "EVENTS", "PROMPT"],
+                sessions.iter().map(row),
+            )?;
+        }
+        Ok(Exit::Success)
+    }
+}
+
+fn row(session: &SessionSummary) -> [String; 5] {
+    let state = match (&session.damage, session.quiet) {
+        (Some(_), _) => "damaged",
+        (None, true) => "quiet",
+        (None, false) => "mid-turn",
+    };
+    [
+        session.id.to_string(),
+        state.into(),
+        session.updated_at.to_string(),
+        session.events.to_string(),
+        output::brief(session.prompt.as_deref().unwrap_or_default(), 60),
+    ]
+}

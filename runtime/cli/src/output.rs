@@ -1,0 +1,112 @@
+//! Printing. Results go to standard output and all else to standard error, and no text from a model
+//! or a file can send the terminal a command.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
+
+use console::style;
+use deputize::Usage;
+use deputize::definition::{Diagnostic, Level};
+use serde::Serialize;
+use tabwriter::TabWriter;
+
+/// Text with its control characters spelled out, but for line ends and tabs.
+pub(crate) fn inert(text: impl Display) -> String {
+    let mut inert = String::new();
+    for c in text.to_string().replace("\r\n", "\n").chars() {
+        match c {
+            '\n' | '\t' => inert.push(c),
+            // The second kind reorders the text around it.
+            _ if c.is_control()
+                || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') =>
+            {
+                inert.extend(c.escape_default());
+            }
+            _ => inert.push(c),
+        }
+    }
+    inert
+}
+
+/// Inert text on one line.
+pub(crate) fn one_line(text: impl Display) -> String {
+    inert(text).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// One line of at most `width` columns.
+pub(crate) fn brief(text: &str, width: usize) -> String {
+    let start: String = text.trim_start().chars().take(width * 4).collect();
+    console::truncate_str(&one_line(start), width, "…").into_owned()
+}
+
+/// Prints a model's answer: as it is for a program, and inert for a terminal.
+pub(crate) fn answer(text: &str) -> io::Result<()> {
+    let text = text.strip_suffix('\n').unwrap_or(text);
+    if io::stdout().is_terminal() { line(text) } else { writeln!(io::stdout(), "{text}") }
+}
+
+pub(crate) fn line(text: impl Display) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", inert(text))
+}
+
+/// Prints a value as one line of JSON.
+pub(crate) fn json(value: &impl Serialize) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", serde_json::to_string(value)?)
+}
+
+pub(crate) fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> io::Result<()> {
+    let mut table = TabWriter::new(io::stdout());
+    for row in std::iter::once(header.map(String::from)).chain(rows) {
+        writeln!(table, "{}", row.map(one_line).join("\t").trim_end())?;
+    }
+    table.flush()
+}
+
+/// Writes to standard error. If that is closed there is nobody to tell.
+pub(crate) fn note(text: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", one_line(text));
+}
+
+pub(crate) fn error(text: impl Display) {
+    let _ =
+        writeln!(io::stderr(), "{} {}", style("error:").for_stderr().red().bold(), one_line(text));
+}
+
+pub(crate) fn warning(text: impl Display) {
+    let _ =
+        writeln!(io::stderr(), "{} {}", style("warning:").for_stderr().yellow(), one_line(text));
+}
+
+pub(crate) fn diagnostic(diagnostic: &Diagnostic) {
+    if diagnostic.level == Level::Error { error(diagnostic) } else { warning(diagnostic) }
+}
+
+/// Such as `1 agent` or `3 agents`.
+pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    match number.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        number => format!("{number} {noun}s"),
+    }
+}
+
+/// Such as `4.2s`, `3m07s` or `2h05m`.
+pub(crate) fn duration(time: Duration) -> String {
+    match time.as_secs() {
+        0..60 => format!("{:.1}s", time.as_secs_f64()),
+        seconds @ 60..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+pub(crate) fn cost(usage: Usage) -> String {
+    usage.cost.map_or_else(|| "unknown".into(), |cost| cost.to_string())
+}
+
+/// Such as `1520 tokens, cost unknown`.
+pub(crate) fn usage(usage: Usage) -> String {
+    format!("{}, cost {}", count(usage.total(), "token"), cost(usage))
+}

@@ -1,0 +1,90 @@
+//! Events as plain lines.
+
+use std::collections::HashMap;
+
+use deputize::event::{Event, EventKind};
+use deputize::{AgentId, Party};
+
+use crate::output::{self, brief};
+
+/// Puts events into words. It must be told them all, to learn the agents' names.
+#[derive(Default)]
+pub(crate) struct Narrator {
+    names: HashMap<AgentId, String>,
+}
+
+impl Narrator {
+    /// A line on the event, unless it is too small a step to tell.
+    pub(crate) fn tell(&mut self, event: &Event) -> Option<String> {
+        if let (Some(agent), EventKind::AgentSpawned(origin)) = (event.agent, &event.kind) {
+            self.names.extend(origin.name.as_ref().map(|name| (agent, name.to_string())));
+        }
+        let what = self.describe(event)?;
+        Some(match event.agent {
+            Some(agent) => format!("[{}] {what}", self.name(Party::Agent(agent))),
+            None => what,
+        })
+    }
+
+    fn describe(&self, event: &Event) -> Option<String> {
+        Some(match &event.kind {
+            EventKind::TurnStarted { turn, .. } => {
+                format!("session {}, turn {turn}", event.session)
+            }
+            EventKind::SessionResumed { .. } => format!("session {} resumed", event.session),
+            EventKind::SessionSuspended { .. } => format!("session {} suspended", event.session),
+            EventKind::TurnFinished(turn) => {
+                let (time, usage) =
+                    (output::duration(turn.duration()), output::usage(turn.usage()));
+                format!("turn {} finished in {time}: {usage}", turn.number())
+            }
+            EventKind::AgentSpawned(origin) => {
+                let parent = self.name(Party::Agent(origin.parent?));
+                format!("spawned by {parent} as {}: {}", origin.definition, origin.description)
+            }
+            EventKind::RunStarted { .. } => "running".into(),
+            EventKind::RunWaiting { .. } => "waiting".into(),
+            EventKind::RunFinished { outcome, .. } => {
+                let (status, time) = (outcome.status.name(), output::duration(outcome.duration));
+                format!(
+                    "{status} after {time} and {}",
+                    output::count(outcome.usage.total(), "token")
+                )
+            }
+            EventKind::ToolStarted { name, .. } => format!("calls {name}"),
+            EventKind::ToolFinished { result, .. } if result.is_error => {
+                format!(
+                    "{} gave an error: {}",
+                    brief(&result.name, 64),
+                    brief(&result.content, 160)
+                )
+            }
+            EventKind::MessageSent(envelope) if envelope.from != Party::Host => {
+                let text = envelope.summary.as_ref().unwrap_or(&envelope.body);
+                format!("message from {}: {}", self.name(envelope.from), brief(text, 100))
+            }
+            EventKind::MessageReturned(envelope) => {
+                format!("a message from {} went back unread", self.name(envelope.from))
+            }
+            EventKind::ModelRetrying { attempt, delay, error, .. } => {
+                format!(
+                    "attempt {attempt} failed, retrying in {}: {error}",
+                    output::duration(*delay)
+                )
+            }
+            EventKind::ThreadCompacted { .. } => "compacted its thread".into(),
+            EventKind::AgentRestarted { cause, .. } => format!("restarted after a panic: {cause}"),
+            EventKind::AgentClosed { .. } => "closed".into(),
+            EventKind::TaskCreated { task, .. } | EventKind::TaskUpdated { task, .. } => {
+                format!("task {} is {}: {}", task.id, task.status, task.subject)
+            }
+            EventKind::Warning { message, .. } => message.to_string(),
+            _ => return None,
+        })
+    }
+
+    fn name(&self, party: Party) -> String {
+        let name = party.agent().and_then(|agent| self.names.get(&agent));
+        name.cloned().unwrap_or_else(|| party.to_string())
+    }
+}

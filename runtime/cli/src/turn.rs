@@ -1,0 +1,122 @@
+//! Seeing a turn through: its progress, the signals that cut it short, and its result.
+
+use std::io::{self, Read};
+use std::pin::pin;
+use std::time::Duration;
+
+use anyhow::Result;
+use deputize::{Error, Session, Status, Turn};
+
+use crate::exit::{Exit, Usage};
+use crate::journal::JournalFlag;
+use crate::output;
+use crate::progress::Progress;
+
+const FRAME: Duration = Duration::from_millis(100);
+/// One byte past what a session takes, so that an endless input is refused at once.
+const MAX_PROMPT_BYTES: u64 = (1 << 20) + 1;
+
+/// The prompt itself, or for `-`, standard input.
+pub(crate) fn read_prompt(argument: String) -> Result<String> {
+    if argument != "-" {
+        return Ok(argument);
+    }
+    let mut bytes = Vec::new();
+    io::stdin().take(MAX_PROMPT_BYTES).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 == MAX_PROMPT_BYTES {
+        Err(Usage(
+            "the prompt is past the limit of 1 MiB; put it in a file and name the file".into(),
+        ))?;
+    }
+    let text = String::from_utf8(bytes).map_err(|_| Usage("the prompt is not UTF-8".into()))?;
+    Ok(text.trim_start_matches('\u{feff}').into())
+}
+
+/// One command's watch over a session.
+pub(crate) struct Watch<'a> {
+    pub(crate) session: &'a Session,
+    /// `None` if the session is not being kept.
+    pub(crate) journal: Option<&'a JournalFlag>,
+    /// The first event that is news.
+    pub(crate) from_seq: u64,
+    pub(crate) json: bool,
+}
+
+impl Watch<'_> {
+    /// Finishes any turn in progress, then asks `prompt` if there is one.
+    pub(crate) async fn run(
+        self,
+        prompt: Option<String>,
+        signal: impl Future<Output = Exit>,
+    ) -> Result<Exit> {
+        let mut progress = Progress::new(self.json, self.from_seq);
+        let mut events = self.session.events();
+        let (mut work, mut signal) = (pin!(last_turn(self.session, prompt)), pin!(signal));
+        let mut frames = tokio::time::interval(FRAME);
+        let ended = loop {
+            tokio::select! {
+                biased;
+                exit = &mut signal => break Ok(Err(exit)),
+                turn = &mut work => break turn.map(Ok).map_err(anyhow::Error::from),
+                _ = frames.tick() => progress.draw(),
+                Some(Ok(event)) = events.next() => {
+                    if let Err(error) = progress.show(&event) {
+                        break Err(error.into());
+                    }
+                }
+            }
+        };
+        self.session.suspend().await;
+        let ended = ended?;
+        while let Some(event) = events.next().await {
+            progress.show(&event?)?;
+        }
+        progress.finish();
+
+        match (ended, self.journal) {
+            (Ok(turn), _) => conclude(turn.as_ref(), self.json),
+            (Err(exit), None) => Ok(exit),
+            (Err(exit), Some(journal)) => {
+                let command = journal.resume_command(self.session.id());
+                output::note(format_args!("Suspended. To go on: {command}"));
+                Ok(exit)
+            }
+        }
+    }
+}
+
+async fn last_turn(session: &Session, prompt: Option<String>) -> Result<Option<Turn>, Error> {
+    let earlier = session.quiet().await?;
+    let Some(prompt) = prompt else { return Ok(earlier) };
+    match session.ask(prompt).await {
+        Err(Error::Incomplete(turn)) => Ok(Some(*turn)),
+        turn => turn.map(Some),
+    }
+}
+
+/// Prints a turn's answer and all that it left undone.
+pub(crate) fn conclude(turn: Option<&Turn>, json: bool) -> Result<Exit> {
+    let turn =
+        turn.ok_or_else(|| Usage("the session has not been asked anything; give a prompt".into()))?;
+    if !json && !turn.text().is_empty() {
+        output::answer(turn.text())?;
+    }
+    for report in turn.unfinished() {
+        output::warning(format_args!("{} ({}) {}", report.agent, report.label, report.status));
+    }
+    for report in turn.questions() {
+        if let Status::AwaitingReply(asked) = &report.status {
+            let question = output::brief(&asked.question, 500);
+            output::warning(format_args!(
+                "{} ({}) still asks: {question}",
+                report.agent, report.label
+            ));
+        }
+    }
+    match turn.coordinator() {
+        Some(outcome) if outcome.status != Status::Completed => {
+            Err(Error::Incomplete(Box::new(turn.clone())).into())
+        }
+        _ => Ok(Exit::Success),
+    }
+}
