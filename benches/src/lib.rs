@@ -1,1 +1,8 @@
+//! The workloads that Deputize is measured on. Each goes through the public API, and checks its
+//! own call counts and answers.
 
+pub mod fanout;
+pub mod figure;
+pub mod memory;
+pub mod messages;
+pub mod resume;

@@ -8,6 +8,7 @@ pub mod journal;
 pub mod model;
 mod runtime;
 pub mod session;
+pub mod sim;
 mod team;
 pub mod testing;
 mod text_file;

@@ -1,1 +1,18 @@
+//! Tests of Deputize through its public API and its command line.
 
+#![expect(
+    clippy::unwrap_used,
+    clippy::indexing_slicing,
+    clippy::panic,
+    reason = "a helper that fails should fail its test"
+)]
+
+mod cli;
+mod definitions;
+mod guarantees;
+mod providers;
+mod sessions;
+mod support;
+mod teams;
+mod testing;
+mod tools;

@@ -65,7 +65,13 @@ pub(super) fn tools(field: &Field<'_>) -> Vec<String> {
             vec![entry]
         }
     };
-    entries(field).into_iter().flat_map(by_spaces).collect()
+    entries(field).into_iter().flat_map(by_spaces).map(in_usual_case).collect()
+}
+
+fn in_usual_case(entry: String) -> String {
+    let (name, pattern) = entry.split_at(entry.find('(').unwrap_or(entry.len()));
+    let usual = PLAIN_TOOLS.iter().find(|tool| tool.eq_ignore_ascii_case(name));
+    usual.map(|name| format!("{name}{pattern}")).unwrap_or(entry)
 }
 
 fn without_comment(line: &str) -> &str {

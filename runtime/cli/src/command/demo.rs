@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::run::{Run, SessionFlags};
-use crate::exit::Exit;
+use crate::exit::{Exit, Usage};
 use crate::host::{Access, Host};
 use crate::{demo, output};
 
@@ -29,6 +29,9 @@ pub(crate) struct Demo {
 
 impl Demo {
     pub(super) async fn run(self) -> Result<Exit> {
+        if self.model.is_none() && self.access.base_url.is_some() {
+            Err(Usage("--base-url needs --model, since the stand-in has no server".into()))?;
+        }
         if self.model.is_none() {
             output::note(
                 "The model is a rule-based stand-in; the agents, tools and files are real.",

@@ -9,7 +9,7 @@ mod surveyor;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
-use deputize::model::{Deltas, Model, ModelError, Provider, Reply, Request};
+use deputize::model::{Deltas, Model, ModelError, Price, Provider, Reply, Request};
 use deputize::{AgentId, Definition, Limits, RuntimeBuilder};
 
 pub(crate) const PROMPT: &str = "Survey this folder: how many files and TODOs does each part have?";
@@ -40,7 +40,8 @@ pub(crate) fn stand_in(builder: RuntimeBuilder) -> RuntimeBuilder {
     (limits.max_agents, limits.max_spawns) = (MAX_FOLDERS, MAX_FOLDERS);
     limits.max_model_calls = u32::MAX;
     let model = Provider::custom(StandIn { paced: io::stderr().is_terminal() });
-    builder.provider("demo", model).model("demo:stand-in").limits(limits)
+    let builder = builder.provider("demo", model).model("demo:stand-in").limits(limits);
+    builder.price("demo:stand-in", Price::per_million(0.0, 0.0))
 }
 
 struct StandIn {

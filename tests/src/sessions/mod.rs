@@ -1,0 +1,6 @@
+//! Sessions over time: their agents' lives, their events and their journals.
+
+mod events;
+mod lifetimes;
+mod resume;
+mod sqlite;
