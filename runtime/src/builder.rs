@@ -5,19 +5,22 @@ use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use deputize_actors::actor::Ports;
 use deputize_actors::port::DynJournal;
 use deputize_actors::protocol::Models;
 use parking_lot::Mutex;
 
 use crate::config::ConfigText;
 use crate::definition::{Files, Skill, Source, check_definition};
+use crate::hook::{Approval, Guard, Hook, ToolUse};
 use crate::journal::Journal;
+use crate::mcp::{self, McpServer};
 use crate::model::{ModelChoice, ModelSettings, Price, Provider};
 use crate::runtime::{Inner, SessionDefaults};
 use crate::session::workspace;
 use crate::team::{Lead, Teams};
-use crate::{Config, Definition, Error, Limits, Runtime, Tool, tool};
+use crate::tool::Sandbox;
+use crate::toolbox::{ToolSettings, Toolbox};
+use crate::{Config, Definition, Error, Limits, Runtime, Tool};
 
 /// Describes a [`Runtime`]. Where two calls set one thing, the later wins.
 #[derive(Debug, Default)]
@@ -34,7 +37,8 @@ pub struct RuntimeBuilder {
     definitions: Vec<Definition>,
     skills: Vec<Skill>,
     sources: Vec<Source>,
-    tools: Vec<Tool>,
+    tools: ToolSettings,
+    guard: Guard,
     journal: Option<Arc<dyn DynJournal>>,
     workspace: Option<PathBuf>,
     seed: Option<u64>,
@@ -121,10 +125,66 @@ impl RuntimeBuilder {
         self
     }
 
-    /// Adds a tool. It replaces any built-in one of the same name.
+    /// Adds a tool, whose calls need no approval. It replaces any built-in one of the same name.
     pub fn tool(mut self, tool: Tool) -> Self {
-        self.tools.push(tool);
+        self.tools.own.push(tool);
         self
+    }
+
+    /// Raises the ceiling: lets agents call a tool, such as `Edit` or `mcp__tracker`, or make the
+    /// calls that fit a pattern, such as `Bash(git diff:*)`. By default they can only read.
+    pub fn allow(mut self, rule: impl Into<String>) -> Self {
+        self.tools.allowed.push(rule.into());
+        self
+    }
+
+    /// Offers agents the tools above the ceiling too, and puts each such call to `approver`, from
+    /// whatever depth it comes. Without one, such a call is denied at once.
+    pub fn approver<F>(mut self, approver: impl Fn(ToolUse) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Approval> + Send + 'static,
+    {
+        self.guard.set_approver(approver);
+        self
+    }
+
+    /// Adds a hook around every tool call and model call.
+    pub fn hook(mut self, hook: impl Hook) -> Self {
+        self.guard.add_hook(hook);
+        self
+    }
+
+    /// Sets what commands may reach.
+    pub fn sandbox(mut self, sandbox: Sandbox) -> Self {
+        self.tools.sandbox = sandbox;
+        self
+    }
+
+    /// Lets `WebFetch` reach a private or loopback host, written as it is in URLs.
+    pub fn allow_private_host(mut self, host: impl Into<String>) -> Self {
+        self.tools.private_hosts.push(host.into());
+        self
+    }
+
+    /// Sets the folder that worktrees are made in. The default is in the user's data directory.
+    pub fn worktrees(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.tools.worktrees = Some(folder.into());
+        self
+    }
+
+    /// Adds an MCP server. Its tools are above the ceiling until they are [allowed](Self::allow).
+    pub fn mcp_server(mut self, name: impl AsRef<str>, server: McpServer) -> Self {
+        self.tools.servers.insert(mcp::plain(name.as_ref()), (server, false));
+        self
+    }
+
+    /// Adds the servers of a `.mcp.json`.
+    pub fn mcp_config(mut self, path: impl AsRef<Path>) -> Self {
+        let servers = mcp::read_servers(path.as_ref()).unwrap_or_else(|error| {
+            self.refused.get_or_insert(error);
+            Vec::new()
+        });
+        servers.into_iter().fold(self, |builder, (name, server)| builder.mcp_server(name, server))
     }
 
     /// Keeps sessions in a journal, so that they can be listed and resumed. Without one, a
@@ -159,26 +219,22 @@ impl RuntimeBuilder {
 
     /// Checks all that was said, and reads the files. It starts nothing and sends nothing.
     pub fn build(mut self) -> Result<Runtime, Error> {
-        self.refused.map_or(Ok(()), Err)?;
+        self.refused.take().map_or(Ok(()), Err)?;
         self.limits.validate()?;
         let workspace = workspace(self.workspace.as_deref().unwrap_or(Path::new(".")))?;
-        let tools = tool::table(self.tools)?;
         self.definitions.iter().try_for_each(check_definition)?;
 
-        let mut files = self.files;
-        files.load(&self.sources);
-        let definitions: Vec<_> = files.definitions().chain(self.definitions).collect();
-        let skills: Vec<_> = files.skills().iter().cloned().chain(self.skills).collect();
-        let models = self.models.resolve(&definitions)?;
-        let providers = self.models.connect(&models)?;
-        files.cross_check(&tools, &models, &skills);
+        let (mut files, definitions, skills) = self.load();
+        let (models, guard) = (self.models.resolve(&definitions)?, Arc::new(self.guard));
+        files.cross_check(&self.tools.names(), &models, &skills);
+        let (ceiling, secrets) = (self.tools.ceiling()?, self.models.secrets());
+        let providers = self.models.connect(&models, &guard)?;
+        let teams = Teams::unled(definitions, skills, models).under(ceiling, guard.asks());
+        let teams = teams.led_by(self.lead, self.journal.is_some())?;
 
-        let specs = tools.values().map(|tool| tool.spec().clone()).collect();
-        let teams = Teams::unled(definitions, skills, models, specs)
-            .led_by(self.lead, self.journal.is_some())?;
         let seed = self.seed.unwrap_or_else(|| RandomState::new().hash_one(()));
         let inner = Inner {
-            ports: Arc::new(Ports { providers, tools }),
+            toolbox: Toolbox::new(self.tools, guard, providers, secrets, &workspace)?,
             teams,
             files,
             journal: self.journal,
@@ -197,21 +253,33 @@ impl RuntimeBuilder {
     /// Reads the agent files, skills and config, and reports all that is wrong with them. Unlike
     /// [`build`](Self::build), it needs no key and goes on past an error.
     pub fn check(mut self) -> Files {
-        let mut files = self.files;
-        files.load(&self.sources);
-        let definitions: Vec<_> = files.definitions().chain(self.definitions).collect();
-        let skills: Vec<_> = files.skills().iter().cloned().chain(self.skills).collect();
+        let (mut files, definitions, skills) = self.load();
+        if let Some(Error::Config(diagnostic)) = self.refused {
+            files.report(*diagnostic);
+        }
         let models = self.models.resolve(&definitions).unwrap_or_else(|error| {
             files.report(self.config.blame(&error));
             Models::default()
         });
-        files.cross_check(&tool::table(self.tools).unwrap_or_default(), &models, &skills);
+        files.cross_check(&self.tools.names(), &models, &skills);
 
-        let teams = Teams::unled(definitions, skills, models, Vec::new());
+        let teams = Teams::unled(definitions, skills, models);
         if let Some(error) = teams.fault_of(&self.lead) {
             files.report(self.config.blame(&error));
         }
         files.check_rosters(|name| teams.fault_of(&Lead { name: Some(name.into()), roster: None }));
         files
+    }
+
+    /// Reads the files, and puts what they define before what the code does.
+    fn load(&mut self) -> (Files, Vec<Definition>, Vec<Skill>) {
+        let mut files = std::mem::take(&mut self.files);
+        files.load(&self.sources);
+        for (name, server) in files.servers(&self.sources) {
+            self.tools.servers.entry(mcp::plain(&name)).or_insert((server, true));
+        }
+        let definitions = files.definitions().chain(self.definitions.drain(..)).collect();
+        let skills = files.skills().iter().cloned().chain(self.skills.drain(..)).collect();
+        (files, definitions, skills)
     }
 }

@@ -4,8 +4,13 @@ mod builder;
 mod config;
 pub mod definition;
 mod error;
+pub mod hook;
+#[cfg(any(feature = "providers", feature = "mcp"))]
+mod http;
 pub mod journal;
+pub mod mcp;
 pub mod model;
+mod process;
 mod runtime;
 pub mod session;
 pub mod sim;
@@ -13,6 +18,9 @@ mod team;
 pub mod testing;
 mod text_file;
 pub mod tool;
+mod toolbox;
+#[cfg(feature = "commands")]
+mod worktree;
 
 pub use builder::RuntimeBuilder;
 pub use config::Config;
@@ -33,7 +41,7 @@ pub mod event {
 
     #[doc(inline)]
     pub use deputize_actors::protocol::{
-        CloseReason, Envelope, Event, EventKind, MessageId, Origin, Setup, Timestamp,
+        CloseReason, CommandId, Envelope, Event, EventKind, MessageId, Origin, Setup, Timestamp,
     };
 }
 

@@ -7,14 +7,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use dashmap::DashMap;
-use deputize_actors::actor::{Loader, Ports, SessionHandle};
+use deputize_actors::actor::{Loader, SessionHandle};
 use deputize_actors::port::DynJournal;
+use deputize_actors::state::Offer;
 use parking_lot::Mutex;
 
 use crate::definition::{Files, Registry};
 use crate::journal::{SessionSummary, summarise};
 use crate::session::{ResumeBuilder, SessionBuilder, View, positions};
 use crate::team::Teams;
+use crate::toolbox::Toolbox;
 use crate::{Error, Limits, RuntimeBuilder, SessionId};
 
 /// Models, tools, definitions and a journal, and the sessions that use them.
@@ -29,7 +31,7 @@ pub struct Runtime {
 
 #[derive(Debug)]
 pub(crate) struct Inner {
-    pub(crate) ports: Arc<Ports>,
+    pub(crate) toolbox: Toolbox,
     pub(crate) teams: Teams,
     pub(crate) files: Files,
     pub(crate) journal: Option<Arc<dyn DynJournal>>,
@@ -76,7 +78,7 @@ impl Runtime {
     /// writing it.
     pub async fn view(&self, session: impl AsRef<str>) -> Result<View, Error> {
         let (journal, session) = (self.journal()?, &session.as_ref().parse()?);
-        let state = Loader { journal: &**journal, session }.load(Vec::new()).await?;
+        let state = Loader { journal: &**journal, session }.load(Offer::default()).await?;
         Ok(View::stored(state, journal.clone()))
     }
 
@@ -100,12 +102,15 @@ impl Runtime {
         &self.inner.files
     }
 
-    /// Suspends every session, and returns once their calls are aborted and their events are
-    /// stored. No outcome is recorded, so each can be resumed. No session starts afterwards.
+    /// Suspends every session, and returns once their calls are aborted, their events are
+    /// stored and the MCP servers have ended.
+    ///
+    /// No outcome is recorded, so each can be resumed. No session starts afterwards.
     pub async fn shutdown(&self) {
         for handle in self.inner.live.close() {
             handle.stopped().await;
         }
+        self.inner.toolbox.close().await;
     }
 
     pub(crate) fn journal(&self) -> Result<&Arc<dyn DynJournal>, Error> {
@@ -116,6 +121,7 @@ impl Runtime {
 impl Drop for Inner {
     fn drop(&mut self) {
         self.live.close();
+        drop(self.toolbox.close());
     }
 }
 

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use deputize_actors::protocol::{Catalog, Models, ToolRule, ToolSpec, did_you_mean};
-use deputize_actors::state::Profiles;
+use deputize_actors::protocol::{Catalog, Models, ToolRule, did_you_mean};
 
 use crate::definition::{Entry, Roster, RosterError, Skill, Versions, builtin};
 use crate::{Definition, Error};
@@ -17,37 +16,39 @@ pub(crate) struct Lead {
     pub(crate) roster: Option<Vec<String>>,
 }
 
-/// What sessions with one coordinator share.
-#[derive(Clone, Debug)]
-pub(crate) struct Team {
-    pub(crate) catalog: Arc<Catalog>,
-    pub(crate) profiles: Arc<Profiles>,
-}
-
 /// All that a runtime makes teams from.
 #[derive(Debug)]
 pub(crate) struct Teams {
     definitions: Vec<Arc<Definition>>,
     skills: Vec<Arc<Skill>>,
     models: Models,
-    pub(crate) tools: Vec<Arc<ToolSpec>>,
+    ceiling: Vec<String>,
+    asks: bool,
     pub(crate) lead: Lead,
     /// The team of `lead`, unless it draws on the registry and so can change.
-    pub(crate) fixed: Option<Team>,
+    pub(crate) fixed: Option<Arc<Catalog>>,
 }
 
 impl Teams {
     /// Of definitions or skills with one name, the last wins.
-    pub(crate) fn unled(
-        definitions: Vec<Definition>,
-        skills: Vec<Skill>,
-        models: Models,
-        tools: Vec<Arc<ToolSpec>>,
-    ) -> Self {
+    pub(crate) fn unled(definitions: Vec<Definition>, skills: Vec<Skill>, models: Models) -> Self {
         let definitions =
             last_of_each(builtin::delegates().into_iter().chain(definitions), |it| &it.name);
         let skills = last_of_each(skills, |skill| &skill.name);
-        Self { definitions, skills, models, tools, lead: Lead::default(), fixed: None }
+        Self {
+            definitions,
+            skills,
+            models,
+            ceiling: Vec::new(),
+            asks: false,
+            lead: Lead::default(),
+            fixed: None,
+        }
+    }
+
+    /// Sets the tools that need no approval, and whether the others are offered.
+    pub(crate) fn under(self, ceiling: Vec<String>, asks: bool) -> Self {
+        Self { ceiling, asks, ..self }
     }
 
     /// Sets the default coordinator. With a registry, its team may be published later.
@@ -64,7 +65,7 @@ impl Teams {
         self.assemble(lead, &Versions::default()).err()
     }
 
-    pub(crate) fn assemble(&self, lead: &Lead, registry: &Versions) -> Result<Team, Error> {
+    pub(crate) fn assemble(&self, lead: &Lead, registry: &Versions) -> Result<Arc<Catalog>, Error> {
         let (mut coordinator, published) = self.coordinator(lead.name.as_deref(), registry)?;
         if lead.roster.is_some() {
             coordinator.roster.clone_from(&lead.roster);
@@ -97,15 +98,15 @@ impl Teams {
         let is_listed = |skill: &&Arc<Skill>| {
             listed.iter().any(|it| *it == "*" || it.eq_ignore_ascii_case(&skill.name))
         };
-        let catalog = Arc::new(Catalog {
+        Ok(Arc::new(Catalog {
             skills: self.skills.iter().filter(is_listed).cloned().collect(),
             roster: coordinator.roster.is_some(),
             coordinator: Arc::new(coordinator),
             delegates,
             models: self.models.clone(),
-            ceiling: self.tools.iter().map(|tool| tool.name.to_string()).collect(),
-        });
-        Ok(Team { profiles: Arc::new(Profiles::new(catalog.clone(), self.tools.clone())), catalog })
+            ceiling: self.ceiling.clone(),
+            asks: self.asks,
+        }))
     }
 
     /// The coordinator's definition, and whether it came from the registry.

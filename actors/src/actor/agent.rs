@@ -1,4 +1,4 @@
-//! The actor of one run. It owns the run's calls in flight, so that stopping it, or its panic,
+//! The actor of one run, command or worktree chore. It owns the calls in flight, so that stopping it, or its panic,
 //! ends them all. It holds nothing that the session could not give it again.
 
 use std::any::Any;
@@ -14,9 +14,11 @@ use tracing::Instrument;
 use super::handle::Shared;
 use super::panic_text;
 use super::session::Input;
-use crate::port::{Deltas, ToolContext};
-use crate::protocol::{ModelError, ModelErrorKind, Reply, Request};
-use crate::state::Attempt;
+use crate::port::{Background, Deltas, Tool, ToolContext, ToolError};
+use crate::protocol::{
+    AgentId, CommandId, Failure, ModelError, ModelErrorKind, Reply, Request, SessionId, Status,
+};
+use crate::state::{Attempt, Chore, ChoreDone};
 
 #[derive(Clone)]
 pub(super) struct AgentActor {
@@ -26,7 +28,9 @@ pub(super) struct AgentActor {
 
 pub(super) enum Job {
     Model(ModelJob),
-    Tool(ToolJob),
+    Tool(Box<ToolJob>),
+    Command(CommandId, Background),
+    Chore(SessionId, AgentId, Chore),
     /// A model call panicked. The panic goes on in the actor, for the supervisor to see.
     Panic(Box<dyn Any + Send>),
 }
@@ -41,7 +45,7 @@ pub(super) struct ModelJob {
 pub(super) struct ToolJob {
     pub(super) attempt: Attempt,
     pub(super) index: u32,
-    pub(super) name: Arc<str>,
+    pub(super) tool: Option<Tool>,
     pub(super) arguments: Arc<str>,
     pub(super) context: ToolContext,
     pub(super) timeout: Duration,
@@ -66,7 +70,11 @@ impl Actor for AgentActor {
         while calls.try_join_next().is_some() {}
         match job {
             Job::Model(job) => calls.spawn(self.clone().run_model(job, myself)),
-            Job::Tool(job) => calls.spawn(self.clone().run_tool(job)),
+            Job::Tool(job) => calls.spawn(self.clone().run_tool(*job)),
+            Job::Command(id, command) => calls.spawn(self.clone().run_command(id, command)),
+            Job::Chore(session, home, chore) => {
+                calls.spawn(self.clone().run_chore(session, home, chore))
+            }
             Job::Panic(panic) => std::panic::resume_unwind(panic),
         };
         Ok(())
@@ -116,24 +124,52 @@ impl AgentActor {
     }
 
     async fn run_tool(self, job: ToolJob) {
-        let ToolJob { attempt, index, name, arguments, context, timeout } = job;
+        let ToolJob { attempt, index, tool, arguments, context, timeout } = job;
         if self.shared.has_ended() {
             return;
         }
-        let span = tracing::info_span!("execute_tool", session = %context.session(), agent = %attempt.agent, tool = &*name);
-        let call = async {
-            let tool = self.shared.ports.tools.get(&name);
-            tool.ok_or_else(|| format!("The tool {name} is gone."))?.call(context, &arguments).await
-        };
+        let name = tool.as_ref().map(|tool| &*tool.spec().name);
+        let span = tracing::info_span!("execute_tool", session = %context.session(), agent = %attempt.agent, tool = name);
+        let call =
+            async { tool.as_ref().ok_or("The tool is gone.")?.call(context, arguments).await };
         let call = tokio::time::timeout(timeout, AssertUnwindSafe(call).catch_unwind());
         let output = match call.instrument(span).await {
-            Ok(Ok(output)) => output,
+            Ok(Ok(output)) => output.map_err(ToolError::into_text),
             Ok(Err(panic)) => Err(format!("The tool panicked: {}", panic_text(&*panic))),
             Err(_) => Err(format!(
                 "The call was cut off after {} (command_timeout). Its outcome is unknown.",
                 humantime::format_duration(timeout)
             )),
         };
+        // So that a turn's own tools are dropped by the time that it ends.
+        drop(tool);
         let _ = self.session.cast(Input::ToolReturned(attempt, index, output));
+    }
+
+    async fn run_command(self, id: CommandId, command: Background) {
+        if self.shared.has_ended() {
+            return;
+        }
+        let (status, output) =
+            AssertUnwindSafe(command.work).catch_unwind().await.unwrap_or_else(|panic| {
+                (Status::failed(Failure::Panic, panic_text(&*panic)), String::new())
+            });
+        let _ = self.session.cast(Input::CommandReturned(id, status, output));
+    }
+
+    async fn run_chore(self, session: SessionId, home: AgentId, chore: Chore) {
+        let done = match (chore, &self.shared.ports.worktrees) {
+            (Chore::Open(source, known), Some(port)) => {
+                ChoreDone::Opened(port.open(session, home, source, known).await)
+            }
+            (Chore::Open(..), None) => {
+                ChoreDone::Opened(Err("deputize was built without its `commands` feature".into()))
+            }
+            (Chore::Close(worktree), Some(port)) => {
+                ChoreDone::Closed { kept: !port.remove_if_clean(worktree).await }
+            }
+            (Chore::Close(_), None) => ChoreDone::Closed { kept: true },
+        };
+        let _ = self.session.cast(Input::ChoreDone(home, done));
     }
 }

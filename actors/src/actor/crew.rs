@@ -8,14 +8,22 @@ use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::agent::{AgentActor, Job};
-use crate::protocol::AgentId;
+use crate::protocol::{AgentId, CommandId};
 
 pub(super) struct Crew {
     template: AgentActor,
     semaphore: Arc<Semaphore>,
-    members: BTreeMap<AgentId, Member>,
+    members: BTreeMap<Post, Member>,
     /// Actors that are aborting their calls. Each keeps its permit until it has done so.
     leaving: HashMap<ActorId, Option<OwnedSemaphorePermit>>,
+}
+
+/// What an actor is for. Only a run holds a permit.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Post {
+    Run(AgentId),
+    Command(CommandId),
+    Worktree(AgentId),
 }
 
 #[derive(Default)]
@@ -34,23 +42,19 @@ impl Crew {
     pub(super) fn seat(&mut self, admit: impl FnOnce() -> Option<AgentId>) -> bool {
         let Ok(permit) = self.semaphore.clone().try_acquire_owned() else { return false };
         let Some(agent) = admit() else { return false };
-        self.members.entry(agent).or_default().permit = Some(permit);
+        self.members.entry(Post::Run(agent)).or_default().permit = Some(permit);
         true
     }
 
     pub(super) fn release(&mut self, agent: AgentId) {
-        if let Some(member) = self.members.get_mut(&agent) {
+        if let Some(member) = self.members.get_mut(&Post::Run(agent)) {
             member.permit = None;
         }
     }
 
-    /// Gives a job to an agent's actor, which is started if the run has none.
-    pub(super) async fn assign(
-        &mut self,
-        agent: AgentId,
-        job: Job,
-    ) -> Result<(), ActorProcessingErr> {
-        let slot = &mut self.members.entry(agent).or_default().actor;
+    /// Gives a job to a post's actor, which is started if there is none.
+    pub(super) async fn assign(&mut self, post: Post, job: Job) -> Result<(), ActorProcessingErr> {
+        let slot = &mut self.members.entry(post).or_default().actor;
         let actor = if let Some(actor) = slot {
             actor
         } else {
@@ -63,8 +67,8 @@ impl Crew {
         Ok(())
     }
 
-    pub(super) fn dismiss(&mut self, agent: AgentId, in_flight: bool) {
-        if let Some(Member { actor: Some(actor), permit }) = self.members.remove(&agent) {
+    pub(super) fn dismiss(&mut self, post: Post, in_flight: bool) {
+        if let Some(Member { actor: Some(actor), permit }) = self.members.remove(&post) {
             actor.stop(None);
             if in_flight {
                 self.leaving.insert(actor.get_id(), permit);
@@ -74,8 +78,8 @@ impl Crew {
 
     /// In id order, which ractor's own `stop_children` does not keep.
     pub(super) fn dismiss_all(&mut self) {
-        while let Some((&agent, _)) = self.members.first_key_value() {
-            self.dismiss(agent, true);
+        while let Some((&post, _)) = self.members.first_key_value() {
+            self.dismiss(post, true);
         }
     }
 
@@ -88,8 +92,9 @@ impl Crew {
     pub(super) fn failed(&mut self, actor: ActorId) -> Option<AgentId> {
         self.gone(actor);
         let mut members = self.members.iter_mut();
-        members.find_map(|(&agent, member)| {
-            member.actor.take_if(|it| it.get_id() == actor).map(|_| agent)
+        members.find_map(|(&post, member)| match post {
+            Post::Run(agent) => member.actor.take_if(|it| it.get_id() == actor).map(|_| agent),
+            Post::Command(_) | Post::Worktree(_) => None,
         })
     }
 

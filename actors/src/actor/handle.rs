@@ -10,7 +10,7 @@ use super::clock::Clock;
 use super::gateway::Gateway;
 use super::outbox::Outbox;
 use super::session::{Input, SessionActor, Start};
-use crate::port::{Delta, DynJournal, Epoch, JournalError, Tool};
+use crate::port::{Delta, DynJournal, Epoch, JournalError, Shelf, Tool, Tools, Worktrees};
 use crate::protocol::{Limits, Outcome, Refusal, RunId, SessionId, Setup, Timestamp, Turn};
 use crate::state::{Machine, Outgoing, Profiles, SessionState};
 
@@ -18,12 +18,14 @@ use crate::state::{Machine, Outgoing, Profiles, SessionState};
 const DELTA_BACKLOG: usize = 4096;
 
 /// The models and tools of a runtime.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Ports {
     /// By the part of a model's name before its colon.
-    pub providers: BTreeMap<String, Gateway>,
+    pub providers: Arc<BTreeMap<String, Gateway>>,
     /// By name.
-    pub tools: BTreeMap<Arc<str>, Tool>,
+    pub tools: Tools,
+    /// `None` if agents cannot be isolated.
+    pub worktrees: Option<Arc<dyn Worktrees>>,
 }
 
 /// Why a session's actor has stopped.
@@ -44,6 +46,7 @@ pub(super) struct Shared {
     pub(super) journal: Arc<dyn DynJournal>,
     /// Made by the first subscriber, so that other sessions do not pay for its buffer.
     pub(super) deltas: Arc<OnceLock<broadcast::Sender<Delta>>>,
+    pub(super) shelf: Arc<Shelf>,
     ended: OnceLock<Ended>,
 }
 
@@ -111,8 +114,13 @@ impl SessionHandle {
         ports: Arc<Ports>,
         journal: Arc<dyn DynJournal>,
     ) -> Result<Self, Ended> {
-        let shared =
-            Arc::new(Shared { ports, journal, deltas: Arc::default(), ended: OnceLock::new() });
+        let shared = Arc::new(Shared {
+            ports,
+            journal,
+            deltas: Arc::default(),
+            shelf: Arc::default(),
+            ended: OnceLock::new(),
+        });
         let (sender, committed) = watch::channel(committed);
         let start =
             Box::new(Start { machine, epoch, clock, shared: shared.clone(), committed: sender });
@@ -138,16 +146,23 @@ impl SessionHandle {
         self.request(|machine, outbox, to| outbox.answer_when_settled(to, action(machine))).await
     }
 
-    /// Sends a message, and waits for the end of the turn that accepted it.
+    /// Sends a message, and waits for the end of the turn that accepted it, which has `tools` too.
     pub async fn ask(
         &self,
         message: Outgoing,
+        tools: Vec<Tool>,
     ) -> Result<Result<Option<Arc<Turn>>, Refusal>, Ended> {
         let (waiter, turn) = oneshot::channel();
         let sent = self.request(|machine, outbox, to| {
             let sent = machine.send(message);
             if sent.is_ok() {
                 outbox.turn_waiters.push(waiter);
+            }
+            if sent.is_ok() && !tools.is_empty() {
+                machine.attach(tools.iter().map(|tool| tool.spec().clone()).collect());
+                outbox
+                    .attached
+                    .extend(tools.into_iter().map(|tool| (tool.spec().name.clone(), tool)));
             }
             outbox.answer(to, sent);
         });

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::port::{DynJournal, JournalError};
-use crate::protocol::{EventKind, SessionId, ToolSpec};
-use crate::state::{Profiles, SessionState};
+use crate::protocol::{EventKind, SessionId};
+use crate::state::{Offer, Profiles, SessionState};
 
 /// Events are folded a page at a time, so that a long log is never all in memory.
 const PAGE: u64 = 4096;
@@ -19,15 +19,15 @@ pub struct Loader<'a> {
 }
 
 impl Loader<'_> {
-    /// The fold of all events so far. `tools` are those that this runtime has.
-    pub async fn load(self, tools: Vec<Arc<ToolSpec>>) -> Result<SessionState, JournalError> {
+    /// The fold of all events so far. `offer` is the tools that this runtime has.
+    pub async fn load(self, offer: Offer) -> Result<SessionState, JournalError> {
         let first = self.journal.read(self.session, 1..2).await?.pop();
         let Some((at, EventKind::SessionStarted { setup })) = first.map(|it| (it.at, it.kind))
         else {
             return Err(self.damaged(1, "it is not session.started"));
         };
         setup.limits.validate().map_err(|error| self.damaged(1, error))?;
-        let profiles = Arc::new(Profiles::new(setup.catalog.clone(), tools));
+        let profiles = Arc::new(Profiles::new(setup.catalog.clone(), offer));
         let mut state = SessionState::new(self.session.clone(), setup, profiles, at);
         self.catch_up(&mut state).await?;
         if state.has_coordinator() { Ok(state) } else { Err(self.damaged(2, "it is missing")) }

@@ -6,14 +6,16 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot::Sender;
 
-use crate::protocol::{Outcome, RunId, Turn};
-use crate::state::Attempt;
+use crate::port::{Background, Tools};
+use crate::protocol::{AgentId, CommandId, Outcome, RunId, Turn};
+use crate::state::{Attempt, Chore};
 
 pub(super) type Answer = Box<dyn FnOnce() + Send>;
 
 pub(super) enum Deferred {
     CallModel(Attempt),
     CallTool(Attempt, u32),
+    Command(CommandId, Background),
     Answer(Answer),
     /// An answer that says that work has ended, so it also waits for aborted calls to be dropped.
     AnswerWhenSettled(Answer),
@@ -24,6 +26,10 @@ pub(super) enum Deferred {
 pub(super) struct Outbox {
     pub(super) uncommitted: Vec<Deferred>,
     pub(super) unsettled: Vec<Answer>,
+    /// These wait too, so that no worktree is judged clean while a command could still write to it.
+    pub(super) chores: Vec<(AgentId, Chore)>,
+    /// The tools of the turn in progress.
+    pub(super) attached: Tools,
     pub(super) run_waiters: HashMap<RunId, Vec<Sender<Arc<Outcome>>>>,
     pub(super) turn_waiters: Vec<Sender<Option<Arc<Turn>>>>,
 }
@@ -47,6 +53,7 @@ impl Outbox {
     }
 
     pub(super) fn turn_finished(&mut self, turn: &Arc<Turn>) {
+        self.attached.clear();
         for waiter in std::mem::take(&mut self.turn_waiters) {
             self.answer_when_settled(waiter, Some(turn.clone()));
         }

@@ -13,13 +13,13 @@ use tokio::task::{AbortHandle, JoinSet};
 
 use super::agent::{AgentActor, Job, ModelJob, ToolJob};
 use super::clock::Clock;
-use super::crew::Crew;
+use super::crew::{Crew, Post};
 use super::handle::{Ended, Shared};
 use super::outbox::{Deferred, Outbox};
 use super::panic_text;
-use crate::port::{Epoch, JournalError, ToolContext};
-use crate::protocol::{ModelError, Reply, Timestamp};
-use crate::state::{Attempt, Effect, Machine};
+use crate::port::{Epoch, JournalError, ToolContext, ToolOutput};
+use crate::protocol::{AgentId, CommandId, ModelError, Reply, Status, Timestamp};
+use crate::state::{Attempt, ChoreDone, Effect, Machine};
 
 pub(super) type Action = Box<dyn FnOnce(&mut Machine, &mut Outbox) + Send>;
 type Handled = Result<(), ActorProcessingErr>;
@@ -27,7 +27,9 @@ type Handled = Result<(), ActorProcessingErr>;
 pub(super) enum Input {
     Host(Action),
     ModelReturned(Attempt, Result<Reply, ModelError>),
-    ToolReturned(Attempt, u32, Result<String, String>),
+    ToolReturned(Attempt, u32, Result<ToolOutput, String>),
+    CommandReturned(CommandId, Status, String),
+    ChoreDone(AgentId, ChoreDone),
     Alarm,
     Committed(Result<(), JournalError>),
     Flush,
@@ -116,7 +118,14 @@ impl Actor for SessionActor {
             _ if shell.phase == Phase::Closing => {}
             Input::ModelReturned(attempt, result) => shell.machine.model_returned(attempt, result),
             Input::ToolReturned(attempt, call, output) => {
-                shell.machine.tool_returned(attempt, call, output);
+                shell.tool_returned(attempt, call, output);
+            }
+            Input::CommandReturned(command, status, output) => {
+                shell.machine.command_returned(command, status, output);
+            }
+            Input::ChoreDone(home, done) => {
+                shell.crew.dismiss(Post::Worktree(home), false);
+                shell.machine.chore_done(home, done);
             }
             _ if shell.phase == Phase::Draining => {}
             Input::Host(action) => action(&mut shell.machine, &mut shell.outbox),
@@ -159,10 +168,28 @@ impl Actor for SessionActor {
     }
 }
 
+impl Drop for Shell {
+    /// A handle can outlive its session, and must not keep the session's temporary files.
+    fn drop(&mut self) {
+        self.shared.shelf.clear();
+    }
+}
+
 impl Shell {
     fn queue_flush(&mut self) {
         if !std::mem::replace(&mut self.flush_queued, true) {
             let _ = self.myself.cast(Input::Flush);
+        }
+    }
+
+    fn tool_returned(&mut self, attempt: Attempt, call: u32, output: Result<ToolOutput, String>) {
+        match output {
+            Ok(ToolOutput::Text(text)) => self.machine.tool_returned(attempt, call, Ok(text)),
+            Err(text) => self.machine.tool_returned(attempt, call, Err(text)),
+            Ok(ToolOutput::Background(command)) => {
+                let id = self.machine.detach(attempt, call, &command.description, command.wake);
+                self.outbox.uncommitted.extend(id.map(|id| Deferred::Command(id, command)));
+            }
         }
     }
 
@@ -185,6 +212,10 @@ impl Shell {
         }
         if self.crew.is_settled() {
             self.outbox.unsettled.drain(..).for_each(|answer| answer());
+            for (home, chore) in std::mem::take(&mut self.outbox.chores) {
+                let job = Job::Chore(self.machine.state().id().clone(), home, chore);
+                self.assign(Post::Worktree(home), job).await?;
+            }
         }
         if self.phase == Phase::Closing && self.committing.is_none() {
             self.myself.stop(None);
@@ -220,11 +251,13 @@ impl Shell {
                 }
                 Effect::Release(agent) => self.crew.release(agent),
                 Effect::Dismiss { agent, run, in_flight } => {
-                    self.crew.dismiss(agent, in_flight);
+                    self.crew.dismiss(Post::Run(agent), in_flight);
                     if let Some(outcome) = self.machine.state().outcome(run) {
                         self.outbox.run_finished(run, outcome);
                     }
                 }
+                Effect::Kill(command) => self.crew.dismiss(Post::Command(command), true),
+                Effect::Chore(home, chore) => self.outbox.chores.push((home, chore)),
                 Effect::TurnFinished(turn) => self.outbox.turn_finished(&turn),
             }
         }
@@ -280,6 +313,10 @@ impl Shell {
             let job = match deferred {
                 Deferred::CallModel(attempt) => self.model_job(attempt),
                 Deferred::CallTool(attempt, call) => self.tool_job(attempt, call),
+                Deferred::Command(id, command) => self
+                    .machine
+                    .is_live(id)
+                    .then_some((Post::Command(id), Job::Command(id, command))),
                 Deferred::Answer(answer) => {
                     answer();
                     continue;
@@ -290,20 +327,27 @@ impl Shell {
                 }
             };
             // There is no job if the run ended while the commit was in flight.
-            if let Some((attempt, job)) = job.filter(|_| !self.shared.has_ended()) {
-                self.crew.assign(attempt.agent, job).await?;
+            if let Some((post, job)) = job {
+                self.assign(post, job).await?;
             }
         }
         Ok(())
     }
 
-    fn model_job(&self, attempt: Attempt) -> Option<(Attempt, Job)> {
-        let (request, patience) = self.machine.model_request(attempt)?;
-        let stall_timeout = self.machine.state().limits().stall_timeout;
-        Some((attempt, Job::Model(ModelJob { attempt, request, patience, stall_timeout })))
+    async fn assign(&mut self, post: Post, job: Job) -> Handled {
+        if self.shared.has_ended() { Ok(()) } else { self.crew.assign(post, job).await }
     }
 
-    fn tool_job(&self, attempt: Attempt, index: u32) -> Option<(Attempt, Job)> {
+    fn model_job(&self, attempt: Attempt) -> Option<(Post, Job)> {
+        let (request, patience) = self.machine.model_request(attempt)?;
+        let stall_timeout = self.machine.state().limits().stall_timeout;
+        Some((
+            Post::Run(attempt.agent),
+            Job::Model(ModelJob { attempt, request, patience, stall_timeout }),
+        ))
+    }
+
+    fn tool_job(&self, attempt: Attempt, index: u32) -> Option<(Post, Job)> {
         let ((call, profile), state) =
             (self.machine.tool_request(attempt, index)?, self.machine.state());
         let context = ToolContext {
@@ -311,11 +355,23 @@ impl Shell {
             agent: attempt.agent,
             call: call.id.clone(),
             workspace: state.setup().workspace.clone(),
+            origin: state.origin(attempt.agent).clone(),
+            worktree: state.worktree(attempt.agent).cloned(),
+            deadline: tokio::time::Instant::now() + self.machine.time_for_call(attempt.agent),
             profile: profile.clone(),
+            shelf: self.shared.shelf.clone(),
         };
-        let (name, arguments) = (call.name.clone(), call.arguments.clone());
+        let tool = self
+            .outbox
+            .attached
+            .get(&call.name)
+            .or_else(|| self.shared.ports.tools.get(&call.name));
+        let (tool, arguments) = (tool.cloned(), call.arguments.clone());
         let timeout = state.limits().command_timeout;
-        Some((attempt, Job::Tool(ToolJob { attempt, index, name, arguments, context, timeout })))
+        Some((
+            Post::Run(attempt.agent),
+            Job::Tool(Box::new(ToolJob { attempt, index, tool, arguments, context, timeout })),
+        ))
     }
 
     fn spawn(&mut self, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {

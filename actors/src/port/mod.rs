@@ -1,12 +1,17 @@
-//! The kernel's only ways out: models, tools and the journal.
+//! The kernel's only ways out: models, tools, worktrees and the journal.
 //!
 //! Each trait can be implemented with plain `async fn`. Its `Dyn…` twin is the same thing behind a
 //! pointer, so that no type parameter spreads through the runtime.
 
+mod context;
 mod journal;
 mod model;
 mod tool;
+mod worktrees;
 
+pub(crate) use context::Shelf;
+pub use context::ToolContext;
 pub use journal::{DynJournal, Epoch, Journal, JournalError};
 pub use model::{Delta, DeltaKind, Deltas, DynModel, Model, ModelChoice};
-pub use tool::{Tool, ToolContext, ToolError, ToolHandler};
+pub use tool::{Background, Tool, ToolError, ToolHandler, ToolOutput, Tools};
+pub use worktrees::Worktrees;

@@ -1,7 +1,7 @@
 //! Tools: what agents can do beside delegating.
 
+use std::collections::BTreeMap;
 use std::fmt;
-use std::path::Path;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
@@ -11,8 +11,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::protocol::{AgentId, SessionId, ToolSpec, misfit};
-use crate::state::Profile;
+use super::ToolContext;
+use crate::protocol::{Status, ToolSpec, ToolTraits, misfit};
 
 /// Something that an agent can call.
 ///
@@ -35,8 +35,8 @@ pub struct Tool {
     handler: Arc<Handler>,
 }
 
-type Handler =
-    dyn Fn(ToolContext, &str) -> BoxFuture<'static, Result<String, ToolError>> + Send + Sync;
+type Handler = dyn Fn(ToolContext, Arc<str>) -> Call + Send + Sync;
+type Call = BoxFuture<'static, Result<ToolOutput, ToolError>>;
 
 /// A tool's work, for a tool that has state, needs its [`ToolContext`], or learns its schema only
 /// at run time. Pass it to [`Tool::new`].
@@ -110,9 +110,38 @@ impl Tool {
 
     #[doc(hidden)]
     #[must_use]
-    pub fn scoped(mut self) -> Self {
-        Arc::make_mut(&mut self.spec).scoped = true;
+    pub fn with_traits(mut self, set: impl FnOnce(&mut ToolTraits)) -> Self {
+        set(&mut Arc::make_mut(&mut self.spec).traits);
         self
+    }
+
+    /// A tool that takes its arguments as JSON text.
+    #[doc(hidden)]
+    pub fn raw(
+        spec: Arc<ToolSpec>,
+        call: impl Fn(ToolContext, Arc<str>) -> Call + Send + Sync + 'static,
+    ) -> Self {
+        Self { spec, handler: Arc::new(call) }
+    }
+
+    /// A tool whose calls may go on in the background.
+    #[doc(hidden)]
+    pub fn detachable<A, F>(
+        name: Arc<str>,
+        description: String,
+        call: impl Fn(A, ToolContext) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        F: Future<Output = Result<ToolOutput, ToolError>> + Send + 'static,
+    {
+        Self::raw(
+            Arc::new(ToolSpec::new(name, description, schema::<A>())),
+            move |context, arguments| {
+                let running = parse(&arguments).map(|arguments| call(arguments, context));
+                Box::pin(async move { running?.await })
+            },
+        )
     }
 
     /// What models are told of it.
@@ -120,12 +149,9 @@ impl Tool {
         &self.spec
     }
 
-    pub(crate) async fn call(
-        &self,
-        context: ToolContext,
-        arguments: &str,
-    ) -> Result<String, String> {
-        (self.handler)(context, arguments).await.map_err(|ToolError(text)| text)
+    #[doc(hidden)]
+    pub fn call(&self, context: ToolContext, arguments: Arc<str>) -> Call {
+        (self.handler)(context, arguments)
     }
 
     fn typed<A, O, F>(
@@ -138,18 +164,16 @@ impl Tool {
         O: Serialize,
         F: Future<Output = Result<O, ToolError>> + Send + 'static,
     {
-        let handler: Arc<Handler> = Arc::new(move |context, arguments| {
-            let running = parse(arguments).map(|arguments| call(arguments, context));
-            Box::pin(async move {
-                let output = running?.await?;
-                match serde_json::to_value(output)? {
-                    Value::String(text) => Ok(text),
-                    Value::Null => Ok("Done.".into()),
-                    other => Ok(other.to_string()),
-                }
-            })
-        });
-        Self { spec: Arc::new(ToolSpec::new(name, description, schema::<A>())), handler }
+        Self::detachable(name, description, move |arguments, context| {
+            let running = call(arguments, context);
+            async move {
+                Ok(ToolOutput::Text(match serde_json::to_value(running.await?)? {
+                    Value::String(text) => text,
+                    Value::Null => "Done.".into(),
+                    other => other.to_string(),
+                }))
+            }
+        })
     }
 }
 
@@ -200,39 +224,37 @@ impl<E: fmt::Display> From<E> for ToolError {
     }
 }
 
-/// Who is calling a tool, and from where.
-#[derive(Clone, Debug)]
-pub struct ToolContext {
-    pub(crate) session: SessionId,
-    pub(crate) agent: AgentId,
-    pub(crate) call: Arc<str>,
-    pub(crate) workspace: Arc<Path>,
-    pub(crate) profile: Arc<Profile>,
-}
-
-impl ToolContext {
-    /// The session.
-    pub fn session(&self) -> &SessionId {
-        &self.session
-    }
-
-    /// The calling agent.
-    pub fn agent(&self) -> AgentId {
-        self.agent
-    }
-
-    /// The call's id, which is the same if the call is run again after a crash.
-    pub fn call_id(&self) -> &str {
-        &self.call
-    }
-
-    /// The folder that the agent works in, with symbolic links resolved.
-    pub fn workspace(&self) -> &Path {
-        &self.workspace
-    }
-
+impl ToolError {
     #[doc(hidden)]
-    pub fn profile(&self) -> &Profile {
-        &self.profile
+    pub fn into_text(self) -> String {
+        self.0
     }
 }
+
+/// What a call came to.
+#[derive(Debug)]
+pub enum ToolOutput {
+    /// Its result.
+    Text(String),
+    /// Work that should go on while the agent does.
+    Background(Background),
+}
+
+/// A command that has not started. It is first polled once its start is in the journal.
+pub struct Background {
+    /// A few words on it.
+    pub description: String,
+    /// Whether the agent owns it, and so is told when it ends.
+    pub wake: bool,
+    /// Gives how it ended and its output. Dropping it must end all that it started.
+    pub work: BoxFuture<'static, (Status, String)>,
+}
+
+impl fmt::Debug for Background {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Background").field(&self.description).finish()
+    }
+}
+
+/// The tools that a session can call, by name.
+pub type Tools = BTreeMap<Arc<str>, Tool>;

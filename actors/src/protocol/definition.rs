@@ -48,6 +48,9 @@ pub struct Definition {
     /// The skills that it is told of. `*` stands for all.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub skills: Vec<String>,
+    /// The MCP servers whose tools it has. With none, `tools` alone decides.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub mcp_servers: Vec<String>,
     /// Replaces the session's `max_turns`.
     pub max_turns: Option<u32>,
     /// Replaces the session's `agent_max_tokens`.
@@ -126,6 +129,12 @@ impl Definition {
     #[must_use]
     pub fn skills(self, skills: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { skills: strings(skills), ..self }
+    }
+
+    /// Gives it the tools of these MCP servers, and of no other that `tools` does not name.
+    #[must_use]
+    pub fn mcp_servers(self, servers: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { mcp_servers: strings(servers), ..self }
     }
 
     /// Marks it as a coordinator that may spawn only these: `name`, `name@version` or `self`.

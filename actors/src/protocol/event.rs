@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::time::millis;
 use super::{
-    AgentId, BoardTask, Effort, Envelope, Limits, MessageId, ModelError, ModelName, Outcome, Party,
-    Reply, RunId, SessionId, Setup, Timestamp, ToolResult, Turn, Usage,
+    AgentId, BoardTask, CommandId, Effort, Envelope, Isolation, Limits, MessageId, ModelError,
+    ModelName, Outcome, Party, Reply, RunId, SessionId, Setup, Timestamp, ToolResult, Turn, Usage,
+    Worktree,
 };
 
 /// One change to a session.
@@ -143,6 +144,21 @@ pub enum EventKind {
     #[non_exhaustive]
     ToolFinished { call: u32, result: Arc<ToolResult> },
 
+    /// A command is about to run in the background. Its owner is the event's agent, or the session.
+    #[serde(rename = "command.started")]
+    #[non_exhaustive]
+    CommandStarted { command: CommandId, owner: Party, description: Arc<str> },
+    /// The command ended, and its outcome is with its owner.
+    #[serde(rename = "command.finished")]
+    #[non_exhaustive]
+    CommandFinished { command: CommandId, owner: Party, outcome: Arc<Outcome> },
+    /// The agent's worktree was made, or found as it had been left.
+    #[serde(rename = "worktree.opened")]
+    WorktreeOpened(Arc<Worktree>),
+    /// Nothing works in that worktree any more. It is `kept` unless it was proven to hold no work.
+    #[serde(rename = "worktree.closed")]
+    #[non_exhaustive]
+    WorktreeClosed { kept: bool },
     /// A message is in its recipient's mailbox. The event's agent is the recipient.
     #[serde(rename = "message.sent")]
     MessageSent(Arc<Envelope>),
@@ -150,10 +166,16 @@ pub enum EventKind {
     #[serde(rename = "message.returned")]
     MessageReturned(Arc<Envelope>),
     /// The mailbox was emptied into the thread, as `text`: these messages, and the notifications
-    /// of these runs.
+    /// of these runs and commands.
     #[serde(rename = "mail.read")]
     #[non_exhaustive]
-    MailRead { messages: Box<[MessageId]>, runs: Box<[RunId]>, text: Arc<str> },
+    MailRead {
+        messages: Box<[MessageId]>,
+        runs: Box<[RunId]>,
+        #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+        commands: Box<[CommandId]>,
+        text: Arc<str>,
+    },
 
     /// A task was put on the board.
     #[serde(rename = "task.created")]
@@ -217,6 +239,9 @@ pub struct Origin {
     /// Whether it began with its parent's transcript, prompt and tools.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub fork: bool,
+    /// Where it works, if not in its parent's workspace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub isolation: Option<Isolation>,
 }
 
 impl Origin {

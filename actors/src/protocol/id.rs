@@ -38,7 +38,7 @@ macro_rules! serde_as_text {
 }
 pub(super) use serde_as_text;
 
-serde_as_text!(SessionId, AgentId, Party);
+serde_as_text!(SessionId, AgentId, CommandId, Party);
 
 /// Names a session in its journal: 1 to 128 letters, digits, `-`, `_`, `.` or `:`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -109,6 +109,25 @@ impl fmt::Display for AgentId {
             0 => f.write_str("main"),
             number => write!(f, "agent:{number}"),
         }
+    }
+}
+
+/// A command that one session ran in the background. It is written `command:1`, `command:2` and so on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CommandId(pub(crate) u32);
+
+impl FromStr for CommandId {
+    type Err = InvalidId;
+
+    fn from_str(text: &str) -> Result<Self, InvalidId> {
+        let number = text.strip_prefix("command:").and_then(|digits| digits.parse().ok());
+        number.map(Self).ok_or_else(|| InvalidId::new(text, "a command id, such as command:1"))
+    }
+}
+
+impl fmt::Display for CommandId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "command:{}", self.0)
     }
 }
 

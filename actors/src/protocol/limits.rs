@@ -228,6 +228,8 @@ limits! {
     /// How long after its first failure a model request is retried. Default 120 seconds.
     #[serde(with = "humantime_serde")]
     retry_window: Duration = 120 * SECOND, within(Duration::ZERO..=180 * SECOND), "from 0s to 180s";
+    /// How many background commands in a row may each be started on the news of another. Default 4.
+    max_chain_depth: u32 = 4, within(0..=64), "from 0 to 64";
     /// How long a delegate may be idle before it is closed. Default 24 hours.
     #[serde(with = "humantime_serde")]
     idle_ttl: Duration = 24 * HOUR, within(SECOND..=87_600 * HOUR), "from 1s to 3650d";

@@ -7,9 +7,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::time::millis;
-use super::{AgentId, Envelope, RunId, Usage};
+use super::{AgentId, Envelope, RunId, Usage, Worktree};
 
-/// The end of one run.
+/// The end of one run, or of a command in the background.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Outcome {
@@ -25,6 +25,10 @@ pub struct Outcome {
     /// From being queued to ending.
     #[serde(rename = "duration_ms", with = "millis")]
     pub duration: Duration,
+    /// The agent's worktree, unless that was proven to hold no work and was removed. After a run
+    /// that did not complete, the proof comes later, as a `worktree.closed` event.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<Arc<Worktree>>,
 }
 
 /// The ways in which a run can end.
@@ -57,6 +61,11 @@ pub enum Status {
 }
 
 impl Status {
+    #[doc(hidden)]
+    pub fn failed(failure: Failure, cause: impl Into<Arc<str>>) -> Self {
+        Self::Failed { failure, cause: cause.into() }
+    }
+
     /// The word used in events and notifications, such as `timed_out`.
     pub fn name(&self) -> &'static str {
         match self {
@@ -100,6 +109,8 @@ pub enum Failure {
     Panic,
     /// The host's settings do not let the agent run.
     Setup,
+    /// A command exited with an error, or was lost to a crash.
+    Command,
 }
 
 /// A limit that can end a run. It displays as the name of its setting.

@@ -20,15 +20,33 @@ pub struct ToolSpec {
     pub read_only: bool,
     /// Whether a call that a crash cut short may be run again.
     pub idempotent: bool,
-    /// Whether it enforces patterns such as `Read(src/**)`. If not, a rule with a pattern
-    /// withholds the whole tool.
     #[doc(hidden)]
+    pub traits: ToolTraits,
+}
+
+/// What the kernel must know of the tools that the runtime itself supplies.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[expect(clippy::struct_excessive_bools, reason = "each is independent of the others")]
+pub struct ToolTraits {
+    /// It enforces patterns such as `Read(src/**)`. If not, a rule with a pattern withholds it.
     pub scoped: bool,
+    /// A call waits for those before it in its reply, and those after it wait for it.
+    pub ordered: bool,
+    /// It changes nothing when a read-only agent calls it.
+    pub heeds_read_only: bool,
+    /// The MCP server that it comes from.
+    pub server: Option<Arc<str>>,
+    /// Only the definitions that declare that server may have it.
+    pub private: bool,
+    /// The host attached it to one turn, so it is under the ceiling and the coordinator has it.
+    pub attached: bool,
 }
 
 impl ToolSpec {
-    pub(crate) fn new(name: Arc<str>, description: String, parameters: Value) -> Self {
-        Self { name, description, parameters, read_only: false, idempotent: false, scoped: false }
+    #[doc(hidden)]
+    pub fn new(name: Arc<str>, description: String, parameters: Value) -> Self {
+        let traits = ToolTraits::default();
+        Self { name, description, parameters, read_only: false, idempotent: false, traits }
     }
 }
 

@@ -95,6 +95,8 @@ pub struct Catalog {
     pub models: Models,
     /// The tools that the host allows, beside the delegation tools.
     pub ceiling: Vec<String>,
+    /// Whether other tools are offered too, with each call put to the host.
+    pub asks: bool,
 }
 
 /// What the host has said about models.

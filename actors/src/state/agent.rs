@@ -6,13 +6,17 @@ use std::sync::Arc;
 use super::profile::Profile;
 use super::run::{LiveRun, Seat, Step};
 use super::thread::Thread;
-use crate::protocol::{AgentId, AgentState, Envelope, Limits, Origin, RunId, Timestamp, Usage};
+use crate::protocol::{
+    AgentId, AgentState, CommandId, Envelope, Limits, Origin, RunId, Timestamp, Usage,
+};
 
 #[derive(Debug)]
 pub(super) struct Agent {
     pub(super) origin: Arc<Origin>,
     pub(super) profile: Arc<Profile>,
     pub(super) depth: u32,
+    /// The isolated agent whose worktree it works in: itself, or an ancestor.
+    pub(super) home: Option<AgentId>,
     pub(super) children: Vec<AgentId>,
     pub(super) life: Life,
     pub(super) stopped_by_host: bool,
@@ -99,6 +103,8 @@ pub(super) enum Mail {
     Message(Arc<Envelope>),
     /// The notification that a run has ended.
     Outcome(RunId),
+    /// The notification that a command has ended.
+    Command(CommandId),
     /// The notification that a message of its own was never read.
     Returned(Arc<Envelope>),
 }
@@ -121,7 +127,7 @@ impl Mailbox {
     pub(super) fn messages(&self) -> impl Iterator<Item = &Arc<Envelope>> {
         self.items.iter().filter_map(|mail| match mail {
             Mail::Message(envelope) => Some(envelope),
-            Mail::Outcome(_) | Mail::Returned(_) => None,
+            _ => None,
         })
     }
 

@@ -83,7 +83,7 @@ impl Delegation {
                 &["to", "message"],
             ),
             Self::TaskStop => (
-                "Stop an agent's run, by name or id. A message can resume it.".into(),
+                "Stop a background command or an agent's run, by id or name. A message can resume an agent.".into(),
                 json!({ "task_id": string }),
                 &["task_id"],
             ),
@@ -159,6 +159,7 @@ impl Menu<'_> {
             "name": { "type": "string", "description": "For messaging it" },
             "run_in_background": { "type": "boolean" },
             "effort": { "type": "string", "enum": ["low", "medium", "high"] },
+            "isolation": { "type": "string", "enum": ["worktree"] },
         });
         let models = self.models.offered();
         if let Some(properties) = properties.as_object_mut().filter(|_| !models.is_empty()) {

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use super::agent::{Agent, Life, Mail, Mailbox};
+use super::home::Home;
 use super::run::{Calls, LiveRun, Retry, Run, Seat, Slot, Step};
 use super::session::{OpenTurn, SessionState};
 use super::thread::Thread;
 use crate::protocol::{
-    AgentId, BoardTask, Envelope, Event, EventKind, Limits, Message, ModelErrorKind, Origin,
-    Outcome, Party, Reply, RunId, Status, Timestamp, ToolResult, Usage,
+    AgentId, BoardTask, Envelope, Event, EventKind, Isolation, Limits, Message, ModelErrorKind,
+    Origin, Outcome, Party, Reply, RunId, Status, Timestamp, ToolResult, Usage,
 };
 
 /// An event that cannot follow those before it.
@@ -42,7 +43,7 @@ impl SessionState {
                 require(self.turn.replace(open).is_none())?;
             }
             EventKind::TurnFinished(turn) => {
-                self.turn.take().filter(|_| self.live.is_empty())?;
+                self.turn.take().filter(|_| !self.has_work())?;
                 self.last_turn = Some(turn.clone());
             }
             EventKind::TaskCreated { task } | EventKind::TaskUpdated { task } => {
@@ -113,15 +114,18 @@ impl SessionState {
             EventKind::ToolFinished { call, result } => tool_finished(agent, *call, result)?,
             EventKind::MessageSent(envelope) => self.message_sent(id, envelope)?,
             EventKind::MessageReturned(envelope) => self.message_returned(id, envelope)?,
-            EventKind::MailRead { text, .. } => {
-                let run = agent.run_mut().filter(|run| run.calls().is_none())?;
-                run.step = Step::Ready;
-                if run.model_calls == 0 {
-                    run.opening = Some(text.clone());
-                }
-                agent.mailbox = Mailbox::default();
-                agent.thread.push(Message::User(text.clone()));
+            EventKind::MailRead { text, commands, .. } => {
+                let chain_depth = self.chain_depth_after(commands);
+                mail_read(&mut self.agents[id], text, chain_depth)?;
             }
+            EventKind::CommandStarted { command, owner, description } => {
+                self.command_started(id, *command, *owner, description)?;
+            }
+            EventKind::CommandFinished { command, outcome, .. } => {
+                self.command_finished(*command, outcome)?;
+            }
+            EventKind::WorktreeOpened(worktree) => self.worktree_opened(id, worktree)?,
+            EventKind::WorktreeClosed { kept } => self.worktree_closed(id, *kept)?,
             EventKind::TaskCreated { task } | EventKind::TaskUpdated { task } => {
                 self.put_task(task)?;
             }
@@ -134,6 +138,7 @@ impl SessionState {
     fn resumed(&mut self, limits: &Limits, stopped_at: Timestamp) -> Option<()> {
         limits.validate().ok()?;
         self.limits = limits.clone();
+        self.homes.values_mut().for_each(|home| home.ready = false);
         for id in self.agents.ids() {
             if let Some(run) = self.agents[id].run_mut() {
                 run.lose_calls();
@@ -149,13 +154,13 @@ impl SessionState {
 
     fn spawned(&mut self, id: AgentId, origin: &Arc<Origin>) -> Option<()> {
         require(id == self.agents.next_id() && origin.parent.is_none() == (id == AgentId::MAIN))?;
-        let (mut depth, mut thread) = (0, Thread::default());
+        let (mut depth, mut home, mut thread) = (0, None, Thread::default());
         let profile = if let Some(parent) = origin.parent {
             self.turn.as_mut()?.spawns += 1;
             self.open_delegates += 1;
             let parent = self.agents.checked_mut(parent)?;
             parent.children.push(id);
-            depth = parent.depth + 1;
+            (depth, home) = (parent.depth + 1, parent.home);
             let profile = if origin.fork {
                 thread = parent.thread.fork();
                 parent.profile.clone()
@@ -171,10 +176,14 @@ impl SessionState {
         if let Some(name) = &origin.name {
             require(self.names.insert(name.clone(), id).is_none())?;
         }
+        if origin.isolation == Some(Isolation::Worktree) {
+            self.homes.insert(*home.insert(id), Home::default());
+        }
         self.agents.push(Agent {
             origin: origin.clone(),
             profile,
             depth,
+            home,
             children: Vec::new(),
             life: Life::Idle { since: self.at },
             stopped_by_host: false,
@@ -213,6 +222,7 @@ impl SessionState {
         let (owner, queued_at) = (run.owner, self.at);
         self.runs.push(Run { agent: id, owner, queued_at, started_at: None, outcome: None });
         self.live.insert(id);
+        self.count_user(id, 1);
         // It joins the queue as a run that wakes does.
         run.seat = Seat::Waiting;
         self.agents[id].last_run = Some(run.id);
@@ -250,8 +260,9 @@ impl SessionState {
         let Life::Live(live) = std::mem::replace(&mut self.agents[id].life, idle) else {
             return None;
         };
-        require(live.id == run && live.owned.is_empty() && live.calls().is_none())?;
+        require(live.id == run && !live.owns_work() && live.calls().is_none())?;
         self.live.remove(&id);
+        self.count_user(id, -1);
         self.run_mut(run)?.outcome = Some(outcome.clone());
         if let Party::Agent(owner) = live.owner {
             let owner = &mut self.agents[owner];
@@ -356,5 +367,16 @@ fn tool_finished(agent: &mut Agent, call: u32, result: &Arc<ToolResult>) -> Opti
         run.step = Step::Ready;
         agent.thread.push(Message::ToolResults(results));
     }
+    Some(())
+}
+
+fn mail_read(agent: &mut Agent, text: &Arc<str>, chain_depth: u32) -> Option<()> {
+    let run = agent.run_mut().filter(|run| run.calls().is_none())?;
+    (run.step, run.chain_depth) = (Step::Ready, chain_depth);
+    if run.model_calls == 0 {
+        run.opening = Some(text.clone());
+    }
+    agent.mailbox = Mailbox::default();
+    agent.thread.push(Message::User(text.clone()));
     Some(())
 }

@@ -5,8 +5,10 @@
 //! session knows, a resumed one knows too.
 
 mod agent;
+mod command;
 mod delegation;
 mod fold;
+mod home;
 mod machine;
 mod profile;
 mod render;
@@ -18,7 +20,7 @@ mod view;
 
 pub use delegation::DELEGATION_TOOLS;
 pub use fold::Inconsistent;
-pub use machine::{Attempt, Effect, Halt, Machine, Outgoing, Spawn};
-pub use profile::{Profile, Profiles};
+pub use machine::{Attempt, Chore, ChoreDone, Effect, Halt, Machine, Outgoing, Spawn};
+pub use profile::{Offer, Profile, Profiles};
 pub use session::SessionState;
 pub use view::{AgentInfo, Page, RunInfo};

@@ -10,6 +10,8 @@ use crate::protocol::{Catalog, Definition, Scope, Skill, ToolRule, ToolSpec};
 
 /// The tool that loads a skill. It is offered to exactly those agents that have skills.
 const SKILL_TOOL: &str = "Skill";
+/// Whoever can start a command can stop it.
+const SHELL_TOOL: &str = "Bash";
 
 /// A definition, worked out against the session's ceiling and an agent's place in the tree.
 #[derive(Debug)]
@@ -33,6 +35,8 @@ pub(super) struct Grant {
     /// `None` for a tool behind the port.
     pub(super) delegation: Option<Delegation>,
     scope: Scope,
+    /// The calls that the host has allowed beforehand, if any.
+    ceiling: Option<Scope>,
 }
 
 impl Profile {
@@ -44,6 +48,16 @@ impl Profile {
     /// Which calls of a tool the agent may make, if any.
     pub fn scope(&self, tool: &str) -> Option<&Scope> {
         self.grant(tool).map(|grant| &grant.scope)
+    }
+
+    /// Which calls of a tool need no approval, if any.
+    pub fn ceiling(&self, tool: &str) -> Option<&Scope> {
+        self.grant(tool)?.ceiling.as_ref()
+    }
+
+    /// Whether the agent must change nothing.
+    pub fn is_read_only(&self) -> bool {
+        self.key.read_only
     }
 
     /// The patterns that the agent is denied for a tool, whether or not it has that tool.
@@ -66,18 +80,46 @@ struct Key {
     team: bool,
 }
 
+/// The tools that a runtime has behind the port.
+#[derive(Clone, Debug, Default)]
+pub struct Offer {
+    /// Those that can be called.
+    pub tools: Vec<Arc<ToolSpec>>,
+    /// For those that are missing, how their names begin and why.
+    pub outages: Vec<(String, String)>,
+}
+
 /// Works out profiles, and remembers them for all the sessions that share a catalog.
 #[derive(Debug)]
 pub struct Profiles {
     catalog: Arc<Catalog>,
-    tools: Vec<Arc<ToolSpec>>,
+    offer: Offer,
     known: DashMap<Key, Arc<Profile>>,
 }
 
 impl Profiles {
-    /// Of `tools`, only those under the catalog's ceiling are ever offered.
-    pub fn new(catalog: Arc<Catalog>, tools: Vec<Arc<ToolSpec>>) -> Self {
-        Self { catalog, tools, known: DashMap::new() }
+    /// Agents get only those tools that the catalog's ceiling lets through.
+    pub fn new(catalog: Arc<Catalog>, offer: Offer) -> Self {
+        Self { catalog, offer, known: DashMap::new() }
+    }
+
+    /// The same with more tools, which replace any of their names.
+    pub(super) fn with(&self, tools: Vec<Arc<ToolSpec>>) -> Self {
+        let mut offer = self.offer.clone();
+        offer.tools.retain(|held| tools.iter().all(|new| new.name != held.name));
+        offer.tools.extend(tools);
+        Self::new(self.catalog.clone(), offer)
+    }
+
+    /// The profile for an agent that has `other` from another set.
+    pub(super) fn like(&self, other: &Profile) -> Arc<Profile> {
+        self.get(other.key, &other.definition)
+    }
+
+    /// Why a tool is missing, if that is known.
+    pub(super) fn outage(&self, tool: &str) -> Option<&str> {
+        let mut outages = self.offer.outages.iter();
+        outages.find(|(prefix, _)| tool.starts_with(prefix)).map(|(_, cause)| cause.as_str())
     }
 
     pub(super) fn coordinator(&self, may_delegate: bool, team: bool) -> Arc<Profile> {
@@ -122,17 +164,25 @@ impl Profiles {
         skills.retain(|skill| skill_scope.as_ref().is_some_and(|it| it.allows(lists(&skill.name))));
 
         let port_grant = |spec: &Arc<ToolSpec>| {
-            Scope::of(&spec.name, Some(&ceiling), &[])
-                .filter(|_| spec.read_only || !key.read_only)?;
-            let scope = match &*spec.name {
-                SKILL_TOOL => (!skills.is_empty()).then(Scope::default)?,
-                name => {
-                    Scope::of(name, allowed, &denied).filter(|it| spec.scoped || it.is_whole())?
-                }
+            let (name, traits) = (&*spec.name, &spec.traits);
+            let enforced = |scope: &Scope| traits.scoped || scope.is_whole();
+            let ceiling = Scope::of(name, Some(&ceiling[..]).filter(|_| !traits.attached), &[])
+                .filter(enforced);
+            let scope = match name {
+                _ if ceiling.is_none() && !self.catalog.asks => None,
+                _ if key.read_only && !spec.read_only && !traits.heeds_read_only => None,
+                SKILL_TOOL => (!skills.is_empty()).then(Scope::default),
+                _ if traits.attached && key.delegate.is_none() => Scope::of(name, None, &denied),
+                _ => Scope::of(name, list_for(spec, definition, allowed), &denied),
             };
-            Some(Grant { spec: spec.clone(), delegation: None, scope })
+            Some(Grant {
+                spec: spec.clone(),
+                delegation: None,
+                scope: scope.filter(enforced)?,
+                ceiling,
+            })
         };
-        let mut grants: Vec<Grant> = self.tools.iter().filter_map(port_grant).collect();
+        let mut grants: Vec<Grant> = self.offer.tools.iter().filter_map(port_grant).collect();
 
         let spawning = Scope::of("Agent", allowed, &denied).filter(|_| key.may_delegate);
         let may_spawn = |name: &str| spawning.as_ref().is_some_and(|it| it.allows(lists(name)));
@@ -142,11 +192,13 @@ impl Profiles {
         let menu = Menu { definitions: &spawnable, fork: may_fork, models: &self.catalog.models };
 
         let (is_delegate, spawns) = (key.delegate.is_some(), may_fork || !spawnable.is_empty());
+        let has_shell = grants.iter().any(|grant| *grant.spec.name == *SHELL_TOOL);
         for (tool, name) in Delegation::all() {
             let (useful, unlisted) = match tool {
                 Delegation::Agent => (spawns, false),
                 Delegation::SendMessage => (true, is_delegate),
                 Delegation::AskParent => (is_delegate, true),
+                Delegation::TaskStop if has_shell => (true, true),
                 Delegation::TaskStop | Delegation::AgentManage => {
                     (key.may_delegate || key.team, false)
                 }
@@ -156,7 +208,7 @@ impl Profiles {
             let enforced = |scope: &Scope| tool == Delegation::Agent || scope.is_whole();
             if let Some(scope) = scope.filter(|scope| useful && enforced(scope)) {
                 let spec = Arc::new(tool.spec(name, menu));
-                grants.push(Grant { spec, delegation: Some(tool), scope });
+                grants.push(Grant { spec, delegation: Some(tool), scope, ceiling: None });
             }
         }
 
@@ -171,6 +223,28 @@ impl Profiles {
             denied,
             key,
         }
+    }
+}
+
+/// The list that decides whether a definition has a tool. `None` lets it through.
+fn list_for<'a>(
+    spec: &ToolSpec,
+    definition: &Definition,
+    allowed: Option<&'a [ToolRule]>,
+) -> Option<&'a [ToolRule]> {
+    let Some(server) = &spec.traits.server else { return allowed };
+    // Tool names have `_` for whatever providers would refuse in a server's.
+    let is_it = |name: &String| {
+        name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_") == **server
+    };
+    if definition.mcp_servers.iter().any(is_it) {
+        // Declaring a server gives all its tools, unless the list picks among them.
+        let prefix = format!("mcp__{server}__");
+        allowed.filter(|rules| rules.iter().any(|rule| rule.name().starts_with(&prefix)))
+    } else if spec.traits.private || allowed.is_none() && !definition.mcp_servers.is_empty() {
+        Some(&[])
+    } else {
+        allowed
     }
 }
 

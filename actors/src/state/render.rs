@@ -7,8 +7,8 @@ use quick_xml::escape::{escape, partial_escape};
 
 use super::agent::Mail;
 use super::session::SessionState;
-use super::text::{fair_share, head};
-use crate::protocol::{AgentId, Envelope, Party, RunId, Status};
+use super::text::{clip, fair_share, head};
+use crate::protocol::{AgentId, CommandId, Envelope, Party, RunId, Status};
 
 /// Results that arrive together share this many times `max_result_chars`.
 const BATCH: usize = 4;
@@ -22,6 +22,9 @@ impl SessionState {
         let most = self.limits.max_result_chars as usize;
         let lengths = mail.iter().map(|mail| match mail {
             Mail::Outcome(run) => self.outcome(*run).map_or(0, |it| it.text.len().min(most)),
+            Mail::Command(id) => {
+                self.command(*id).and_then(|it| it.outcome.as_ref()).map_or(0, |it| it.text.len())
+            }
             Mail::Message(_) | Mail::Returned(_) => 0,
         });
         let share = fair_share(lengths, BATCH * most).clamp(LEAST, most.max(LEAST));
@@ -35,6 +38,7 @@ impl SessionState {
                 Mail::Outcome(run) => {
                     self.write_outcome(&mut text, "task-notification", *run, share);
                 }
+                Mail::Command(command) => self.write_command(&mut text, *command, share),
                 Mail::Returned(envelope) => {
                     let to = escape(self.address(envelope.to));
                     let body = partial_escape(head(&envelope.body, share));
@@ -85,6 +89,11 @@ impl SessionState {
                 let _ = writeln!(out, "<option>{}</option>", partial_escape(option));
             }
         }
+        if let Some(worktree) = &outcome.worktree {
+            let (path, branch) =
+                (escape(worktree.path.to_string_lossy()), escape(&worktree.branch));
+            let _ = writeln!(out, "<worktree path=\"{path}\" branch=\"{branch}\"/>");
+        }
         out.push_str("<result>");
         self.write_page(out, run, 0, most);
         let _ = write!(
@@ -94,6 +103,24 @@ impl SessionState {
             outcome.usage.total(),
             outcome.tool_uses,
             outcome.duration.as_millis(),
+        );
+    }
+
+    fn write_command(&self, out: &mut String, id: CommandId, most: usize) {
+        let Some(command) = self.command(id) else { return };
+        let Some(outcome) = &command.outcome else { return };
+        let ending = match &outcome.status {
+            Status::TimedOut => "timed out".into(),
+            status => status.to_string(),
+        };
+        let _ = write!(
+            out,
+            "<task-notification>\n<task-id>{id}</task-id>\n<status>{}</status>\n\
+             <summary>Command \"{}\" {}</summary>\n<result>{}</result>\n</task-notification>",
+            outcome.status.name(),
+            partial_escape(&*command.description),
+            partial_escape(ending),
+            partial_escape(clip(outcome.text.to_string(), most)),
         );
     }
 

@@ -30,6 +30,10 @@ pub(super) struct LiveRun {
     pub(super) step: Step,
     /// The agents whose live runs it owns.
     pub(super) owned: BTreeSet<AgentId>,
+    /// How many live commands it owns.
+    pub(super) commands: u32,
+    /// The depth that a command would have if it started one now.
+    pub(super) chain_depth: u32,
     /// Time spent running before the present stretch.
     pub(super) ran_for: Duration,
     pub(super) model_calls: u32,
@@ -86,6 +90,8 @@ pub(super) struct Calls {
     executing: usize,
     done: usize,
     foreground: usize,
+    /// Every call before this one has its result.
+    first_open: u32,
 }
 
 #[derive(Debug)]
@@ -105,7 +111,15 @@ pub(super) enum Slot {
 impl Calls {
     pub(super) fn new(reply: Arc<Reply>) -> Self {
         let slots: Vec<Slot> = reply.calls.iter().map(|_| Slot::Pending).collect();
-        Self { unstarted: slots.len(), executing: 0, done: 0, foreground: 0, slots, reply }
+        Self {
+            unstarted: slots.len(),
+            executing: 0,
+            done: 0,
+            foreground: 0,
+            first_open: 0,
+            slots,
+            reply,
+        }
     }
 
     pub(super) fn slot(&self, call: u32) -> Option<&Slot> {
@@ -128,7 +142,14 @@ impl Calls {
             Slot::Done(_) => self.done += 1,
         }
         *held = slot;
+        while matches!(self.slot(self.first_open), Some(Slot::Done(_))) {
+            self.first_open += 1;
+        }
         Some(())
+    }
+
+    pub(super) fn first_open(&self) -> u32 {
+        self.first_open
     }
 
     pub(super) fn any_unstarted(&self) -> bool {
@@ -174,6 +195,8 @@ impl LiveRun {
             ticket: 0,
             step: Step::Ready,
             owned: BTreeSet::new(),
+            commands: 0,
+            chain_depth: 0,
             ran_for: Duration::ZERO,
             model_calls: 0,
             tool_uses: 0,
@@ -197,6 +220,10 @@ impl LiveRun {
             Step::Tools(calls) => Some(calls),
             _ => None,
         }
+    }
+
+    pub(super) fn owns_work(&self) -> bool {
+        !self.owned.is_empty() || self.commands > 0
     }
 
     /// Whether a model call or a tool call is in flight.

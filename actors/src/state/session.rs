@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::agent::Agents;
+use super::command::Command;
+use super::home::Home;
 use super::profile::Profiles;
 use super::run::Run;
 use crate::protocol::{
-    AgentId, BoardTask, Budget, Envelope, Limits, Outcome, Party, Refusal, Report, RunId,
-    SessionId, Setup, TaskId, Timestamp, Turn, Usage,
+    AgentId, BoardTask, Budget, CommandId, Envelope, Limits, Outcome, Party, Refusal, Report,
+    RunId, SessionId, Setup, TaskId, Timestamp, Turn, Usage,
 };
 
 /// The fold of a session's events.
@@ -36,6 +38,11 @@ pub struct SessionState {
     pub(super) alarms: BTreeSet<(Timestamp, AgentId)>,
     /// The runs that asked the questions that are still open.
     pub(super) questions: BTreeMap<AgentId, RunId>,
+    pub(super) commands: Vec<Command>,
+    pub(super) live_commands: BTreeSet<CommandId>,
+    /// By the agent that each was made for, and those of them that have yet to be closed.
+    pub(super) homes: BTreeMap<AgentId, Home>,
+    pub(super) open_homes: BTreeSet<AgentId>,
     pub(super) messages: u32,
     pub(super) board: Vec<Arc<BoardTask>>,
 
@@ -77,6 +84,10 @@ impl SessionState {
             running: 0,
             alarms: BTreeSet::new(),
             questions: BTreeMap::new(),
+            commands: Vec::new(),
+            live_commands: BTreeSet::new(),
+            homes: BTreeMap::new(),
+            open_homes: BTreeSet::new(),
             messages: 0,
             board: Vec::new(),
             usage: Usage::default(),
@@ -207,6 +218,19 @@ impl SessionState {
 
     pub(super) fn owns(&self, owner: AgentId, agent: AgentId) -> bool {
         self.agents[agent].run().is_some_and(|run| run.owner == Party::Agent(owner))
+    }
+
+    /// Whether anything is left that holds a turn open.
+    pub(super) fn has_work(&self) -> bool {
+        !(self.live.is_empty() && self.live_commands.is_empty() && self.open_homes.is_empty())
+    }
+
+    /// Works out every agent's tools again, from another set.
+    pub(super) fn reprofile(&mut self, profiles: Arc<Profiles>) -> Arc<Profiles> {
+        for id in self.agents.ids() {
+            self.agents[id].profile = profiles.like(&self.agents[id].profile);
+        }
+        std::mem::replace(&mut self.profiles, profiles)
     }
 
     /// The session-wide budget that is spent, if one is.

@@ -77,6 +77,11 @@ impl SessionState {
         AgentInfo { id, origin, state, usage: agent.usage, run: agent.last_run, question }
     }
 
+    /// How an agent was spawned.
+    pub fn origin(&self, agent: AgentId) -> &Arc<Origin> {
+        &self.agents[agent].origin
+    }
+
     /// The question that an agent is waiting to have answered.
     pub(super) fn question(&self, agent: AgentId) -> Option<&Question> {
         match &self.outcome(*self.questions.get(&agent)?)?.status {

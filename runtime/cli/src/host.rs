@@ -9,6 +9,7 @@ use deputize::{Config, Runtime, RuntimeBuilder};
 use serde::{Deserialize, Serialize};
 
 use crate::demo;
+use crate::permissions::Permissions;
 
 /// The session label that holds a [`Host`] as JSON.
 const LABEL: &str = "deputize.cli";
@@ -35,6 +36,8 @@ pub(crate) struct Host {
     /// Whether this is the demo's team.
     #[arg(skip)]
     pub(crate) demo: bool,
+    #[command(flatten)]
+    pub(crate) permissions: Permissions,
 }
 
 /// What the runtime may reach. A resume can change it.
@@ -83,12 +86,14 @@ impl Host {
         if let Some(url) = &self.access.base_url {
             builder = builder.base_url(url);
         }
-        Ok(builder)
+        Ok(self.permissions.apply(builder))
     }
 
     /// Stores this with a session, with paths that hold from any directory.
     pub(crate) fn record(mut self, session: SessionBuilder) -> Result<SessionBuilder> {
-        for path in self.agents.iter_mut().chain(&mut self.access.config) {
+        for path in
+            self.agents.iter_mut().chain(&mut self.access.config).chain(self.permissions.paths())
+        {
             *path = std::path::absolute(&path)?;
         }
         Ok(session.label(LABEL, serde_json::to_string(&self)?))

@@ -1,12 +1,14 @@
 //! The code of the `deputize` command: arguments and printing. **It has no supported API.**
 //! To embed Deputize, depend on the crate `deputize`.
 
+mod approval;
 mod command;
 mod demo;
 mod exit;
 mod host;
 mod journal;
 mod output;
+mod permissions;
 mod progress;
 mod signal;
 mod turn;

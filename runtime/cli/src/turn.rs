@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use deputize::{Error, Session, Status, Turn};
 
+use crate::approval::Approvals;
 use crate::exit::{Exit, Usage};
 use crate::journal::JournalFlag;
 use crate::output;
@@ -37,6 +38,7 @@ pub(crate) struct Watch<'a> {
     pub(crate) session: &'a Session,
     /// `None` if the session is not being kept.
     pub(crate) journal: Option<&'a JournalFlag>,
+    pub(crate) approvals: Approvals,
     /// The first event that is news.
     pub(crate) from_seq: u64,
     pub(crate) json: bool,
@@ -45,7 +47,7 @@ pub(crate) struct Watch<'a> {
 impl Watch<'_> {
     /// Finishes any turn in progress, then asks `prompt` if there is one.
     pub(crate) async fn run(
-        self,
+        mut self,
         prompt: Option<String>,
         signal: impl Future<Output = Exit>,
     ) -> Result<Exit> {
@@ -58,6 +60,14 @@ impl Watch<'_> {
                 biased;
                 exit = &mut signal => break Ok(Err(exit)),
                 turn = &mut work => break turn.map(Ok).map_err(anyhow::Error::from),
+                Some(pending) = self.approvals.next() => {
+                    progress.clear();
+                    tokio::select! {
+                        biased;
+                        exit = &mut signal => break Ok(Err(exit)),
+                        asked = self.approvals.ask(pending) => asked?,
+                    }
+                }
                 _ = frames.tick() => progress.draw(),
                 Some(Ok(event)) = events.next() => {
                     if let Err(error) = progress.show(&event) {

@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::front_matter::{Document, Fault, Field};
 use super::{Diagnostic, Roster, Skill, check_name, tool_list};
 use crate::Definition;
+use crate::mcp::{McpEntry, McpServer};
 
 /// Keys that only describe a file, and so are safe to pass over.
 const DESCRIPTIVE: [&str; 10] = [
@@ -34,6 +35,8 @@ pub struct AgentFile {
     /// What it defines.
     pub definition: Definition,
     lines: BTreeMap<String, usize>,
+    /// The MCP servers that it describes, rather than only names.
+    pub(super) servers: Vec<(String, McpEntry)>,
 }
 
 impl AgentFile {
@@ -45,13 +48,14 @@ impl AgentFile {
     ) -> Result<Self, Fault> {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let definition = Definition::new(stem.trim_end_matches(".agent"), "").prompt(document.body);
-        let mut file = Self { path: path.into(), definition, lines: BTreeMap::new() };
+        let mut file =
+            Self { path: path.into(), definition, lines: BTreeMap::new(), servers: Vec::new() };
         for field in &document.fields {
             let warning = if file.lines.contains_key(&field.key) {
                 Some(format!("{:?} is given twice; the first is used", field.written))
             } else {
                 file.lines.insert(field.key.clone(), field.line);
-                apply(&mut file.definition, field).map_err(|message| (field.line, message))?
+                file.apply(field).map_err(|message| (field.line, message))?
             };
             warnings.extend(
                 warning.map(|message| Diagnostic::warning(path, Some(field.line), message)),
@@ -66,6 +70,31 @@ impl AgentFile {
             ));
         }
         Ok(file)
+    }
+
+    fn apply(&mut self, field: &Field<'_>) -> Result<Option<String>, String> {
+        if field.key != "mcpservers" {
+            return apply(&mut self.definition, field);
+        }
+        let items = match field.yaml.clone() {
+            Some(Value::Array(items)) => items,
+            Some(map @ Value::Object(_)) => vec![map],
+            _ => tool_list::entries(field).into_iter().map(Value::from).collect(),
+        };
+        for item in items {
+            match item {
+                Value::String(name) => self.definition.mcp_servers.push(name),
+                Value::Object(map) => {
+                    self.definition.mcp_servers.extend(map.keys().cloned());
+                    self.servers.extend(
+                        map.iter()
+                            .map(|(name, it)| (name.clone(), McpServer::from_entry(name, it))),
+                    );
+                }
+                other => return Err(format!("{other} is not an MCP server's name or description")),
+            }
+        }
+        Ok(None)
     }
 
     pub(super) fn warning(&self, key: &str, message: impl Into<String>) -> Diagnostic {

@@ -2,15 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use deputize_actors::protocol::{Models, ToolRule};
-use deputize_actors::state::DELEGATION_TOOLS;
 use walkdir::WalkDir;
 
 use super::agent_file::read_skill;
 use super::{AgentFile, Diagnostic, Skill, front_matter};
-use crate::{Definition, Error, Tool, text_file};
+use crate::mcp::{self, McpServer};
+use crate::{Definition, Error, text_file, tool};
 
 /// Folders of a project that hold agents or skills, in rising precedence.
 const PROJECT_FOLDERS: [&str; 4] =
@@ -77,17 +76,48 @@ impl Files {
         }
     }
 
+    /// The MCP servers that agent files describe. Only a file that the host named may start one.
+    pub(crate) fn servers(&mut self, sources: &[Source]) -> Vec<(String, McpServer)> {
+        let named = sources.iter().filter_map(|source| match source {
+            Source::Named(path) => path.canonicalize().ok(),
+            Source::Usual(_) => None,
+        });
+        let (named, mut servers): (Vec<_>, Vec<(String, McpServer)>) =
+            (named.collect(), Vec::new());
+        for file in &self.agents {
+            for (name, entry) in &file.servers {
+                let trusted = file
+                    .path
+                    .canonicalize()
+                    .is_ok_and(|path| named.iter().any(|it| path.starts_with(it)));
+                let fault = match entry.clone() {
+                    _ if !trusted => format!(
+                        "a file that was only found cannot start the MCP server {name:?}; name it with --agents to trust it"
+                    ),
+                    Ok(server)
+                        if servers.iter().any(|(held, other)| held == name && *other != server) =>
+                    {
+                        format!(
+                            "an earlier file describes the MCP server {name:?} otherwise, and wins"
+                        )
+                    }
+                    Ok(server) => {
+                        servers.push((name.clone(), server));
+                        continue;
+                    }
+                    Err(fault) => fault,
+                };
+                self.diagnostics.push(file.warning("mcpservers", fault));
+            }
+        }
+        servers
+    }
+
     /// Warns of the tools, models and skills that files name and the runtime does not have.
-    pub(crate) fn cross_check(
-        &mut self,
-        tools: &BTreeMap<Arc<str>, Tool>,
-        models: &Models,
-        skills: &[Skill],
-    ) {
-        let has_tool = |text: &&String| {
-            let mut names = tools.keys().map(|name| &**name).chain(DELEGATION_TOOLS);
-            text.parse::<ToolRule>().is_ok_and(|rule| names.any(|name| rule.names(name)))
-        };
+    pub(crate) fn cross_check(&mut self, tools: &[String], models: &Models, skills: &[Skill]) {
+        let has_tool =
+            |text: &&String| text.parse::<ToolRule>().is_ok_and(|rule| tool::exists(&rule, tools));
+        let has_server = |name: &&String| tools.contains(&(mcp::prefix(&mcp::plain(name)) + "*"));
         let has_skill = |name: &&String| {
             *name == "*" || skills.iter().any(|it| it.name.eq_ignore_ascii_case(name))
         };
@@ -96,8 +126,14 @@ impl Files {
                 || USUAL_ALIASES.iter().any(|alias| alias.eq_ignore_ascii_case(model))
         };
         for file in &self.agents {
-            let Definition { tools, denied_tools, skills, model, .. } = &file.definition;
-            let missing: [(_, _, Vec<&String>); 4] = [
+            let Definition { tools, denied_tools, skills, model, mcp_servers, .. } =
+                &file.definition;
+            let missing: [(_, _, Vec<&String>); 5] = [
+                (
+                    "mcpservers",
+                    "these MCP servers are not set up, so the agent goes without",
+                    mcp_servers.iter().filter(|it| !has_server(it)).collect(),
+                ),
                 (
                     "tools",
                     "these tools are not available, so the agent goes without",

@@ -168,6 +168,15 @@ impl Provider {
         Self { distrusted: None, ..self.base_url(url) }
     }
 
+    /// The environment variables that may hold a key of its.
+    pub(super) fn key_variables(&self) -> impl Iterator<Item = &str> {
+        let named = match &self.key {
+            Some(KeySource::Variable(variable)) => Some(variable.as_str()),
+            _ => None,
+        };
+        named.into_iter().chain(self.protocol().and_then(Protocol::key_variable))
+    }
+
     pub(super) fn protocol(&self) -> Option<Protocol> {
         match self.backend {
             Backend::Http(protocol) => Some(protocol),

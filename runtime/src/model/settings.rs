@@ -9,6 +9,7 @@ use deputize_actors::protocol::Models;
 use super::{
     Deltas, Model, ModelError, ModelErrorKind, ModelName, Price, Protocol, Provider, Reply, Request,
 };
+use crate::hook::Guard;
 use crate::{Definition, Error};
 
 /// What the host said, as it was written.
@@ -57,8 +58,29 @@ impl ModelSettings {
         Ok(models)
     }
 
+    /// The variables that hold keys, whether or not this runtime uses them.
+    pub(crate) fn secrets(&self) -> Vec<String> {
+        let usual = [
+            "ANTHROPIC_API_KEY",
+            "ANTHROPIC_AUTH_TOKEN",
+            "GEMINI_API_KEY",
+            "GOOGLE_API_KEY",
+            "OPENAI_API_KEY",
+        ];
+        self.providers
+            .values()
+            .flat_map(Provider::key_variables)
+            .chain(usual)
+            .map(String::from)
+            .collect()
+    }
+
     /// Only the default model's provider must work now. Any other fails the runs that use it.
-    pub(crate) fn connect(self, models: &Models) -> Result<BTreeMap<String, Gateway>, Error> {
+    pub(crate) fn connect(
+        self,
+        models: &Models,
+        guard: &Arc<Guard>,
+    ) -> Result<BTreeMap<String, Gateway>, Error> {
         let mut gateways = BTreeMap::new();
         for (name, provider) in self.providers {
             let refuse = |cause| Error::Provider { provider: name.clone(), cause };
@@ -70,7 +92,7 @@ impl ModelSettings {
                 }
                 Err(cause) => Arc::new(Unusable(refuse(cause).to_string())),
             };
-            gateways.insert(name, Gateway::new(model, provider.rates));
+            gateways.insert(name, Gateway::new(guard.model(model), provider.rates));
         }
         Ok(gateways)
     }

@@ -4,13 +4,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use deputize_actors::actor::{Loader, SessionHandle};
-use deputize_actors::protocol::Setup;
+use deputize_actors::protocol::{Catalog, Setup};
+use deputize_actors::state::Profiles;
 use futures::future::BoxFuture;
 
 use crate::definition::Versions;
 use crate::journal::MemoryJournal;
 use crate::runtime::SessionDefaults;
-use crate::team::{Lead, Team};
+use crate::team::Lead;
+use crate::toolbox::Kit;
 use crate::{Error, Limits, Runtime, Session, SessionId, WhenFull};
 
 /// Describes a new [`Session`]. What is not set here comes from the runtime.
@@ -92,7 +94,8 @@ impl SessionBuilder {
         self.settings.limits.validate()?;
         let (runtime, settings) = (&self.runtime.inner, self.settings);
         let workspace = self.workspace.as_deref().map_or(Ok(settings.workspace), workspace)?;
-        let Team { catalog, profiles } = team(&self.runtime, self.coordinator).await?;
+        let kit = runtime.toolbox.kit().await;
+        let (catalog, profiles) = team(&self.runtime, &kit, self.coordinator).await?;
 
         let mut random = runtime.random.lock().fork();
         let id: SessionId =
@@ -106,18 +109,38 @@ impl SessionBuilder {
             id.clone(),
             Arc::new(setup),
             profiles,
-            runtime.ports.clone(),
+            kit.ports.clone(),
             journal.clone(),
         );
         let handle = started.await.map_err(Error::ended)?;
-        Ok(Session::new(id, handle, journal, runtime.live.clone()))
+        let session = Session::new(id, handle, journal, runtime);
+        if !kit.offer.outages.is_empty() {
+            warn_of_outages(&session, kit).await?;
+        }
+        Ok(session)
     }
 }
 
-async fn team(runtime: &Runtime, coordinator: Option<String>) -> Result<Team, Error> {
+async fn warn_of_outages(session: &Session, kit: Arc<Kit>) -> Result<(), Error> {
+    let warned = session.act(move |machine| {
+        kit.offer.outages.iter().for_each(|(_, cause)| machine.warn(cause));
+        Ok(())
+    });
+    warned.await
+}
+
+async fn team(
+    runtime: &Runtime,
+    kit: &Kit,
+    coordinator: Option<String>,
+) -> Result<(Arc<Catalog>, Arc<Profiles>), Error> {
+    let profiles =
+        |catalog: &Arc<Catalog>| Arc::new(Profiles::new(catalog.clone(), kit.offer.clone()));
     let teams = &runtime.inner.teams;
     let lead = match (coordinator, &teams.fixed) {
-        (None, Some(team)) => return Ok(team.clone()),
+        (None, Some(usual)) => {
+            return Ok((usual.clone(), kit.usual.get_or_init(|| profiles(usual)).clone()));
+        }
         (None, None) => teams.lead.clone(),
         (name, _) => Lead { name, roster: None },
     };
@@ -125,7 +148,8 @@ async fn team(runtime: &Runtime, coordinator: Option<String>) -> Result<Team, Er
         Ok(registry) => registry.versions().await?,
         Err(_) => Versions::default(),
     };
-    teams.assemble(&lead, &versions)
+    let catalog = teams.assemble(&lead, &versions)?;
+    Ok((catalog.clone(), profiles(&catalog)))
 }
 
 /// A folder's real path, against which the tools check every other.
@@ -167,22 +191,19 @@ impl ResumeBuilder {
         runtime.live.vacate(&id).await?;
         // All that can be refused comes before the claim, so that a refusal fences nobody.
         let loader = Loader { journal: &**journal, session: &id };
-        let mut state = loader.load(runtime.teams.tools.clone()).await?;
+        let kit = runtime.toolbox.kit().await;
+        let mut state = loader.load(kit.offer.clone()).await?;
         let mut limits = state.limits().clone();
         self.settings.iter().try_for_each(|(name, value)| limits.set(name, value))?;
         let epoch = journal.claim(&id).await?;
         loader.catch_up(&mut state).await?;
 
         let resumed =
-            SessionHandle::resume(state, limits, epoch, runtime.ports.clone(), journal.clone());
-        let session = Session::new(
-            id,
-            resumed.await.map_err(Error::ended)?,
-            journal.clone(),
-            runtime.live.clone(),
-        );
+            SessionHandle::resume(state, limits, epoch, kit.ports.clone(), journal.clone());
+        let session =
+            Session::new(id, resumed.await.map_err(Error::ended)?, journal.clone(), runtime);
         // A journal that cannot be written shows here, rather than at the first use.
-        session.act(|_| Ok(())).await?;
+        warn_of_outages(&session, kit).await?;
         Ok(session)
     }
 }

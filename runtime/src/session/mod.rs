@@ -12,17 +12,20 @@ pub use builder::{ResumeBuilder, SessionBuilder};
 use deputize_actors::actor::SessionHandle;
 use deputize_actors::port::DynJournal;
 #[doc(inline)]
-pub use deputize_actors::protocol::{BoardTask, Delivery, Receipt, TaskChange, TaskId, TaskStatus};
+pub use deputize_actors::protocol::{
+    BoardTask, Delivery, Receipt, TaskChange, TaskId, TaskStatus, Worktree,
+};
 #[doc(inline)]
 pub use deputize_actors::state::{AgentInfo, Page, RunInfo};
-use deputize_actors::state::{Halt, Machine, Outgoing};
+use deputize_actors::state::{Halt, Machine};
 pub use events::{DeltaStream, Events};
-pub use requests::{SendRequest, SpawnRequest, Task};
+pub use requests::{AskRequest, SendRequest, SpawnRequest, Task};
 pub use view::View;
 pub(crate) use view::positions;
 
-use crate::runtime::LiveSessions;
-use crate::{Error, Party, Refusal, SessionId, Status, Turn};
+use crate::hook::Guard;
+use crate::runtime::{self, LiveSessions};
+use crate::{Error, Party, Refusal, SessionId, Turn};
 
 /// One coordinator, named `main`, its delegates, one workspace and one log of events.
 ///
@@ -40,6 +43,7 @@ struct Inner {
     handle: SessionHandle,
     journal: Arc<dyn DynJournal>,
     live: Arc<LiveSessions>,
+    guard: Arc<Guard>,
 }
 
 #[expect(clippy::needless_pass_by_value, reason = "so that a name and an id are passed alike")]
@@ -48,10 +52,11 @@ impl Session {
         id: SessionId,
         handle: SessionHandle,
         journal: Arc<dyn DynJournal>,
-        live: Arc<LiveSessions>,
+        runtime: &runtime::Inner,
     ) -> Self {
+        let (live, guard) = (runtime.live.clone(), runtime.toolbox.guard.clone());
         live.enter(id.clone(), &handle);
-        Self { inner: Arc::new(Inner { id, handle, journal, live }) }
+        Self { inner: Arc::new(Inner { id, handle, journal, live, guard }) }
     }
 
     /// Its id in the journal.
@@ -64,15 +69,8 @@ impl Session {
     ///
     /// A turn in which the coordinator did not complete is [`Error::Incomplete`]. Delegates that did
     /// not are in [`Turn::unfinished`].
-    pub async fn ask(&self, prompt: impl Into<Arc<str>>) -> Result<Turn, Error> {
-        let message =
-            Outgoing { to: "main".into(), body: prompt.into(), summary: None, notify: true };
-        let turn = self.inner.handle.ask(message).await.map_err(Error::ended)??;
-        let turn = turn.map(Arc::unwrap_or_clone).ok_or(Error::Suspended)?;
-        match turn.coordinator() {
-            Some(outcome) if outcome.status == Status::Completed => Ok(turn),
-            _ => Err(Error::Incomplete(Box::new(turn))),
-        }
+    pub fn ask(&self, prompt: impl Into<Arc<str>>) -> AskRequest {
+        AskRequest::new(self.clone(), prompt.into())
     }
 
     /// Waits until the session is quiet, and returns its last turn, however that ended. It is
@@ -99,7 +97,8 @@ impl Session {
     }
 
     /// Stops an agent's run and all that it owns or started. When this returns, their calls have
-    /// been dropped and no more will start. A message resumes the agent.
+    /// been dropped and no more will start. A message resumes the agent. A command's id stops
+    /// that command.
     pub async fn interrupt(&self, agent: impl ToString) -> Result<(), Error> {
         self.halt(agent.to_string(), Halt::Interrupt).await
     }

@@ -1,4 +1,4 @@
-//! The host's spawns and messages, which take options and are then awaited.
+//! The host's prompts, spawns and messages, which take options and are then awaited.
 
 use std::sync::Arc;
 
@@ -7,7 +7,54 @@ use futures::future::BoxFuture;
 
 use super::Receipt;
 use crate::model::Effort;
-use crate::{AgentId, Error, Outcome, RunId, Session};
+use crate::{AgentId, Error, Outcome, RunId, Session, Status, Tool, Turn};
+
+/// Prompts the coordinator when it is awaited, and gives the turn.
+#[derive(Debug)]
+#[must_use = "nothing is asked until this is awaited"]
+pub struct AskRequest {
+    session: Session,
+    prompt: Arc<str>,
+    tools: Vec<Tool>,
+}
+
+impl AskRequest {
+    pub(super) fn new(session: Session, prompt: Arc<str>) -> Self {
+        Self { session, prompt, tools: Vec::new() }
+    }
+
+    /// Adds a tool for this turn only, for the coordinator and for the delegates whose lists allow
+    /// it. It is dropped when the turn ends, and a resumed session does not have it.
+    pub fn tool(mut self, tool: Tool) -> Self {
+        self.tools.push(tool);
+        self
+    }
+
+    async fn ask(self) -> Result<Turn, Error> {
+        crate::tool::check(&self.tools)?;
+        let session = &self.session.inner;
+        let attach =
+            |tool: Tool| session.guard.tool(tool.with_traits(|it| it.attached = true), None);
+        let message =
+            Outgoing { to: "main".into(), body: self.prompt, summary: None, notify: true };
+        let turn = session.handle.ask(message, self.tools.into_iter().map(attach).collect());
+        let turn =
+            turn.await.map_err(Error::ended)??.map(Arc::unwrap_or_clone).ok_or(Error::Suspended)?;
+        match turn.coordinator() {
+            Some(outcome) if outcome.status == Status::Completed => Ok(turn),
+            _ => Err(Error::Incomplete(Box::new(turn))),
+        }
+    }
+}
+
+impl IntoFuture for AskRequest {
+    type Output = Result<Turn, Error>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.ask())
+    }
+}
 
 /// Spawns a delegate when it is awaited.
 #[derive(Debug)]
@@ -37,6 +84,12 @@ impl SpawnRequest {
     /// Gives it a model, as `PROVIDER:NAME` or an alias, in place of its definition's.
     pub fn model(mut self, model: impl Into<String>) -> Self {
         self.spawn.model = Some(model.into());
+        self
+    }
+
+    /// Gives it a place of its own to work in.
+    pub fn isolation(mut self, isolation: crate::definition::Isolation) -> Self {
+        self.spawn.isolation = Some(isolation);
         self
     }
 

@@ -6,7 +6,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::event::{Event, EventKind, MessageId, Timestamp};
+use crate::event::{CommandId, Event, EventKind, MessageId, Timestamp};
 use crate::{AgentId, AgentState, Limits, Outcome, Party, RunId, SessionId, Status, Turn, Usage};
 
 /// One of the twelve guarantees.
@@ -81,10 +81,18 @@ pub struct Checker {
     queued: u32,
     /// What each agent has been sent and has not read.
     messages: BTreeMap<AgentId, Vec<MessageId>>,
-    notifications: BTreeMap<AgentId, Vec<RunId>>,
+    notifications: BTreeMap<AgentId, Vec<Work>>,
+    commands: BTreeSet<CommandId>,
     /// What the event in hand has broken.
     faults: Vec<(Guarantee, String)>,
     violations: Vec<Violation>,
+}
+
+/// What a notification is about.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Work {
+    Run(RunId),
+    Command(CommandId),
 }
 
 #[derive(Debug, Default)]
@@ -190,7 +198,24 @@ impl Checker {
                 let fault = format_args!("message {} went back, but was not unread", envelope.id);
                 self.require(held, Guarantee::G2, fault);
             }
-            EventKind::MailRead { messages, runs, .. } => self.mail_read(agent, messages, runs),
+            EventKind::MailRead { messages, runs, commands, .. } => {
+                let news = runs
+                    .iter()
+                    .copied()
+                    .map(Work::Run)
+                    .chain(commands.iter().copied().map(Work::Command));
+                self.mail_read(agent, messages, news.collect());
+            }
+            EventKind::CommandStarted { command, owner, .. } => {
+                self.commands.insert(*command);
+                self.change_owned(*owner, 1);
+            }
+            EventKind::CommandFinished { command, owner, .. } => {
+                let first = self.commands.remove(command);
+                self.require(first, Guarantee::G1, format_args!("{command} ended twice"));
+                self.change_owned(*owner, -1);
+                self.notify(*owner, Work::Command(*command));
+            }
             EventKind::ModelRequested { .. } => self.model_requested(agent),
             EventKind::ToolStarted { call, .. } => self.tool_started(agent, *call),
             EventKind::ToolFinished { call, .. } => {
@@ -237,10 +262,20 @@ impl Checker {
         self.require(entered != AgentState::Running || running <= cap, Guarantee::G3, fault);
     }
 
-    fn run_queued(&mut self, agent: AgentId, id: RunId, owner: Party, in_foreground: bool) {
+    fn change_owned(&mut self, owner: Party, change: i32) {
         if let Some(owner) = owner.agent().and_then(|owner| self.runs.get_mut(&owner)) {
-            owner.owned += 1;
+            owner.owned = owner.owned.saturating_add_signed(change);
         }
+    }
+
+    fn notify(&mut self, owner: Party, work: Work) {
+        if let Party::Agent(owner) = owner {
+            self.notifications.entry(owner).or_default().push(work);
+        }
+    }
+
+    fn run_queued(&mut self, agent: AgentId, id: RunId, owner: Party, in_foreground: bool) {
+        self.change_owned(owner, 1);
         let run = Run {
             id,
             owner,
@@ -263,11 +298,9 @@ impl Checker {
             return self.require(false, Guarantee::G1, format_args!("run {id} ended twice"));
         };
         self.count(agent, run.state, AgentState::Idle);
-        if let Party::Agent(owner) = run.owner {
-            self.runs.entry(owner).and_modify(|it| it.owned = it.owned.saturating_sub(1));
-            if !run.in_foreground {
-                self.notifications.entry(owner).or_default().push(id);
-            }
+        self.change_owned(run.owner, -1);
+        if !run.in_foreground {
+            self.notify(run.owner, Work::Run(id));
         }
         let abnormal = outcome.status.is_abnormal();
         let covers = if abnormal { Guarantee::G7 } else { Guarantee::G6 };
@@ -290,13 +323,15 @@ impl Checker {
         }
     }
 
-    fn mail_read(&mut self, agent: AgentId, messages: &[MessageId], runs: &[RunId]) {
+    fn mail_read(&mut self, agent: AgentId, messages: &[MessageId], mut news: Vec<Work>) {
         let sent = self.messages.remove(&agent).unwrap_or_default();
         let fault = format_args!("{agent} read the messages {messages:?}, but was sent {sent:?}");
         self.require(sent == messages, Guarantee::G2, fault);
-        let due = self.notifications.remove(&agent).unwrap_or_default();
-        let fault = format_args!("{agent} was notified of {runs:?}, but was due {due:?}");
-        self.require(due == runs, Guarantee::G1, fault);
+        let mut due = self.notifications.remove(&agent).unwrap_or_default();
+        due.sort_unstable();
+        news.sort_unstable();
+        let fault = format_args!("{agent} was notified of {news:?}, but was due {due:?}");
+        self.require(due == news, Guarantee::G1, fault);
         self.runs.entry(agent).and_modify(|run| run.answered = false);
     }
 
@@ -333,11 +368,11 @@ impl Checker {
     }
 
     fn turn_finished(&mut self, turn: &Turn) {
-        let live = self.runs.len();
+        let live = self.runs.len() + self.commands.len();
         self.require(
             live == 0,
             Guarantee::G6,
-            format_args!("the turn ended with {live} runs live"),
+            format_args!("the turn ended with {live} runs or commands live"),
         );
         let adds_up = turn.usage() == self.turn.usage;
         self.require(adds_up, Guarantee::G12, format_args!("the turn misstates its usage"));

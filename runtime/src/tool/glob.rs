@@ -14,7 +14,9 @@ use crate::Tool;
 const MAX_FILES: usize = 200;
 
 pub(super) fn tool() -> Tool {
-    Tool::new("Glob", "Find files by a pattern such as src/**/*.rs.", Handler).read_only().scoped()
+    Tool::new("Glob", "Find files by a pattern such as src/**/*.rs.", Handler)
+        .read_only()
+        .with_traits(|it| it.scoped = true)
 }
 
 #[derive(Deserialize, JsonSchema)]

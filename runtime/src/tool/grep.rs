@@ -22,7 +22,7 @@ const MAX_BUFFER: usize = 32 << 20;
 pub(super) fn tool() -> Tool {
     Tool::new("Grep", "Search the text of files with a regular expression.", Handler)
         .read_only()
-        .scoped()
+        .with_traits(|it| it.scoped = true)
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -1,25 +1,75 @@
 //! Tools: the ones that are built in, and the means to write your own.
 
+#[cfg(feature = "commands")]
+mod bash;
+mod change;
+mod edit;
+#[cfg(feature = "web")]
+mod fetch;
 mod glob;
 mod grep;
 mod listing;
 mod read;
 mod skill;
 mod workspace;
-
-use std::collections::BTreeMap;
-use std::sync::Arc;
+mod write;
 
 #[doc(inline)]
 pub use deputize_actors::port::{ToolContext, ToolError, ToolHandler};
+use deputize_actors::protocol::ToolRule;
 #[doc(inline)]
 pub use deputize_actors::protocol::ToolSpec;
 use deputize_actors::state::DELEGATION_TOOLS;
 
+#[cfg(feature = "web")]
+pub use self::fetch::is_public_address;
+use crate::hook::Judge;
+pub use crate::process::Sandbox;
 use crate::{Error, Tool};
 
-/// The built-in tools and the host's, by name.
-pub(crate) fn table(own: Vec<Tool>) -> Result<BTreeMap<Arc<str>, Tool>, Error> {
+pub(crate) const BUILT_IN: &[&str] = &[
+    "Read",
+    "Glob",
+    "Grep",
+    "Skill",
+    "Write",
+    "Edit",
+    #[cfg(feature = "commands")]
+    "Bash",
+    #[cfg(feature = "web")]
+    "WebFetch",
+];
+
+/// A tool, with the meaning of its patterns if the guard is to enforce them.
+pub(crate) type Judged = (Tool, Option<Judge>);
+
+pub(crate) fn for_files() -> Vec<Judged> {
+    let reading =
+        [read::tool(), glob::tool(), grep::tool(), skill::tool()].map(|tool| (tool, None));
+    let writing = [write::tool(), edit::tool()].map(|tool| (tool, Some(workspace::judge as Judge)));
+    reading.into_iter().chain(writing).collect()
+}
+
+#[cfg(feature = "commands")]
+pub(crate) fn for_commands(launcher: crate::process::Launcher, sandbox: Sandbox) -> Judged {
+    (bash::tool(launcher, sandbox), Some(bash::judge))
+}
+
+#[cfg(feature = "web")]
+pub(crate) fn for_the_web(private_hosts: Vec<String>) -> Judged {
+    (fetch::tool(private_hosts), Some(fetch::judge))
+}
+
+/// Whether a rule is about a delegation tool or any of `names`, which may end in `*`.
+pub(crate) fn exists(rule: &ToolRule, names: &[String]) -> bool {
+    let mut names = names.iter().map(String::as_str).chain(DELEGATION_TOOLS);
+    names.any(|name| {
+        rule.names(name) || name.strip_suffix('*').is_some_and(|it| rule.name().starts_with(it))
+    })
+}
+
+/// Refuses a tool of the host's that providers would refuse.
+pub(crate) fn check(own: &[Tool]) -> Result<(), Error> {
     let mut names: Vec<String> = Vec::new();
     for spec in own.iter().map(Tool::spec) {
         let name = spec.name.to_lowercase();
@@ -39,6 +89,5 @@ pub(crate) fn table(own: Vec<Tool>) -> Result<BTreeMap<Arc<str>, Tool>, Error> {
         };
         return Err(Error::Tool { tool: spec.name.to_string(), cause: cause.into() });
     }
-    let built_in = [read::tool(), glob::tool(), grep::tool(), skill::tool()];
-    Ok(built_in.into_iter().chain(own).map(|tool| (tool.spec().name.clone(), tool)).collect())
+    Ok(())
 }

@@ -8,6 +8,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::change::{self, Witness};
 use super::listing::{Listing, MAX_LINE_CHARS};
 use super::workspace::Workspace;
 use super::{ToolContext, ToolError, ToolHandler};
@@ -20,7 +21,7 @@ const MAX_LINE_BYTES: u64 = 4 * MAX_LINE_CHARS as u64 + 4;
 pub(super) fn tool() -> Tool {
     Tool::new("Read", "Read a text file with line numbers, or list a folder.", Handler)
         .read_only()
-        .scoped()
+        .with_traits(|it| it.scoped = true)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -39,7 +40,18 @@ impl ToolHandler for Handler {
     type Output = String;
 
     async fn call(&self, arguments: Arguments, context: ToolContext) -> Result<String, ToolError> {
-        Workspace::of(&context, "Read")?.run(move |workspace| read(workspace, &arguments)).await
+        let witness = context.profile().scope("Write").map(|_| Witness::of(&context));
+        let work = move |workspace: &Workspace| {
+            // Before the page is read, so that a change in between counts as unseen.
+            let path = workspace.resolve(&arguments.file_path)?;
+            if let Some(witness) = witness
+                && let Ok(contents) = change::contents(&path)
+            {
+                witness.saw(&path, &contents);
+            }
+            read(workspace, &arguments)
+        };
+        Workspace::of(&context, "Read")?.run(work).await
     }
 }
 

@@ -1,14 +1,16 @@
 //! The part of the file system that a tool call may see. Every path of every built-in tool goes
 //! through here.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use deputize_actors::protocol::Scope;
 use ignore::WalkBuilder;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::{ToolContext, ToolError};
+use crate::hook::ToolUse;
 
 #[derive(Debug)]
 pub(super) struct Workspace {
@@ -33,8 +35,20 @@ impl Workspace {
     pub(super) fn of(context: &ToolContext, tool: &str) -> Result<Self, ToolError> {
         let (root, profile) = (context.workspace(), context.profile());
         let only = profile.scope(tool).and_then(|scope| scope.only.as_ref());
-        // What may not be read may not be searched or listed either.
-        let except = profile.denied_patterns(tool).chain(profile.denied_patterns("Read"));
+        // What may not be read may not be searched or changed, and either way of changing is both.
+        let alike: &[&str] = if matches!(tool, "Write" | "Edit") {
+            &["Read", "Write", "Edit"]
+        } else {
+            &["Read", tool]
+        };
+        Self::within(root, only, alike.iter().flat_map(|tool| profile.denied_patterns(tool)))
+    }
+
+    fn within<'a>(
+        root: &Path,
+        only: Option<&Vec<Arc<str>>>,
+        except: impl IntoIterator<Item = &'a Arc<str>>,
+    ) -> Result<Self, ToolError> {
         Ok(Self {
             root: root.into(),
             only: only.map(|patterns| matcher(root, patterns)).transpose()?,
@@ -68,19 +82,49 @@ impl Workspace {
 
     /// The real path of something that exists, with `..` and links resolved, if it may be seen.
     pub(super) fn resolve(&self, path: &str) -> Result<PathBuf, ToolError> {
+        let real = self.locate(path)?;
+        real.metadata().map_err(|error| format!("{path}: {error}. Find files with Glob."))?;
+        self.permit(path, real)
+    }
+
+    /// The same for a file that need not exist yet, if it may be changed.
+    pub(super) fn resolve_for_writing(&self, path: &str) -> Result<PathBuf, ToolError> {
+        let real = self.locate(path)?;
+        // Git runs what it finds there, outside any sandbox.
+        if real.strip_prefix(&self.root)?.iter().any(|part| part.eq_ignore_ascii_case(".git")) {
+            return Err(
+                format!("{path} is among git's own files, which are not changed by hand.").into()
+            );
+        }
+        if self.is_abandoned() {
+            return Err("The call was stopped.".into());
+        }
+        self.permit(path, real)
+    }
+
+    /// Judged by the nearest part that exists, so that errors tell nothing of what is outside.
+    fn locate(&self, path: &str) -> Result<PathBuf, ToolError> {
         let joined = self.root.join(path);
-        // Judged by the nearest part that exists, so that errors tell nothing of what is outside.
-        let nearest = joined.ancestors().find_map(|part| part.canonicalize().ok());
-        if !nearest.is_some_and(|real| real.starts_with(&self.root)) {
-            return Err(format!("{path} is outside the workspace. Use a path inside it.").into());
+        let nearest = joined
+            .ancestors()
+            .find_map(|part| Some((part.canonicalize().ok()?, joined.strip_prefix(part).ok()?)));
+        match nearest.filter(|(real, _)| real.starts_with(&self.root)) {
+            Some((real, missing))
+                if missing.components().all(|part| matches!(part, Component::Normal(_))) =>
+            {
+                Ok(real.components().chain(missing.components()).collect())
+            }
+            Some(_) => Err(format!("{path} goes through a folder that does not exist.").into()),
+            None => Err(format!("{path} is outside the workspace. Use a path inside it.").into()),
         }
-        let real = joined
-            .canonicalize()
-            .map_err(|error| format!("{path}: {error}. Find files with Glob."))?;
-        if !self.may_see(&real, real.is_dir()) {
-            return Err(format!("Your tool list does not allow {path}.").into());
+    }
+
+    fn permit(&self, path: &str, real: PathBuf) -> Result<PathBuf, ToolError> {
+        if self.may_see(&real, real.is_dir()) {
+            Ok(real)
+        } else {
+            Err(format!("Your tool list does not allow {path}.").into())
         }
-        Ok(real)
     }
 
     /// A walk in name order that follows no link, and skips `.git` and what git ignores.
@@ -126,4 +170,12 @@ fn matcher<'a>(
         builder.add_line(None, anchored.as_deref().unwrap_or(pattern))?;
     }
     Ok(builder.build()?)
+}
+
+/// Whether the file that a call would change is within some patterns.
+pub(super) fn judge(call: &ToolUse, scope: &Scope) -> bool {
+    let path = call.arguments.get("file_path").and_then(|path| path.as_str());
+    let workspace = Workspace::within(call.context.workspace(), scope.only.as_ref(), &scope.except);
+    path.zip(workspace.ok())
+        .is_some_and(|(path, workspace)| workspace.resolve_for_writing(path).is_ok())
 }

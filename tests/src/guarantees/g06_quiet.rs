@@ -68,7 +68,7 @@ async fn g6_a_prompt_during_a_turn_joins_it() {
     let model = ScriptedModel::new().script("main", steps![after(2, say("first")), say("both")]);
     let session = start(model, "").await;
 
-    let (first, second) = tokio::join!(session.ask("one"), async {
+    let (first, second) = tokio::join!(session.ask("one").into_future(), async {
         sleep(secs(1)).await;
         session.ask("two").await
     });

@@ -1,7 +1,18 @@
 //! The built-in tools, on real files, and tools of the host's own.
 
+#[cfg(target_os = "linux")]
+mod background;
+#[cfg(target_os = "linux")]
+mod commands;
+mod fetching;
+#[cfg(target_os = "linux")]
+mod mcp;
+mod permissions;
 mod reading;
 mod typed;
+#[cfg(target_os = "linux")]
+mod worktrees;
+mod writing;
 
 use std::path::Path;
 
@@ -26,7 +37,37 @@ fn worker() -> Definition {
 }
 
 async fn call(workspace: impl AsRef<Path>, tool: &str, arguments: Value) -> String {
-    run_as(Runtime::builder().workspace(workspace.as_ref()), worker(), &[(tool, arguments)])
-        .await
-        .remove(0)
+    run_as(trusting(workspace), worker(), &[(tool, arguments)]).await.remove(0)
+}
+
+/// A runtime that lets agents change a workspace and run commands.
+fn trusting(workspace: impl AsRef<Path>) -> RuntimeBuilder {
+    Runtime::builder().workspace(workspace.as_ref()).allow("Write").allow("Edit").allow("Bash")
+}
+
+fn bash(command: &str) -> Reply {
+    Reply::call("Bash", json!({ "command": command }))
+}
+
+fn read(path: impl AsRef<Path>) -> String {
+    std::fs::read_to_string(path).unwrap()
+}
+
+/// Waits for something outside the runtime, which has no event to wait for.
+async fn eventually(holds: impl Fn() -> bool) {
+    let waiting = async {
+        while !holds() {
+            sleep(Duration::from_millis(5)).await;
+        }
+    };
+    tokio::time::timeout(secs(30), waiting).await.unwrap();
+}
+
+/// The live processes whose current directory is this one.
+#[cfg(target_os = "linux")]
+fn processes_in(folder: impl AsRef<Path>) -> usize {
+    let processes = std::fs::read_dir("/proc").unwrap().flatten();
+    processes
+        .filter(|it| it.path().join("cwd").read_link().is_ok_and(|cwd| cwd == folder.as_ref()))
+        .count()
 }

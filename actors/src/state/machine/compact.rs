@@ -63,6 +63,10 @@ impl Machine {
             let _ = write!(summary, "\n<current-request>\n{request}\n</current-request>");
         }
         self.restate_delegates(id, &mut summary);
+        for command in self.state.commands_where(|command| command.agent == id) {
+            let description = self.state.command(command).map_or("", |it| &it.description);
+            let _ = write!(summary, "\n{command} ({}) is running", partial_escape(description));
+        }
 
         let (summary, usage) = (summary.into(), Box::new(reply.usage));
         let kept = kept.try_into().unwrap_or_default();

@@ -98,9 +98,9 @@ impl Machine {
             let agent = &self.state.agents[by];
             let Some(run) = agent.run() else { return };
             let refuse = |text: &str| Err(Rebuff(text.into()));
-            let question = if !run.owned.is_empty() {
+            let question = if run.owns_work() {
                 refuse(
-                    "Refused: your delegates are still at work. Wait for them or stop them, then ask.",
+                    "Refused: your delegates or commands are still at work. Wait for them or stop them, then ask.",
                 )
             } else if run.calls().is_some_and(Calls::any_executing) {
                 return;
@@ -179,6 +179,19 @@ impl Machine {
 
     fn task_stop(&mut self, by: AgentId, arguments: &StopArguments) -> Answer {
         let reaches = |target| self.state.is_ancestor(by, target) || self.state.owns(by, target);
+        if let Some((id, command)) = self.command_named(&arguments.task_id) {
+            if command.agent != by && !reaches(command.agent) {
+                let rule = "you can stop only your own commands and your descendants'";
+                return Err(Refusal::OutOfReach { agent: id.to_string(), rule }.into());
+            }
+            let answer = if self.is_live(id) {
+                format!("Stopped {id}.")
+            } else {
+                format!("Nothing to stop: {id} has ended.")
+            };
+            self.stop_command(id);
+            return Ok(Some(answer));
+        }
         let target = self.state.find_among(&arguments.task_id, reaches)?;
         let agent = self.state.address(target);
         if !reaches(target) {

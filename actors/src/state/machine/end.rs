@@ -20,6 +20,10 @@ pub enum Halt {
 impl Machine {
     /// Ends an agent's work for the host, with the session-owned work that it started.
     pub fn halt(&mut self, name: &str, halt: Halt) -> Result<(), Refusal> {
+        if let Some((command, _)) = self.command_named(name) {
+            self.stop_command(command);
+            return Ok(());
+        }
         let agent = self.state.find(name)?;
         if halt == Halt::Close && agent == AgentId::MAIN {
             let rule = "the coordinator lasts as long as its session";
@@ -56,6 +60,7 @@ impl Machine {
             if agent == AgentId::MAIN {
                 // The coordinator's failure ends the turn, which session-owned work holds open.
                 roots.extend(self.live_where(|owner, _| owner == Party::Session));
+                self.stop_commands(|command| command.owner == Party::Session);
             }
             self.end_trees(roots, &Status::Stopped);
         }
@@ -63,6 +68,7 @@ impl Machine {
     }
 
     pub(super) fn end_all(&mut self, status: &Status) {
+        self.stop_commands(|_| true);
         self.end_trees(self.live_where(|owner, _| owner.agent().is_none()), status);
     }
 
@@ -89,6 +95,7 @@ impl Machine {
             }
             roots = self.live_where(|owner, by| owner == Party::Session && stopped.contains(&by));
         }
+        self.stop_commands(|command| stopped.contains(&Party::Agent(command.agent)));
     }
 
     fn end_trees(&mut self, roots: Vec<AgentId>, status: &Status) {
@@ -112,7 +119,7 @@ impl Machine {
         self.state.live.iter().copied().filter(passes).collect()
     }
 
-    /// Ends one run that owns nothing, and hands its outcome to its owner.
+    /// Ends one run that owns no other, and hands its outcome to its owner.
     fn finish(&mut self, agent: AgentId, status: Status) {
         let Some(run) = self.state.agents[agent].run() else { return };
         let (id, owner, call, in_flight) = (run.id, run.owner, run.call, run.in_flight());
@@ -122,10 +129,12 @@ impl Machine {
             usage: run.usage,
             tool_uses: run.tool_uses,
             duration: self.now.since(queued_at),
+            worktree: self.state.homes.get(&agent).and_then(|home| home.worktree.clone()),
             status,
         });
         let abnormal = outcome.status.is_abnormal();
         if abnormal {
+            self.stop_commands(|command| command.owner == Party::Agent(agent));
             self.abandon_calls(agent);
             self.return_mail(agent);
             self.release_tasks(agent);

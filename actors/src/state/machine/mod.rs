@@ -7,6 +7,7 @@
 
 mod board;
 mod board_tools;
+mod commands;
 mod compact;
 mod delegation_tools;
 mod end;
@@ -15,20 +16,22 @@ mod send;
 mod spawn;
 mod step;
 mod tools;
+mod worktrees;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 pub use end::Halt;
 pub use send::Outgoing;
 pub use spawn::Spawn;
+pub use worktrees::{Chore, ChoreDone};
 
 use super::fold::Inconsistent;
 use super::profile::Profiles;
 use super::run::Seat;
 use super::session::SessionState;
 use crate::protocol::{
-    AgentId, Event, EventKind, Limits, Origin, RunId, SessionId, Setup, Timestamp, Turn,
+    AgentId, CommandId, Event, EventKind, Limits, Origin, RunId, SessionId, Setup, Timestamp, Turn,
 };
 
 /// Tags a call with the `seq` that announced it, so that a late report is known to be stale.
@@ -57,6 +60,10 @@ pub enum Effect {
         /// Whether a call is still in flight, and so must be aborted first.
         in_flight: bool,
     },
+    /// The command has ended: drop its work.
+    Kill(CommandId),
+    /// Once aborted calls have been dropped, see to this agent's worktree.
+    Chore(AgentId, Chore),
     /// The session is quiet.
     TurnFinished(Arc<Turn>),
 }
@@ -71,6 +78,10 @@ pub struct Machine {
     /// Delegates that may be able to move on.
     marked: VecDeque<AgentId>,
     main_marked: bool,
+    /// The agents whose worktrees are being seen to.
+    chores: BTreeSet<AgentId>,
+    /// The profiles to go back to, while the turn has tools of its own.
+    usual_profiles: Option<Arc<Profiles>>,
     fault: Option<(u64, Inconsistent)>,
 }
 
@@ -94,6 +105,7 @@ impl Machine {
             model: named.or_else(|| models.default.clone()),
             effort: definition.effort,
             fork: false,
+            isolation: None,
         };
         let kind = EventKind::SessionStarted { setup };
         machine.events.push(Event { seq: 1, at: now, session: id, agent: None, kind });
@@ -116,6 +128,7 @@ impl Machine {
             }
             machine.mark(agent);
         }
+        machine.lose_commands();
         machine.ring_alarms();
         machine
     }
@@ -128,6 +141,8 @@ impl Machine {
             effects: Vec::new(),
             marked: VecDeque::new(),
             main_marked: false,
+            chores: BTreeSet::new(),
+            usual_profiles: None,
             fault: None,
         }
     }
@@ -140,6 +155,11 @@ impl Machine {
     /// Sets the time of the events to come. Time never goes back.
     pub fn set_time(&mut self, now: Timestamp) {
         self.now = self.now.max(now);
+    }
+
+    /// Records something that the host should know.
+    pub fn warn(&mut self, message: &str) {
+        self.emit(None, EventKind::Warning { message: message.into() });
     }
 
     /// Records that the session is being put aside, if that cuts a turn short.

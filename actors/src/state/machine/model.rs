@@ -74,6 +74,9 @@ impl Machine {
         if let Some(status) = self.bar_to_calling(agent) {
             return self.end_run(agent, status);
         }
+        if self.awaits_home(agent) {
+            return;
+        }
         self.read_mail(agent);
         let Some(run) = self.state.agents[agent].run() else { return };
         let (attempt, compaction) =
@@ -142,13 +145,17 @@ impl Machine {
             return;
         }
         let messages = mailbox.messages().map(|envelope| envelope.id).collect();
-        let outcome = |mail: &Mail| match mail {
-            Mail::Outcome(run) => Some(*run),
-            Mail::Message(_) | Mail::Returned(_) => None,
-        };
-        let runs = mailbox.items().iter().filter_map(outcome).collect();
-        let text = self.state.render_mail(agent).into();
-        self.emit(agent, EventKind::MailRead { messages, runs, text });
+        let (mut runs, mut commands) = (Vec::new(), Vec::new());
+        for mail in mailbox.items() {
+            match mail {
+                Mail::Outcome(run) => runs.push(*run),
+                Mail::Command(command) => commands.push(*command),
+                Mail::Message(_) | Mail::Returned(_) => {}
+            }
+        }
+        let (runs, commands, text) =
+            (runs.into(), commands.into(), self.state.render_mail(agent).into());
+        self.emit(agent, EventKind::MailRead { messages, runs, commands, text });
     }
 
     fn model_failed(&mut self, agent: AgentId, error: Box<ModelError>) {

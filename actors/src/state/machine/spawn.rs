@@ -51,7 +51,8 @@ impl Machine {
         self.check_spawn_limits(parent.depth)?;
         let name = spawn.name.as_deref().map(|name| self.free_name(name)).transpose()?;
         let chosen = self.choose_definition(by, spawn.definition.as_deref())?;
-        if let Some(isolation) = spawn.isolation.or(chosen.and_then(|it| it.isolation)) {
+        let isolation = chosen.and_then(|it| it.isolation).or(spawn.isolation);
+        if let Some(isolation @ Isolation::Remote) = isolation {
             return Err(Refusal::IsolationUnavailable { isolation });
         }
         let call = call.filter(|_| !chosen.is_some_and(|it| it.background));
@@ -74,6 +75,7 @@ impl Machine {
             model: Some(model.or_else(|| parent.origin.model.clone()).ok_or(Refusal::NoModel)?),
             effort: effort.or(parent.origin.effort),
             fork: chosen.is_none(),
+            isolation,
         };
 
         let agent = self.state.agents.next_id();

@@ -23,6 +23,7 @@ impl Machine {
                 break;
             }
         }
+        self.close_unused_homes();
         self.finish_turn_if_quiet();
     }
 
@@ -67,7 +68,7 @@ impl Machine {
     fn advance(&mut self, id: AgentId) {
         let agent = &self.state.agents[id];
         let Some(run) = agent.run() else { return };
-        let (has_mail, owns_work) = (!agent.mailbox.is_empty(), !run.owned.is_empty());
+        let (has_mail, owns_work) = (!agent.mailbox.is_empty(), run.owns_work());
         match (run.seat, &run.step) {
             (Seat::Queued, _) if id == AgentId::MAIN => {
                 self.set_running(id);
@@ -90,7 +91,11 @@ impl Machine {
             (_, Step::Replied { cut: true }) => {
                 self.end_run(id, Status::Exhausted { limit: Budget::MaxOutputTokens });
             }
-            (_, Step::Replied { cut: false }) => self.end_run(id, Status::Completed),
+            (_, Step::Replied { cut: false }) => {
+                if !self.awaits_leaving(id) {
+                    self.end_run(id, Status::Completed);
+                }
+            }
         }
     }
 
@@ -130,7 +135,11 @@ impl Machine {
 
     fn finish_turn_if_quiet(&mut self) {
         let state = &self.state;
-        let Some(open) = state.turn.as_ref().filter(|_| state.live.is_empty()) else { return };
+        let Some(open) =
+            state.turn.as_ref().filter(|_| !state.has_work() && self.chores.is_empty())
+        else {
+            return;
+        };
         let turn = Arc::new(Turn {
             number: open.number,
             coordinator: open.coordinator.clone(),
@@ -142,5 +151,8 @@ impl Machine {
         });
         self.emit(None, EventKind::TurnFinished(turn.clone()));
         self.effects.push(Effect::TurnFinished(turn));
+        if let Some(usual) = self.usual_profiles.take() {
+            self.state.reprofile(usual);
+        }
     }
 }

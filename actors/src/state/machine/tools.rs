@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::de::IgnoredAny;
 
 use super::{Attempt, Effect, Machine};
-use crate::protocol::{AgentId, EventKind, Reply, ToolCall, ToolResult};
+use crate::protocol::{AgentId, EventKind, Reply, ToolCall, ToolResult, ToolSpec};
 use crate::state::delegation::Delegation;
 use crate::state::profile::{Grant, Profile};
 use crate::state::run::{Calls, Slot};
@@ -23,6 +23,12 @@ impl Machine {
         Some((call, &self.state.agents[attempt.agent].profile))
     }
 
+    /// Offers more tools until the turn in progress ends.
+    pub fn attach(&mut self, tools: Vec<Arc<ToolSpec>>) {
+        let replaced = self.state.reprofile(Arc::new(self.state.profiles.with(tools)));
+        self.usual_profiles.get_or_insert(replaced);
+    }
+
     /// A tool returned.
     pub fn tool_returned(&mut self, attempt: Attempt, index: u32, output: Result<String, String>) {
         if self.tool_request(attempt, index).is_some() {
@@ -37,12 +43,25 @@ impl Machine {
         if self.state.spent().is_some() {
             return; // No model could read the results.
         }
-        let Some(reply) = self.calls(agent).map(|calls| calls.reply.clone()) else { return };
+        if self.awaits_home(agent) {
+            return;
+        }
+        let Some(calls) = self.calls(agent) else { return };
+        let (reply, first_open) = (calls.reply.clone(), calls.first_open());
         let profile = self.state.agents[agent].profile.clone();
+        let is_ordered =
+            |call: &ToolCall| profile.grant(&call.name).is_some_and(|it| it.spec.traits.ordered);
         let mut questions = Vec::new();
-        for (index, call) in (0..).zip(&reply.calls) {
+        for (index, call) in (first_open..).zip(reply.calls.iter().skip(first_open as usize)) {
             // An earlier call may have ended this very run, so look each time.
-            let interrupted = match self.calls(agent).and_then(|calls| calls.slot(index)) {
+            let Some(calls) = self.calls(agent) else { break };
+            let interrupted = match calls.slot(index) {
+                _ if calls.any_executing()
+                    && is_ordered(call)
+                    && !matches!(calls.slot(index), Some(Slot::Done(_))) =>
+                {
+                    break;
+                }
                 Some(Slot::Pending) => false,
                 Some(Slot::Interrupted) => true,
                 _ => continue,
@@ -50,7 +69,12 @@ impl Machine {
             let grant = match check(&reply, index, call, &profile, interrupted) {
                 Ok(grant) => grant,
                 Err(refusal) => {
-                    self.finish_call(agent, index, Err(refusal));
+                    let outage = self.state.profiles.outage(&call.name).filter(|_| !interrupted);
+                    self.finish_call(
+                        agent,
+                        index,
+                        Err(outage.map_or(refusal, |it| format!("Not run: {it}."))),
+                    );
                     continue;
                 }
             };
@@ -62,6 +86,9 @@ impl Machine {
             match grant.delegation {
                 Some(tool) => self.delegation_tool(agent, index, tool, &call.arguments),
                 None => self.effects.push(Effect::CallTool(self.attempt(agent), index)),
+            }
+            if grant.spec.traits.ordered {
+                break;
             }
         }
         self.ask_parent(agent, &questions);

@@ -15,7 +15,7 @@ use crate::output::{self, count};
     after_help = "The exit status is 1 if there is an error; warnings do not fail the check."
 )]
 pub(crate) struct Check {
-    /// Agent files, config files, or folders to search [default: this project's]
+    /// Agent files, config files, .mcp.json files, or folders to search [default: this project's]
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
 
@@ -61,6 +61,8 @@ impl Check {
         for path in &self.paths {
             if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml")) {
                 configs.push(path.clone());
+            } else if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json")) {
+                builder = builder.mcp_config(path);
             } else {
                 builder = builder.agents_from(path);
                 configs.extend(config_in(path));

@@ -39,7 +39,7 @@ impl Demo {
         }
         let run = Run {
             prompt: demo::PROMPT.into(),
-            host: Host { model: self.model, access: self.access, agents: Vec::new(), demo: true },
+            host: Host { model: self.model, access: self.access, demo: true, ..Host::default() },
             workspace: self.dir,
             agent: None,
             team: false,

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use crate::approval::Approvals;
 use crate::exit::Exit;
 use crate::host::{Access, Host, LimitFlags};
 use crate::journal::JournalFlag;
@@ -47,12 +48,20 @@ impl Resume {
         drop(stored);
 
         let signal = signal::listen()?;
-        let runtime = self.journal.create(host.builder(&setup.workspace)?)?.build()?;
+        let (builder, approvals) = Approvals::attach(host.builder(&setup.workspace)?);
+        let runtime = self.journal.create(builder)?.build()?;
         let resume = runtime.resume(&self.session);
         let session =
             self.limits.settings().fold(resume, |it, (name, value)| it.set(name, value)).await?;
-        let watch =
-            Watch { session: &session, journal: Some(&self.journal), from_seq, json: self.json };
-        watch.run(prompt, signal).await
+        let watch = Watch {
+            session: &session,
+            journal: Some(&self.journal),
+            approvals,
+            from_seq,
+            json: self.json,
+        };
+        let ended = watch.run(prompt, signal).await;
+        runtime.shutdown().await;
+        ended
     }
 }

@@ -6,6 +6,7 @@ use anyhow::Result;
 use deputize::definition::Level;
 use deputize::{Error, Runtime};
 
+use crate::approval::Approvals;
 use crate::exit::{Exit, Usage};
 use crate::host::{Host, LimitFlags};
 use crate::journal::JournalFlag;
@@ -23,9 +24,6 @@ pub(crate) struct Run {
     /// What to ask the coordinator, or - to read it from standard input
     pub(super) prompt: String,
 
-    #[command(flatten)]
-    pub(super) host: Host,
-
     /// The workspace: the folder that agents work in
     #[arg(short = 'C', value_name = "DIR", default_value = ".")]
     pub(super) workspace: PathBuf,
@@ -40,6 +38,8 @@ pub(crate) struct Run {
 
     #[command(flatten)]
     pub(super) session: SessionFlags,
+    #[command(flatten)]
+    pub(super) host: Host,
 }
 
 /// The flags of every command that starts a session.
@@ -68,7 +68,7 @@ impl Run {
         }
         let signal = signal::listen()?;
         let journal = Some(&flags.journal).filter(|it| it.is_given() || !self.host.demo);
-        let mut builder = self.host.builder(&self.workspace)?;
+        let (mut builder, approvals) = Approvals::attach(self.host.builder(&self.workspace)?);
         if let Some(journal) = journal {
             builder = journal.create(builder)?;
         }
@@ -88,7 +88,7 @@ impl Run {
         }
         let session = session.start().await?;
 
-        let watch = Watch { session: &session, journal, from_seq: 1, json: flags.json };
+        let watch = Watch { session: &session, journal, approvals, from_seq: 1, json: flags.json };
         let ended = watch.run(Some(prompt), signal).await;
         // A refused prompt must not use up the id, or leave an empty session behind.
         let refused =
@@ -96,6 +96,7 @@ impl Run {
         if journal.is_some() && ended.as_ref().is_err_and(refused) {
             runtime.delete(session.id()).await?;
         }
+        runtime.shutdown().await;
         ended
     }
 }

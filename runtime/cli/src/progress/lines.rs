@@ -11,6 +11,7 @@ use crate::output::{self, brief};
 #[derive(Default)]
 pub(crate) struct Narrator {
     names: HashMap<AgentId, String>,
+    worktrees: HashMap<AgentId, String>,
 }
 
 impl Narrator {
@@ -18,6 +19,10 @@ impl Narrator {
     pub(crate) fn tell(&mut self, event: &Event) -> Option<String> {
         if let (Some(agent), EventKind::AgentSpawned(origin)) = (event.agent, &event.kind) {
             self.names.extend(origin.name.as_ref().map(|name| (agent, name.to_string())));
+        }
+        if let (Some(agent), EventKind::WorktreeOpened(it)) = (event.agent, &event.kind) {
+            self.worktrees
+                .insert(agent, format!("{} on the branch {}", it.path.display(), it.branch));
         }
         let what = self.describe(event)?;
         Some(match event.agent {
@@ -71,6 +76,15 @@ impl Narrator {
                     "attempt {attempt} failed, retrying in {}: {error}",
                     output::duration(*delay)
                 )
+            }
+            EventKind::CommandStarted { command, description, .. } => {
+                format!("started {command}: {description}")
+            }
+            EventKind::CommandFinished { command, outcome, .. } => {
+                format!("{command} {}", outcome.status.name())
+            }
+            EventKind::WorktreeClosed { kept: true, .. } => {
+                format!("left work in {}", self.worktrees.get(&event.agent?)?)
             }
             EventKind::ThreadCompacted { .. } => "compacted its thread".into(),
             EventKind::AgentRestarted { cause, .. } => format!("restarted after a panic: {cause}"),

@@ -32,10 +32,7 @@ impl Progress {
         let target = ProgressDrawTarget::stderr();
         let screen = match ProgressStyle::with_template("{msg}") {
             _ if json => Screen::Json,
-            Ok(style) if !target.is_hidden() => {
-                let canvas = ProgressBar::with_draw_target(None, target).with_style(style);
-                Screen::Tree(Box::default(), canvas.with_finish(ProgressFinish::AndClear))
-            }
+            Ok(style) if !target.is_hidden() => Screen::Tree(Box::default(), blank(target, style)),
             _ => Screen::Lines,
         };
         Self { from_seq, narrator: Narrator::default(), screen }
@@ -49,7 +46,11 @@ impl Progress {
             (Screen::Lines, Some(line)) => output::note(line),
             (Screen::Tree(tree, canvas), line) => {
                 tree.apply(event);
-                if let (EventKind::Warning { .. }, Some(line)) = (&event.kind, line) {
+                if let (
+                    EventKind::Warning { .. } | EventKind::WorktreeClosed { kept: true, .. },
+                    Some(line),
+                ) = (&event.kind, line)
+                {
                     canvas.suspend(|| output::warning(line));
                 }
             }
@@ -61,6 +62,14 @@ impl Progress {
     pub(crate) fn draw(&self) {
         if let Screen::Tree(tree, canvas) = &self.screen {
             canvas.set_message(frame(tree).join("\n"));
+        }
+    }
+
+    /// Takes the tree off the terminal until it is next drawn.
+    pub(crate) fn clear(&mut self) {
+        if let Screen::Tree(_, canvas) = &mut self.screen {
+            canvas.finish_and_clear();
+            *canvas = blank(ProgressDrawTarget::stderr(), canvas.style());
         }
     }
 
@@ -78,4 +87,10 @@ impl Progress {
 fn frame(tree: &Tree) -> Vec<String> {
     let (rows, columns) = Term::stderr().size();
     tree.render(SystemTime::now().into(), usize::from(rows).saturating_sub(1), columns.into())
+}
+
+fn blank(target: ProgressDrawTarget, style: ProgressStyle) -> ProgressBar {
+    ProgressBar::with_draw_target(None, target)
+        .with_style(style)
+        .with_finish(ProgressFinish::AndClear)
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
 use rig_core::{ProviderError, ProviderResponseError};
-use rig_reqwest::reqwest;
+
 use serde_json::Value;
 
 use super::HttpModel;

@@ -5,7 +5,6 @@ mod transcript;
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use futures::StreamExt;
 use rig_core::DynModel;
@@ -16,13 +15,12 @@ use rig_core::providers::gemini::GeminiConfig;
 use rig_core::providers::ollama::OllamaConfig;
 use rig_core::providers::openai::OpenAIConfig;
 use rig_core::streaming::{Item, StreamEvent};
-use rig_reqwest::{ReqwestClient, reqwest};
-use url::{Host, Url};
+use rig_reqwest::ReqwestClient;
+use url::Url;
 
 use super::provider::{Endpoint, Key};
 use super::{DeltaKind, Deltas, Model, ModelError, ModelErrorKind, Protocol, Reply, Request};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Anthropic requires a limit. This is for models that rig has no figure for.
 const ANTHROPIC_MAX_TOKENS: u64 = 8192;
 
@@ -52,17 +50,9 @@ impl HttpModel {
     fn client(&self) -> Result<ReqwestClient, ModelError> {
         let build = || {
             let url = Url::parse(&self.root).map_err(|error| error.to_string())?;
-            // A redirect could carry the key to another host.
-            let mut client = reqwest::Client::builder()
-                .redirect(reqwest::redirect::Policy::none())
-                .connect_timeout(CONNECT_TIMEOUT);
-            if is_loopback(&url) {
-                client = client.no_proxy();
-            }
-            if url.scheme() == "http" {
-                client = client.tls_certs_only([]);
-            }
-            client.build().map(ReqwestClient::from).map_err(|error| error::innermost(&error))
+            crate::http::client_for(&url)
+                .map(ReqwestClient::from)
+                .map_err(|error| error::innermost(&error))
         };
         self.client.get_or_init(build).clone().map_err(|cause| {
             ModelError::new(
@@ -152,12 +142,4 @@ fn versioned(root: &str) -> String {
         part.strip_prefix('v').is_some_and(|it| it.starts_with(|c: char| c.is_ascii_digit()))
     };
     if root.split('/').skip(3).any(is_version) { root.into() } else { format!("{root}/v1") }
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    }
 }

@@ -1,0 +1,89 @@
+//! What a tool is told of each call.
+
+use std::any::Any;
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::protocol::{AgentId, Origin, SessionId, Worktree};
+use crate::state::Profile;
+
+/// Who is calling a tool, and from where.
+#[derive(Clone, Debug)]
+pub struct ToolContext {
+    pub(crate) session: SessionId,
+    pub(crate) agent: AgentId,
+    pub(crate) origin: Arc<Origin>,
+    pub(crate) call: Arc<str>,
+    pub(crate) workspace: Arc<Path>,
+    pub(crate) worktree: Option<Arc<Worktree>>,
+    pub(crate) deadline: Instant,
+    pub(crate) profile: Arc<Profile>,
+    pub(crate) shelf: Arc<Shelf>,
+}
+
+/// What tools keep for as long as a session is live: one value of each type.
+#[derive(Debug, Default)]
+pub(crate) struct Shelf(Mutex<Vec<Arc<dyn Any + Send + Sync>>>);
+
+impl Shelf {
+    pub(crate) fn clear(&self) {
+        self.0.lock().clear();
+    }
+}
+
+impl ToolContext {
+    /// The session.
+    pub fn session(&self) -> &SessionId {
+        &self.session
+    }
+
+    /// The calling agent.
+    pub fn agent(&self) -> AgentId {
+        self.agent
+    }
+
+    /// How that agent was spawned: its name, its definition, its task.
+    pub fn origin(&self) -> &Origin {
+        &self.origin
+    }
+
+    /// The call's id, which is the same if the call is run again after a crash.
+    pub fn call_id(&self) -> &str {
+        &self.call
+    }
+
+    /// The folder that the agent works in, with symbolic links resolved.
+    pub fn workspace(&self) -> &Path {
+        self.worktree.as_ref().map_or(&self.workspace, |worktree| &worktree.path)
+    }
+
+    /// When the call should end if its result is to be read: at `command_timeout`, or sooner if its
+    /// run would time out first.
+    pub fn deadline(&self) -> Instant {
+        self.deadline
+    }
+
+    #[doc(hidden)]
+    pub fn worktree(&self) -> Option<&Worktree> {
+        self.worktree.as_deref()
+    }
+
+    #[doc(hidden)]
+    pub fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    /// The session's one value of a type, which is not stored.
+    #[doc(hidden)]
+    pub fn shared<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
+        let mut held = self.shelf.0.lock();
+        held.iter().find_map(|it| it.clone().downcast().ok()).unwrap_or_else(|| {
+            let value = Arc::new(T::default());
+            held.push(value.clone());
+            value
+        })
+    }
+}
