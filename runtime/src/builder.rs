@@ -20,6 +20,7 @@ use crate::session::workspace;
 use crate::team::{Lead, Teams};
 use crate::tool::Sandbox;
 use crate::toolbox::{ToolSettings, Toolbox};
+use crate::workflow::Contexts;
 use crate::{Config, Definition, Error, Limits, Runtime, Tool};
 
 /// Describes a [`Runtime`]. Where two calls set one thing, the later wins.
@@ -39,6 +40,7 @@ pub struct RuntimeBuilder {
     sources: Vec<Source>,
     tools: ToolSettings,
     guard: Guard,
+    contexts: Contexts,
     journal: Option<Arc<dyn DynJournal>>,
     workspace: Option<PathBuf>,
     seed: Option<u64>,
@@ -95,6 +97,20 @@ impl RuntimeBuilder {
     /// Adds a definition. It replaces any built-in one, or any file's, of the same name.
     pub fn agent(mut self, definition: Definition) -> Self {
         self.definitions.push(definition);
+        self
+    }
+
+    /// Has the agents of a definition fetch context for each request that a workflow gives them.
+    /// `fetch` gets the request. What it gives is sent along, and is not stored in the shared memory.
+    pub fn agent_context<E: std::fmt::Display, F>(
+        mut self,
+        definition: &str,
+        fetch: impl Fn(String) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<String, E>> + Send + 'static,
+    {
+        self.contexts.add(definition, fetch);
         self
     }
 
@@ -246,6 +262,8 @@ impl RuntimeBuilder {
             },
             random: Mutex::new(fastrand::Rng::with_seed(seed)),
             live: Arc::default(),
+            workflows: Arc::default(),
+            contexts: Arc::new(self.contexts),
         };
         Ok(Runtime { inner: Arc::new(inner) })
     }

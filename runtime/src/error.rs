@@ -7,7 +7,8 @@ use deputize_actors::actor::Ended;
 
 use crate::definition::{Diagnostic, RosterError};
 use crate::journal::JournalError;
-use crate::{InvalidId, LimitError, Refusal, SessionId, Turn};
+use crate::workflow::WorkflowError;
+use crate::{InvalidId, LimitError, Outcome, Refusal, SessionId, Turn};
 
 /// Anything that can go wrong. Each displays as one line that names the cause and the mend.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -20,6 +21,17 @@ pub enum Error {
     /// The turn ended, but the coordinator did not complete. The turn has its partial output.
     #[error("the coordinator {}", .0.coordinator().map_or("did not run".into(), |it| it.status.to_string()))]
     Incomplete(Box<Turn>),
+    /// An agent that was asked for a type did not complete.
+    #[error("the agent {}", .0.status)]
+    Unanswered(Box<Outcome>),
+    #[error("the agent's reply does not fit its type: {cause}")]
+    #[non_exhaustive]
+    Misfit { cause: String, reply: Arc<str> },
+    #[error(transparent)]
+    Workflow(#[from] WorkflowError),
+    #[error("the workflow {workflow:?} was refused: {cause}")]
+    #[non_exhaustive]
+    WorkflowRefused { workflow: String, cause: String },
     #[error("the session is suspended: it or its runtime was shut down or dropped")]
     Suspended,
     #[error("the session \"{0}\" is live in this runtime; use its handle, or suspend it first")]

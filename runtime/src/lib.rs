@@ -19,6 +19,7 @@ pub mod testing;
 mod text_file;
 pub mod tool;
 mod toolbox;
+pub mod workflow;
 #[cfg(feature = "commands")]
 mod worktree;
 

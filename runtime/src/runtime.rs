@@ -17,6 +17,7 @@ use crate::journal::{SessionSummary, summarise};
 use crate::session::{ResumeBuilder, SessionBuilder, View, positions};
 use crate::team::Teams;
 use crate::toolbox::Toolbox;
+use crate::workflow::{Contexts, LiveWorkflows, WorkflowBuilder};
 use crate::{Error, Limits, RuntimeBuilder, SessionId};
 
 /// Models, tools, definitions and a journal, and the sessions that use them.
@@ -38,6 +39,8 @@ pub(crate) struct Inner {
     pub(crate) defaults: SessionDefaults,
     pub(crate) random: Mutex<fastrand::Rng>,
     pub(crate) live: Arc<LiveSessions>,
+    pub(crate) workflows: Arc<LiveWorkflows>,
+    pub(crate) contexts: Arc<Contexts>,
 }
 
 /// What a session is started with unless its builder says otherwise.
@@ -58,6 +61,11 @@ impl Runtime {
     /// Begins to describe a new session.
     pub fn session(&self) -> SessionBuilder {
         SessionBuilder::new(self.clone())
+    }
+
+    /// Begins to describe a [workflow](crate::workflow). Its name says which code it is.
+    pub fn workflow(&self, name: &str) -> WorkflowBuilder {
+        WorkflowBuilder::new(self.clone(), name)
     }
 
     /// Takes up a session of the journal where it stopped, fencing any other writer. It keeps its
@@ -111,6 +119,10 @@ impl Runtime {
             handle.stopped().await;
         }
         self.inner.toolbox.close().await;
+    }
+
+    pub(crate) fn random_id(&self) -> String {
+        format!("{:012x}", self.inner.random.lock().u64(..1 << 48))
     }
 
     pub(crate) fn journal(&self) -> Result<&Arc<dyn DynJournal>, Error> {

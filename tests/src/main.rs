@@ -16,3 +16,4 @@ mod support;
 mod teams;
 mod testing;
 mod tools;
+mod workflows;

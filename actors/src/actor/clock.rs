@@ -1,6 +1,6 @@
 //! Timestamps from tokio's clock, so that they follow paused time too.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
 
@@ -23,6 +23,7 @@ impl Clock {
     }
 
     pub(super) fn instant(self, at: Timestamp) -> Instant {
-        self.started + at.since(self.origin)
+        // Not every system can count as far ahead as a timestamp can.
+        self.started + at.since(self.origin).min(Duration::from_hours(24 * 365 * 30))
     }
 }

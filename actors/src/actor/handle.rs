@@ -67,6 +67,7 @@ pub struct SessionHandle {
     actor: ActorRef<Input>,
     shared: Arc<Shared>,
     committed: watch::Receiver<u64>,
+    clock: Clock,
 }
 
 impl std::fmt::Debug for SessionHandle {
@@ -126,7 +127,7 @@ impl SessionHandle {
             Box::new(Start { machine, epoch, clock, shared: shared.clone(), committed: sender });
         let spawned = Actor::spawn(None, SessionActor, start).await;
         let (actor, _) = spawned.map_err(|error| Ended::Broken(error.to_string().into()))?;
-        Ok(Self { actor, shared, committed })
+        Ok(Self { actor, shared, committed, clock })
     }
 
     /// Does something to the machine, and returns once that is committed. So even a mere look
@@ -136,6 +137,18 @@ impl SessionHandle {
         action: impl FnOnce(&mut Machine) -> T + Send + 'static,
     ) -> Result<T, Ended> {
         self.request(|machine, outbox, to| outbox.answer(to, action(machine))).await
+    }
+
+    /// Does something to the machine without waiting, unless the session has ended.
+    pub fn tell(&self, action: impl FnOnce(&mut Machine) + Send + 'static) {
+        if !self.has_ended() {
+            let _ = self.actor.cast(Input::Host(Box::new(|machine, _| action(machine))));
+        }
+    }
+
+    /// When the session's clock will show a time.
+    pub fn instant(&self, at: Timestamp) -> tokio::time::Instant {
+        self.clock.instant(at)
     }
 
     /// Like [`act`](Self::act), but also waits until the calls that it aborted have been dropped.
@@ -232,7 +245,8 @@ impl SessionHandle {
         answer.await.map_err(|_| self.cause())
     }
 
-    fn cause(&self) -> Ended {
+    /// Why the actor has stopped.
+    pub fn cause(&self) -> Ended {
         self.shared
             .ended
             .get()

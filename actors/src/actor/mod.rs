@@ -23,7 +23,7 @@ pub use handle::{Ended, Ports, SessionHandle};
 pub use load::Loader;
 
 /// The text of a panic.
-fn panic_text(panic: &(dyn std::any::Any + Send)) -> &str {
+pub fn panic_text(panic: &(dyn std::any::Any + Send)) -> &str {
     let owned = || panic.downcast_ref::<String>().map(String::as_str);
     panic.downcast_ref::<&str>().copied().or_else(owned).unwrap_or("no message")
 }

@@ -13,5 +13,5 @@ pub(crate) use context::Shelf;
 pub use context::ToolContext;
 pub use journal::{DynJournal, Epoch, Journal, JournalError};
 pub use model::{Delta, DeltaKind, Deltas, DynModel, Model, ModelChoice};
-pub use tool::{Background, Tool, ToolError, ToolHandler, ToolOutput, Tools};
+pub use tool::{Background, Tool, ToolError, ToolHandler, ToolOutput, Tools, inline_schema};
 pub use worktrees::Worktrees;

@@ -194,16 +194,21 @@ fn parse<A: DeserializeOwned + JsonSchema>(arguments: &str) -> Result<A, ToolErr
 }
 
 /// Inlined and untitled, since some providers take no `$ref` and all charge for every word.
-fn schema<A: JsonSchema>() -> Value {
-    if takes_nothing::<A>() {
-        return json!({ "type": "object", "properties": {} });
-    }
+pub fn inline_schema<T: JsonSchema>() -> schemars::Schema {
     let settings = SchemaSettings::draft07().with(|settings| {
         settings.meta_schema = None;
         settings.inline_subschemas = true;
     });
-    let mut schema = settings.into_generator().into_root_schema_for::<A>();
+    let mut schema = settings.into_generator().into_root_schema_for::<T>();
     schema.remove("title");
+    schema
+}
+
+fn schema<A: JsonSchema>() -> Value {
+    if takes_nothing::<A>() {
+        return json!({ "type": "object", "properties": {} });
+    }
+    let mut schema = inline_schema::<A>();
     if A::schema_id() == Value::schema_id() {
         schema.insert("type".into(), "object".into());
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Cost;
+use super::{Cost, Memory};
 
 /// What an agent is made from.
 ///
@@ -60,8 +60,15 @@ pub struct Definition {
     /// Marks it as a coordinator, and lists all that it may spawn: `name`, `name@version` or `self`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub roster: Option<Vec<String>>,
+    /// How it uses the shared memory of a workflow.
+    #[serde(skip_serializing_if = "is_shared")]
+    pub memory: Memory,
     /// The colour of its name on a terminal.
     pub color: Option<String>,
+}
+
+fn is_shared(memory: &Memory) -> bool {
+    *memory == Memory::shared()
 }
 
 fn strings(items: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
@@ -141,6 +148,12 @@ impl Definition {
     #[must_use]
     pub fn roster(self, entries: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { roster: Some(strings(entries)), ..self }
+    }
+
+    /// Sets how it uses the shared memory of a workflow.
+    #[must_use]
+    pub fn memory(self, memory: Memory) -> Self {
+        Self { memory, ..self }
     }
 
     /// Bounds the model calls of each of its runs.

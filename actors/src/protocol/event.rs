@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::time::millis;
 use super::{
-    AgentId, BoardTask, CommandId, Effort, Envelope, Isolation, Limits, MessageId, ModelError,
-    ModelName, Outcome, Party, Reply, RunId, SessionId, Setup, Timestamp, ToolResult, Turn, Usage,
-    Worktree,
+    AgentId, BoardTask, CommandId, Effort, Envelope, Isolation, Limits, MemoryEntry, MessageId,
+    ModelError, ModelName, Outcome, Party, Reply, RunId, SessionId, Setup, StepKind, Timestamp,
+    ToolResult, Turn, Usage, WorkflowError, Worktree,
 };
 
 /// One change to a session.
@@ -186,6 +187,53 @@ pub enum EventKind {
     #[non_exhaustive]
     TaskUpdated { task: Arc<BoardTask> },
 
+    /// The session is a workflow, which times out at `deadline`.
+    #[serde(rename = "workflow.started")]
+    #[non_exhaustive]
+    WorkflowStarted { name: Arc<str>, input: Arc<Value>, deadline: Option<Timestamp> },
+    /// The workflow's own state is now this.
+    #[serde(rename = "workflow.updated")]
+    #[non_exhaustive]
+    WorkflowUpdated { state: Arc<Value> },
+    /// The host sent the workflow a signal.
+    #[serde(rename = "workflow.signalled")]
+    #[non_exhaustive]
+    WorkflowSignalled { name: Arc<str>, value: Arc<Value> },
+    /// The host told the workflow to stop.
+    #[serde(rename = "workflow.cancelled")]
+    #[non_exhaustive]
+    WorkflowCancelled {},
+    /// The workflow ended: with `output`, unless there is an `error`.
+    #[serde(rename = "workflow.finished")]
+    #[non_exhaustive]
+    WorkflowFinished { output: Arc<Value>, error: Option<Box<WorkflowError>> },
+    /// An attempt at a step began. A sleep, or a wait for a signal, lasts `until` then.
+    #[serde(rename = "step.started")]
+    #[non_exhaustive]
+    StepStarted {
+        key: Arc<str>,
+        kind: StepKind,
+        attempt: u32,
+        delegate: Option<AgentId>,
+        until: Option<Timestamp>,
+    },
+    /// The step has its result. It wrote `memory`, or took the oldest `signal` of that name.
+    #[serde(rename = "step.completed")]
+    #[non_exhaustive]
+    StepCompleted {
+        key: Arc<str>,
+        output: Arc<Value>,
+        memory: Option<Arc<MemoryEntry>>,
+        signal: Option<Arc<str>>,
+    },
+    /// The attempt failed, and so did the step unless there is a `retry_at`.
+    #[serde(rename = "step.failed")]
+    #[non_exhaustive]
+    StepFailed { key: Arc<str>, error: Box<WorkflowError>, retry_at: Option<Timestamp> },
+    /// The workflow's code stopped waiting for the step.
+    #[serde(rename = "step.abandoned")]
+    #[non_exhaustive]
+    StepAbandoned { key: Arc<str> },
     /// Something that the host should know, which stopped nothing.
     #[serde(rename = "warning")]
     #[non_exhaustive]
@@ -242,6 +290,12 @@ pub struct Origin {
     /// Where it works, if not in its parent's workspace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub isolation: Option<Isolation>,
+    /// The JSON schema that its answer must fit, if the host asked for a type.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reply_schema: Option<Arc<Value>>,
+    /// Whether it serves a workflow's step, and so has no parent to talk to.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub for_step: bool,
 }
 
 impl Origin {

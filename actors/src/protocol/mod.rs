@@ -16,6 +16,7 @@ mod spelling;
 mod time;
 mod transcript;
 mod usage;
+mod workflow;
 mod worktree;
 
 pub use board::{BoardTask, TaskChange, TaskStatus};
@@ -35,4 +36,7 @@ pub use spelling::did_you_mean;
 pub use time::Timestamp;
 pub use transcript::{Message, Reply, ToolCall, ToolResult};
 pub use usage::{Cost, Price, Usage};
+pub use workflow::{
+    Lifecycle, Memory, MemoryEntry, StepInfo, StepKind, StepStatus, WorkflowError, WorkflowStatus,
+};
 pub use worktree::Worktree;

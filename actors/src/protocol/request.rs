@@ -124,6 +124,12 @@ impl Request {
         }
     }
 
+    /// The JSON schema that a final reply must fit, if the host asked for a type. The system prompt
+    /// has it too.
+    pub fn reply_schema(&self) -> Option<&Value> {
+        self.origin.reply_schema.as_deref().filter(|_| !self.compaction)
+    }
+
     /// The most tokens that the reply may have, if the host set a limit.
     pub fn max_output_tokens(&self) -> Option<u64> {
         self.max_output_tokens

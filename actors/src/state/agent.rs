@@ -24,6 +24,7 @@ pub(super) struct Agent {
     pub(super) mailbox: Mailbox,
     pub(super) usage: Usage,
     pub(super) last_run: Option<RunId>,
+    pub(super) runs: u32,
     /// The entry that it has in the session's alarms.
     pub(super) alarm: Option<Timestamp>,
 }

@@ -36,7 +36,10 @@ impl SessionState {
 
     fn apply_to_session(&mut self, kind: &EventKind, previous: Timestamp) -> Option<()> {
         match kind {
-            EventKind::SessionSuspended {} | EventKind::Warning { .. } => {}
+            EventKind::Warning { .. } => {}
+            EventKind::SessionSuspended {} => {
+                self.workflow.iter_mut().for_each(|it| it.suspended = true);
+            }
             EventKind::SessionResumed { limits } => self.resumed(limits, previous)?,
             EventKind::TurnStarted { turn } => {
                 let open = OpenTurn { number: *turn, started_at: self.at, ..OpenTurn::default() };
@@ -49,7 +52,7 @@ impl SessionState {
             EventKind::TaskCreated { task } | EventKind::TaskUpdated { task } => {
                 self.put_task(task)?;
             }
-            _ => return None,
+            _ => self.apply_to_workflow(kind)?,
         }
         Some(())
     }
@@ -138,6 +141,7 @@ impl SessionState {
     fn resumed(&mut self, limits: &Limits, stopped_at: Timestamp) -> Option<()> {
         limits.validate().ok()?;
         self.limits = limits.clone();
+        self.workflow.iter_mut().for_each(|workflow| workflow.suspended = false);
         self.homes.values_mut().for_each(|home| home.ready = false);
         for id in self.agents.ids() {
             if let Some(run) = self.agents[id].run_mut() {
@@ -166,7 +170,7 @@ impl SessionState {
                 parent.profile.clone()
             } else {
                 let may_delegate = depth < self.limits.max_depth;
-                self.profiles.delegate(&origin.definition, &parent.profile, may_delegate)?
+                self.profiles.delegate(origin, &parent.profile, may_delegate)?
             };
             thread.push(Message::User(origin.task.clone()));
             profile
@@ -191,6 +195,7 @@ impl SessionState {
             mailbox: Mailbox::default(),
             usage: Usage::default(),
             last_run: None,
+            runs: 0,
             alarm: None,
         });
         Some(())
@@ -226,6 +231,7 @@ impl SessionState {
         // It joins the queue as a run that wakes does.
         run.seat = Seat::Waiting;
         self.agents[id].last_run = Some(run.id);
+        self.agents[id].runs += 1;
         self.agents[id].life = Life::Live(Box::new(run));
         self.reseat(id, Seat::Queued)
     }

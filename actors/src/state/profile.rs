@@ -6,7 +6,7 @@ use std::sync::Arc;
 use dashmap::DashMap;
 
 use super::delegation::{Delegation, FORK, Menu};
-use crate::protocol::{Catalog, Definition, Scope, Skill, ToolRule, ToolSpec};
+use crate::protocol::{Catalog, Definition, Origin, Scope, Skill, ToolRule, ToolSpec};
 
 /// The tool that loads a skill. It is offered to exactly those agents that have skills.
 const SKILL_TOOL: &str = "Skill";
@@ -72,12 +72,15 @@ impl Profile {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[expect(clippy::struct_excessive_bools, reason = "each is independent of the others")]
 struct Key {
     /// An index into the catalog's delegates, or `None` for the coordinator.
     delegate: Option<usize>,
     read_only: bool,
     may_delegate: bool,
     team: bool,
+    /// Whether it serves a workflow's step.
+    for_step: bool,
 }
 
 /// The tools that a runtime has behind the port.
@@ -124,20 +127,33 @@ impl Profiles {
 
     pub(super) fn coordinator(&self, may_delegate: bool, team: bool) -> Arc<Profile> {
         let definition = &self.catalog.coordinator;
-        let key = Key { delegate: None, read_only: definition.read_only, may_delegate, team };
+        let key = Key {
+            delegate: None,
+            read_only: definition.read_only,
+            may_delegate,
+            team,
+            for_step: false,
+        };
         self.get(key, definition)
     }
 
     pub(super) fn delegate(
         &self,
-        name: &str,
+        origin: &Origin,
         parent: &Profile,
         may_delegate: bool,
     ) -> Option<Arc<Profile>> {
         let mut delegates = self.catalog.delegates.iter().enumerate();
-        let (index, definition) = delegates.find(|(_, definition)| *definition.name == *name)?;
+        let (index, definition) =
+            delegates.find(|(_, definition)| definition.name == origin.definition)?;
         let read_only = definition.read_only || parent.key.read_only;
-        let key = Key { delegate: Some(index), read_only, may_delegate, team: parent.key.team };
+        let key = Key {
+            delegate: Some(index),
+            read_only,
+            may_delegate,
+            team: parent.key.team,
+            for_step: origin.for_step,
+        };
         Some(self.get(key, definition))
     }
 
@@ -196,8 +212,8 @@ impl Profiles {
         for (tool, name) in Delegation::all() {
             let (useful, unlisted) = match tool {
                 Delegation::Agent => (spawns, false),
-                Delegation::SendMessage => (true, is_delegate),
-                Delegation::AskParent => (is_delegate, true),
+                Delegation::SendMessage => (!key.for_step || spawns || key.team, is_delegate),
+                Delegation::AskParent => (is_delegate && !key.for_step, true),
                 Delegation::TaskStop if has_shell => (true, true),
                 Delegation::TaskStop | Delegation::AgentManage => {
                     (key.may_delegate || key.team, false)

@@ -8,6 +8,7 @@ use super::command::Command;
 use super::home::Home;
 use super::profile::Profiles;
 use super::run::Run;
+use super::workflow::Workflow;
 use crate::protocol::{
     AgentId, BoardTask, Budget, CommandId, Envelope, Limits, Outcome, Party, Refusal, Report,
     RunId, SessionId, Setup, TaskId, Timestamp, Turn, Usage,
@@ -49,6 +50,7 @@ pub struct SessionState {
     pub(super) usage: Usage,
     pub(super) turn: Option<OpenTurn>,
     pub(super) last_turn: Option<Arc<Turn>>,
+    pub(super) workflow: Option<Box<Workflow>>,
 }
 
 /// The tallies of the turn in progress.
@@ -93,6 +95,7 @@ impl SessionState {
             usage: Usage::default(),
             turn: None,
             last_turn: None,
+            workflow: None,
         }
     }
 

@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::session::SessionState;
 use crate::protocol::{
-    AgentId, AgentState, BoardTask, Message, Origin, Outcome, Party, Question, Refusal, RunId,
-    Status, Timestamp, Usage,
+    AgentId, AgentState, BoardTask, Definition, Message, Origin, Outcome, Party, Question, Refusal,
+    RunId, Status, Timestamp, Usage,
 };
 
 /// Part of a list. Lists only grow, so an item keeps its position.
@@ -75,6 +75,12 @@ impl SessionState {
         let (origin, state, question) =
             (agent.origin.clone(), agent.state(), self.question(id).cloned());
         AgentInfo { id, origin, state, usage: agent.usage, run: agent.last_run, question }
+    }
+
+    /// An agent's last run, how many it has had, and its definition.
+    pub fn progress(&self, id: AgentId) -> Option<(RunId, u32, Arc<Definition>)> {
+        let agent = self.agents.checked(id)?;
+        Some((agent.last_run?, agent.runs, agent.profile.definition.clone()))
     }
 
     /// How an agent was spawned.

@@ -10,8 +10,8 @@ pub use deputize_actors::port::{Epoch, Journal, JournalError};
 pub use memory::MemoryJournal;
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteJournal;
-pub use summary::SessionSummary;
 pub(crate) use summary::summarise;
+pub use summary::{SessionSummary, WorkflowSummary};
 
 use crate::SessionId;
 use crate::event::Event;

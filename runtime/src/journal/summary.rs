@@ -5,12 +5,15 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use deputize_actors::actor::Loader;
 use deputize_actors::port::DynJournal;
+use deputize_actors::state::Offer;
 use serde::Serialize;
 
 use super::JournalError;
 use crate::SessionId;
 use crate::event::{EventKind, Timestamp};
+use crate::workflow::{Lifecycle, WorkflowStatus};
 
 /// Enough events to hold a session's first prompt, or usually its last turn's end.
 const GLANCE: u64 = 8;
@@ -33,10 +36,22 @@ pub struct SessionSummary {
     pub workspace: PathBuf,
     /// The host's notes on it.
     pub labels: BTreeMap<String, String>,
-    /// The first prompt or task that the host gave it.
+    /// The first prompt or task that the host gave it, or a workflow's input as JSON.
     pub prompt: Option<Arc<str>>,
+    /// Its name and where it stands, if it is a workflow.
+    pub workflow: Option<WorkflowSummary>,
     /// What is wrong with it, if it could not be read. The other fields may then be blank.
     pub damage: Option<String>,
+}
+
+/// A workflow, at a glance.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct WorkflowSummary {
+    /// The name that it was started under.
+    pub name: Arc<str>,
+    /// Where it stands.
+    pub status: WorkflowStatus,
 }
 
 pub(crate) async fn summarise(
@@ -54,6 +69,7 @@ pub(crate) async fn summarise(
             workspace: PathBuf::new(),
             labels: BTreeMap::new(),
             prompt: None,
+            workflow: None,
             damage: None,
         };
         match summary.fill(journal).await {
@@ -69,6 +85,17 @@ pub(crate) async fn summarise(
 }
 
 impl SessionSummary {
+    /// Which steps are pending shows only in the whole log.
+    async fn fill_workflow(&mut self, journal: &dyn DynJournal) -> Result<(), JournalError> {
+        let state = Loader { journal, session: &self.id }.load(Offer::default()).await?;
+        (self.updated_at, self.quiet) = (state.at(), state.is_quiet());
+        if let Some(Lifecycle { name, status, input, .. }) = state.lifecycle() {
+            (self.workflow, self.prompt) =
+                (Some(WorkflowSummary { name, status }), Some(input.to_string().into()));
+        }
+        Ok(())
+    }
+
     async fn fill(&mut self, journal: &dyn DynJournal) -> Result<(), JournalError> {
         for event in journal.read(&self.id, 1..1 + GLANCE).await? {
             match event.kind {
@@ -76,6 +103,7 @@ impl SessionSummary {
                     (self.started_at, self.workspace) = (event.at, setup.workspace.to_path_buf());
                     self.labels.clone_from(&setup.labels);
                 }
+                EventKind::WorkflowStarted { .. } => return self.fill_workflow(journal).await,
                 _ if self.prompt.is_some() => {}
                 EventKind::MessageSent(envelope) => self.prompt = Some(envelope.body.clone()),
                 EventKind::AgentSpawned(origin) if origin.parent.is_some() => {

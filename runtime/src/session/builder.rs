@@ -97,11 +97,10 @@ impl SessionBuilder {
         let kit = runtime.toolbox.kit().await;
         let (catalog, profiles) = team(&self.runtime, &kit, self.coordinator).await?;
 
-        let mut random = runtime.random.lock().fork();
-        let id: SessionId =
-            self.id.unwrap_or_else(|| format!("{:012x}", random.u64(..1 << 48))).parse()?;
+        let id: SessionId = self.id.unwrap_or_else(|| self.runtime.random_id()).parse()?;
         let mut setup = Setup::new(workspace, settings.limits, catalog);
-        (setup.team, setup.labels, setup.seed) = (settings.team, settings.labels, random.u32(..));
+        (setup.team, setup.labels, setup.seed) =
+            (settings.team, settings.labels, runtime.random.lock().u32(..));
 
         runtime.live.vacate(&id).await?;
         let journal = runtime.journal.clone().unwrap_or_else(|| Arc::new(MemoryJournal::new()));

@@ -3,6 +3,7 @@
 mod builder;
 mod events;
 mod requests;
+pub(crate) mod typed;
 mod view;
 
 use std::sync::Arc;
@@ -20,6 +21,7 @@ pub use deputize_actors::state::{AgentInfo, Page, RunInfo};
 use deputize_actors::state::{Halt, Machine};
 pub use events::{DeltaStream, Events};
 pub use requests::{AskRequest, SendRequest, SpawnRequest, Task};
+pub use typed::TypedRequest;
 pub use view::View;
 pub(crate) use view::positions;
 
@@ -157,6 +159,10 @@ impl Session {
     pub async fn suspend(&self) {
         self.inner.handle.suspend();
         self.inner.handle.stopped().await;
+    }
+
+    pub(crate) fn handle(&self) -> &SessionHandle {
+        &self.inner.handle
     }
 
     async fn halt(&self, agent: String, halt: Halt) -> Result<(), Error> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use deputize_actors::state::{Outgoing, Spawn};
 use futures::future::BoxFuture;
 
-use super::Receipt;
+use super::{Receipt, TypedRequest};
 use crate::model::Effort;
 use crate::{AgentId, Error, Outcome, RunId, Session, Status, Tool, Turn};
 
@@ -61,7 +61,7 @@ impl IntoFuture for AskRequest {
 #[must_use = "nothing is spawned until this is awaited"]
 pub struct SpawnRequest {
     session: Session,
-    spawn: Spawn,
+    pub(super) spawn: Spawn,
 }
 
 impl SpawnRequest {
@@ -91,6 +91,11 @@ impl SpawnRequest {
     pub fn isolation(mut self, isolation: crate::definition::Isolation) -> Self {
         self.spawn.isolation = Some(isolation);
         self
+    }
+
+    /// Waits for its reply as a `T`, rather than giving a [`Task`].
+    pub fn typed<T: serde::de::DeserializeOwned + schemars::JsonSchema>(self) -> TypedRequest<T> {
+        TypedRequest::new(self)
     }
 
     /// Sets how hard it thinks.
@@ -152,13 +157,13 @@ impl IntoFuture for SendRequest {
 /// One run of one agent. Dropping it does not stop the run.
 #[derive(Clone, Debug)]
 pub struct Task {
-    session: Session,
+    pub(super) session: Session,
     agent: AgentId,
     run: RunId,
 }
 
 impl Task {
-    pub(super) fn new(session: Session, agent: AgentId, run: RunId) -> Self {
+    pub(crate) fn new(session: Session, agent: AgentId, run: RunId) -> Self {
         Self { session, agent, run }
     }
 

@@ -101,6 +101,11 @@ impl View {
             .await??)
     }
 
+    /// Where its workflow stands, if it is one.
+    pub async fn workflow(&self) -> Result<Option<crate::workflow::Lifecycle>, Error> {
+        self.look(SessionState::lifecycle).await
+    }
+
     /// A team's task board.
     pub async fn board(&self, range: impl RangeBounds<usize>) -> Result<Page<BoardTask>, Error> {
         let range = positions(range);

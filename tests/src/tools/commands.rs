@@ -28,7 +28,9 @@ async fn output_keeps_its_order_and_a_failure_has_its_status() {
 
 #[tokio::test]
 async fn long_output_keeps_both_ends() {
-    let output = run(trusting(folder(&[])), worker(), "seq 2000000").await;
+    let project = folder(&[]);
+
+    let output = run(trusting(&project), worker(), "seq 2000000").await;
 
     assert!(output.len() < 32_000 && output.starts_with("1\n2\n") && output.ends_with("\n2000000"));
     assert_has!(output, "bytes left out");

@@ -135,6 +135,7 @@ impl Machine {
             model: given(arguments.model),
             effort: arguments.effort,
             isolation: arguments.isolation,
+            ..Spawn::default()
         };
         let (agent, _) = self.spawn_for(Party::Agent(by), spawn, foreground)?;
         let in_background = self.state.agents[agent].run().is_some_and(|run| run.call.is_none());

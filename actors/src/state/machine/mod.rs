@@ -16,6 +16,7 @@ mod send;
 mod spawn;
 mod step;
 mod tools;
+mod workflow;
 mod worktrees;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -24,6 +25,7 @@ use std::sync::Arc;
 pub use end::Halt;
 pub use send::Outgoing;
 pub use spawn::Spawn;
+pub use workflow::StepEnd;
 pub use worktrees::{Chore, ChoreDone};
 
 use super::fold::Inconsistent;
@@ -106,6 +108,8 @@ impl Machine {
             effort: definition.effort,
             fork: false,
             isolation: None,
+            reply_schema: None,
+            for_step: false,
         };
         let kind = EventKind::SessionStarted { setup };
         machine.events.push(Event { seq: 1, at: now, session: id, agent: None, kind });
@@ -162,9 +166,9 @@ impl Machine {
         self.emit(None, EventKind::Warning { message: message.into() });
     }
 
-    /// Records that the session is being put aside, if that cuts a turn short.
+    /// Records that the session is being put aside, if that cuts a turn or a workflow short.
     pub fn suspend(&mut self) {
-        if !self.state.is_quiet() {
+        if !self.state.is_quiet() || self.state.live_workflow().is_some() {
             self.emit(None, EventKind::SessionSuspended {});
         }
     }

@@ -38,6 +38,12 @@ impl Machine {
         };
         if compaction {
             self.make_compaction(&mut request);
+        } else if let Some(schema) = request.reply_schema() {
+            request.system = format!(
+                "{}\n\nGive your final reply as JSON alone, to this schema: {schema}",
+                request.system
+            )
+            .into();
         }
         Some((request, self.state.limits.retry_window.saturating_sub(self.failing_for(run))))
     }

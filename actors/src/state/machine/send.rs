@@ -66,6 +66,8 @@ impl Machine {
         let parent = |agent: AgentId| self.state.agents[agent].origin.parent;
         if from == to {
             Err("that is you")
+        } else if to == AgentId::MAIN && self.state.workflow.is_some() {
+            Err("a workflow has no coordinator; just give your reply")
         } else if self.state.setup.team || parent(from) == Some(to) || parent(to) == Some(from) {
             Ok(())
         } else {

@@ -30,6 +30,10 @@ pub struct Spawn {
     pub effort: Option<Effort>,
     /// Where it works.
     pub isolation: Option<Isolation>,
+    /// The JSON schema of its answer.
+    pub reply_schema: Option<Arc<serde_json::Value>>,
+    /// Whether it serves a workflow's step.
+    pub for_step: bool,
 }
 
 impl Machine {
@@ -76,6 +80,8 @@ impl Machine {
             effort: effort.or(parent.origin.effort),
             fork: chosen.is_none(),
             isolation,
+            reply_schema: spawn.reply_schema,
+            for_step: spawn.for_step,
         };
 
         let agent = self.state.agents.next_id();

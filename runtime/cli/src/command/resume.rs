@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::approval::Approvals;
-use crate::exit::Exit;
+use crate::exit::{Exit, Usage};
 use crate::host::{Access, Host, LimitFlags};
 use crate::journal::JournalFlag;
 use crate::turn::{Watch, conclude, read_prompt};
@@ -36,6 +36,12 @@ impl Resume {
     pub(super) async fn run(self) -> Result<Exit> {
         let prompt = self.prompt.map(read_prompt).transpose()?;
         let stored = self.journal.reader()?.view(&self.session).await?;
+        if let Some(workflow) = stored.workflow().await? {
+            Err(Usage(format!(
+                "this is the workflow {:?}; start it with this id from the program that has its code",
+                workflow.name
+            )))?;
+        }
         if stored.is_quiet().await? && prompt.is_none() && self.limits.settings().next().is_none() {
             output::note("No turn is in progress. Give a prompt to start the next.");
             return conclude(stored.last_turn().await?.as_ref(), self.json);

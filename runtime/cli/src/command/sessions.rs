@@ -57,14 +57,15 @@ impl Sessions {
 }
 
 fn row(session: &SessionSummary) -> [String; 5] {
-    let state = match (&session.damage, session.quiet) {
-        (Some(_), _) => "damaged",
-        (None, true) => "quiet",
-        (None, false) => "mid-turn",
+    let state = match (&session.damage, &session.workflow, session.quiet) {
+        (Some(_), ..) => "damaged".into(),
+        (None, Some(workflow), _) => format!("workflow {} {}", workflow.name, workflow.status),
+        (None, None, true) => "quiet".into(),
+        (None, None, false) => "mid-turn".into(),
     };
     [
         session.id.to_string(),
-        state.into(),
+        state,
         session.updated_at.to_string(),
         session.events.to_string(),
         output::brief(session.prompt.as_deref().unwrap_or_default(), 60),

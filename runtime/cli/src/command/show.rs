@@ -6,6 +6,7 @@ use anyhow::Result;
 use deputize::event::EventKind;
 use deputize::model::Message;
 use deputize::session::{AgentInfo, BoardTask, RunInfo, View};
+use deputize::workflow::{Lifecycle, StepInfo, WorkflowStatus};
 use serde_json::json;
 
 use super::Paging;
@@ -61,12 +62,12 @@ impl Show {
             (view.setup().await?, view.usage().await?, view.is_quiet().await?);
         let range = || self.paging.range();
         let (agents, runs) = (view.agents(range()).await?, view.runs(range()).await?);
-        let board = view.board(range()).await?;
+        let (board, workflow) = (view.board(range()).await?, view.workflow().await?);
         if self.json {
             return Ok(output::json(&json!({
                 "session": view.id(), "quiet": quiet, "workspace": setup.workspace, "usage": usage,
                 "limits": view.limits().await?, "last_turn": view.last_turn().await?,
-                "agents": agents.items, "runs": runs.items, "board": board.items,
+                "agents": agents.items, "runs": runs.items, "board": board.items, "workflow": workflow,
                 "totals": { "agents": agents.total, "runs": runs.total, "board": board.total },
             }))?);
         }
@@ -79,6 +80,7 @@ impl Show {
         let (all_agents, all_runs) =
             (output::count(agents.total, "agent"), output::count(runs.total, "run"));
         output::line(format_args!("{all_agents}, {all_runs}, {}\n", output::usage(usage)))?;
+        workflow.as_ref().map_or(Ok(()), print_workflow)?;
         let header = [
             "AGENT",
             "NAME",
@@ -119,7 +121,10 @@ impl Show {
 
     async fn events(&self, view: &View, agent: Option<AgentInfo>) -> Result<()> {
         let (stored, quiet) = (view.seq().await?, view.is_quiet().await?);
-        let mut events = if self.follow && !quiet { view.events().follow() } else { view.events() };
+        let status = view.workflow().await?.map(|workflow| workflow.status);
+        let ended = status
+            .map_or(quiet, |it| matches!(it, WorkflowStatus::Completed | WorkflowStatus::Failed));
+        let mut events = if self.follow && !ended { view.events().follow() } else { view.events() };
         let mut narrator = Narrator::default();
         while let Some(event) = events.next().await.transpose()? {
             let wanted = event.seq >= self.from.unwrap_or(1)
@@ -129,10 +134,11 @@ impl Show {
                 Some(line) if wanted => output::line(output::one_line(line))?,
                 _ => {}
             }
-            let ends = matches!(
-                event.kind,
-                EventKind::TurnFinished(_) | EventKind::SessionSuspended { .. }
-            );
+            let ends = match event.kind {
+                EventKind::TurnFinished(_) => status.is_none(),
+                EventKind::SessionSuspended { .. } | EventKind::WorkflowFinished { .. } => true,
+                _ => false,
+            };
             if ends && event.seq >= stored {
                 break;
             }
@@ -176,6 +182,49 @@ fn run_row(run: &RunInfo) -> [String; 6] {
         or_dash(outcome.map(|it| it.status.name())),
         or_dash(outcome.map(|it| output::duration(it.duration))),
         outcome.map(text).unwrap_or_default(),
+    ]
+}
+
+fn print_workflow(workflow: &Lifecycle) -> io::Result<()> {
+    output::line(format_args!(
+        "Workflow {} is {}.",
+        output::one_line(&workflow.name),
+        workflow.status
+    ))?;
+    let parts = [
+        ("Input", Some(&workflow.input)),
+        ("State", workflow.state.as_ref()),
+        ("Output", workflow.output.as_ref()),
+    ];
+    let parts = parts.map(|(label, value)| (label, value.map(ToString::to_string)));
+    for (label, text) in
+        parts.into_iter().chain([("Cause", workflow.cause.as_ref().map(ToString::to_string))])
+    {
+        text.map_or(Ok(()), |text| output::line(format_args!("{label}: {}", brief(&text, 200))))?;
+    }
+    output::line("")?;
+    output::table(
+        ["STEP", "KIND", "STATUS", "ATTEMPTS", "AGENT", "RESULT"],
+        workflow.steps.iter().map(step_row),
+    )?;
+    output::line("")
+}
+
+fn step_row(step: &StepInfo) -> [String; 6] {
+    let result = step
+        .output
+        .as_ref()
+        .map(ToString::to_string)
+        .or_else(|| step.cause.as_ref().map(ToString::to_string));
+    let result =
+        result.or_else(|| step.until.map(|until| format!("until {until}"))).unwrap_or_default();
+    [
+        step.key.to_string(),
+        step.kind.to_string(),
+        step.status.to_string(),
+        step.attempts.to_string(),
+        or_dash(step.delegate),
+        brief(&result, 60),
     ]
 }
 

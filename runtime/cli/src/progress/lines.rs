@@ -92,6 +92,13 @@ impl Narrator {
             EventKind::TaskCreated { task, .. } | EventKind::TaskUpdated { task, .. } => {
                 format!("task {} is {}: {}", task.id, task.status, task.subject)
             }
+            EventKind::WorkflowStarted { name, .. } => format!("workflow {name} started"),
+            EventKind::WorkflowFinished { error, .. } => error
+                .as_ref()
+                .map_or("workflow completed".into(), |it| format!("workflow failed: {it}")),
+            EventKind::StepStarted { key, attempt, .. } => format!("step {key}, attempt {attempt}"),
+            EventKind::StepCompleted { key, .. } => format!("step {key} completed"),
+            EventKind::StepFailed { error, .. } => error.to_string(),
             EventKind::Warning { message, .. } => message.to_string(),
             _ => return None,
         })

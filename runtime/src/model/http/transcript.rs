@@ -55,11 +55,26 @@ pub(super) fn request(request: &Request, protocol: Protocol) -> CompletionReques
     if let Some(effort) = request.effort() {
         outgoing = outgoing.reasoning(level(effort)).on_unsupported(OnUnsupported::Ignore);
     }
+    outgoing.output_schema = native_schema(request, protocol);
     if protocol == Protocol::OpenAi {
         // The journal is the record, and a resume must not depend on what the provider kept.
         outgoing = outgoing.additional_params(json!({ "store": false }));
     }
     outgoing
+}
+
+/// The reply's schema, if the provider can hold the model to it.
+fn native_schema(request: &Request, protocol: Protocol) -> Option<schemars::Schema> {
+    let schema =
+        request.reply_schema().filter(|it| it.get("type").is_some_and(|kind| kind == "object"))?;
+    // On the other APIs a schema keeps the model from its tools.
+    let leaves_tools =
+        matches!(protocol, Protocol::OpenAi | Protocol::Anthropic) || request.tools().len() == 0;
+    // Strict modes have no maps, free values or recursion.
+    let text = schema.to_string();
+    let is_closed =
+        !["\"additionalProperties\":{", ":true", "\"$ref\""].iter().any(|form| text.contains(form));
+    schema.clone().try_into().ok().filter(|_| leaves_tools && is_closed)
 }
 
 fn level(effort: Effort) -> options::Effort {

@@ -1,0 +1,106 @@
+//! The host's way to a workflow.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::watch;
+
+use super::{Flow, Lifecycle, WorkflowError, decode, encode};
+use crate::session::{Events, View};
+use crate::{Error, SessionId};
+
+/// A workflow that gives an `O`. It runs until it ends or its runtime is shut down, whether or not
+/// this is kept.
+#[derive(Debug)]
+pub struct Workflow<O> {
+    pub(super) link: Link,
+    pub(super) output: PhantomData<fn() -> O>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Link {
+    pub(super) name: Arc<str>,
+    pub(super) view: View,
+    /// `None` if it had ended before this process came to it.
+    pub(super) flow: Option<Flow>,
+    pub(super) ended: watch::Receiver<Option<Result<Lifecycle, Error>>>,
+}
+
+impl<O> Clone for Workflow<O> {
+    fn clone(&self) -> Self {
+        Self { link: self.link.clone(), output: PhantomData }
+    }
+}
+
+impl<O: DeserializeOwned> Workflow<O> {
+    /// Its id, which is also its session's.
+    pub fn id(&self) -> &SessionId {
+        self.link.view.id()
+    }
+
+    /// Waits for it to end. If it failed, that is an [`Error::Workflow`].
+    pub async fn result(&self) -> Result<O, Error> {
+        let ended = self.ended().await?;
+        ended.cause.map_or(Ok(()), Err)?;
+        Ok(decode("the workflow's output", &ended.output.unwrap_or_default())?)
+    }
+
+    /// Where it stands: its status, its steps and its own state.
+    pub async fn lifecycle(&self) -> Result<Lifecycle, Error> {
+        match self.link.view.workflow().await {
+            Ok(Some(lifecycle)) => Ok(lifecycle),
+            _ => self.ended().await,
+        }
+    }
+
+    /// Gives a value to the first step that [waits](Flow::signal) for this name, now or later. When
+    /// this returns, it is in the journal.
+    pub async fn signal(&self, name: &str, value: impl Serialize) -> Result<(), Error> {
+        let refuse =
+            |cause: String| Error::WorkflowRefused { workflow: self.id().to_string(), cause };
+        let (name, value) = (
+            name.into(),
+            encode(&value)
+                .map_err(|cause| refuse(format!("the signal cannot be stored: {cause}")))?,
+        );
+        if let Some(Flow(flow)) = &self.link.flow {
+            // Woken from inside, so that dropping this future cannot leave a step asleep.
+            let waiting = flow.clone();
+            let sent = flow.session.handle().act(move |machine| {
+                waiting.signalled.notify_waiters();
+                machine.signal_workflow(name, value)
+            });
+            if sent.await == Ok(true) {
+                return Ok(());
+            }
+        }
+        self.ended().await?;
+        Err(refuse("it has ended, and takes no more signals".into()))
+    }
+
+    /// Makes its steps fail with [`WorkflowError::Cancelled`], but for shielded ones, and waits for it
+    /// to end. It does nothing to one that has ended.
+    pub async fn cancel(&self) -> Result<(), Error> {
+        if let Some(Flow(flow)) = &self.link.flow {
+            let told = flow.clone();
+            flow.session.handle().tell(move |machine| {
+                machine.cancel_workflow();
+                told.tell_to_stop(WorkflowError::Cancelled);
+            });
+        }
+        self.ended().await.map(drop)
+    }
+
+    /// Its session's events, from the first. The stream ends when the workflow does.
+    pub fn events(&self) -> Events {
+        self.link.view.events()
+    }
+
+    async fn ended(&self) -> Result<Lifecycle, Error> {
+        let mut ended = self.link.ended.clone();
+        let ended = ended.wait_for(Option::is_some).await.ok().and_then(|it| it.clone());
+        ended.unwrap_or(Err(Error::Suspended))
+    }
+}
