@@ -5,4 +5,7 @@ pub mod fanout;
 pub mod figure;
 pub mod memory;
 pub mod messages;
+pub mod provider;
 pub mod resume;
+pub mod swarm;
+pub mod what_if;

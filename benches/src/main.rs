@@ -1,7 +1,7 @@
 //! Runs one workload in this process, and prints its figures as JSON Lines.
 
 use clap::Parser;
-use deputize_benches::{fanout, memory, messages, resume};
+use deputize_benches::{fanout, memory, messages, resume, swarm, what_if};
 
 #[derive(Parser)]
 enum Workload {
@@ -17,6 +17,10 @@ enum Workload {
     Parked,
     /// Resume time and journal size, by the number of events
     Resume,
+    /// Time and memory to simulate a swarm
+    Swarm { sessions: u64, agents: u64 },
+    /// A recorded session's predictions, beside real sessions
+    WhatIf,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -28,5 +32,7 @@ async fn main() -> anyhow::Result<()> {
         Workload::Resident => memory::resident().await,
         Workload::Parked => memory::parked().await,
         Workload::Resume => resume::by_length().await,
+        Workload::Swarm { sessions, agents } => swarm::simulate(sessions, agents),
+        Workload::WhatIf => what_if::predict().await,
     }
 }

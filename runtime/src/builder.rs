@@ -5,11 +5,11 @@ use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use deputize_actors::actor::Clock;
 use deputize_actors::port::DynJournal;
 use deputize_actors::protocol::Models;
 use parking_lot::Mutex;
 
-use crate::config::ConfigText;
 use crate::definition::{Files, Skill, Source, check_definition};
 use crate::hook::{Approval, Guard, Hook, ToolUse};
 use crate::journal::Journal;
@@ -18,6 +18,7 @@ use crate::model::{ModelChoice, ModelSettings, Price, Provider};
 use crate::runtime::{Inner, SessionDefaults};
 use crate::session::workspace;
 use crate::team::{Lead, Teams};
+use crate::toml_file::TomlFile;
 use crate::tool::Sandbox;
 use crate::toolbox::{ToolSettings, Toolbox};
 use crate::workflow::Contexts;
@@ -32,7 +33,7 @@ pub struct RuntimeBuilder {
     pub(crate) limits: Limits,
     pub(crate) team: bool,
     pub(crate) files: Files,
-    pub(crate) config: ConfigText,
+    pub(crate) config: TomlFile,
     /// The first setting that was refused. It is reported by `build`, so that calls can chain.
     pub(crate) refused: Option<Error>,
     definitions: Vec<Definition>,
@@ -44,6 +45,8 @@ pub struct RuntimeBuilder {
     journal: Option<Arc<dyn DynJournal>>,
     workspace: Option<PathBuf>,
     seed: Option<u64>,
+    /// Set by a simulation, so that its log is the same on any day and in any folder.
+    pub(crate) clock: Option<Clock>,
 }
 
 impl RuntimeBuilder {
@@ -222,6 +225,12 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Lets any two agents of a session message each other, and gives them a task board.
+    pub fn team(mut self, team: bool) -> Self {
+        self.team = team;
+        self
+    }
+
     /// Applies a config file. Calls made after this one win over it.
     pub fn config(self, config: Config) -> Self {
         config.apply(self)
@@ -237,7 +246,10 @@ impl RuntimeBuilder {
     pub fn build(mut self) -> Result<Runtime, Error> {
         self.refused.take().map_or(Ok(()), Err)?;
         self.limits.validate()?;
-        let workspace = workspace(self.workspace.as_deref().unwrap_or(Path::new(".")))?;
+        let workspace = match (&self.workspace, self.clock) {
+            (None, Some(_)) => Path::new("/simulated").into(),
+            (named, _) => workspace(named.as_deref().unwrap_or(Path::new(".")))?,
+        };
         self.definitions.iter().try_for_each(check_definition)?;
 
         let (mut files, definitions, skills) = self.load();
@@ -250,7 +262,7 @@ impl RuntimeBuilder {
 
         let seed = self.seed.unwrap_or_else(|| RandomState::new().hash_one(()));
         let inner = Inner {
-            toolbox: Toolbox::new(self.tools, guard, providers, secrets, &workspace)?,
+            toolbox: Toolbox::new(self.tools, guard, providers, secrets, &workspace, self.clock)?,
             teams,
             files,
             journal: self.journal,
@@ -272,7 +284,7 @@ impl RuntimeBuilder {
     /// [`build`](Self::build), it needs no key and goes on past an error.
     pub fn check(mut self) -> Files {
         let (mut files, definitions, skills) = self.load();
-        if let Some(Error::Config(diagnostic)) = self.refused {
+        if let Some(Error::File(diagnostic)) = self.refused {
             files.report(*diagnostic);
         }
         let models = self.models.resolve(&definitions).unwrap_or_else(|error| {

@@ -1,6 +1,6 @@
 //! The library's one error type.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use deputize_actors::actor::Ended;
@@ -47,9 +47,12 @@ pub enum Error {
     Id(#[from] InvalidId),
     #[error(transparent)]
     Roster(#[from] RosterError),
-    /// A config file was refused.
+    /// A config, scenario, suite or task file was refused.
     #[error("{0}")]
-    Config(Box<Diagnostic>),
+    File(Box<Diagnostic>),
+    #[error("the setting {setting:?} was refused: {cause}")]
+    #[non_exhaustive]
+    Setting { setting: String, cause: String },
     #[error("the model {model:?} cannot be used: {cause}")]
     #[non_exhaustive]
     Model { model: String, cause: String },
@@ -74,6 +77,10 @@ impl Error {
     /// Whether it names a definition that is not loaded, and so might be in a registry.
     pub(crate) fn is_unknown_definition(&self) -> bool {
         matches!(self, Self::Definition { .. } | Self::Roster(RosterError::UnknownAgent { .. }))
+    }
+
+    pub(crate) fn in_file(path: &Path, line: Option<usize>, cause: impl std::fmt::Display) -> Self {
+        Self::File(Box::new(Diagnostic::error(path, line, cause.to_string())))
     }
 
     /// Not `From`, which would show the kernel's type.

@@ -13,10 +13,14 @@ pub mod model;
 mod process;
 mod runtime;
 pub mod session;
+#[cfg(feature = "sim")]
 pub mod sim;
+#[cfg(any(feature = "harness", feature = "report", feature = "sim"))]
+mod stats;
 mod team;
 pub mod testing;
 mod text_file;
+mod toml_file;
 pub mod tool;
 mod toolbox;
 pub mod workflow;

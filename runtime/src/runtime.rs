@@ -172,7 +172,7 @@ impl LiveSessions {
         self.table.remove_if(id, |_, held| held.is(handle));
     }
 
-    fn get(&self, id: &SessionId) -> Option<SessionHandle> {
+    pub(crate) fn get(&self, id: &SessionId) -> Option<SessionHandle> {
         self.table.get(id).map(|handle| handle.clone())
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use deputize_actors::actor::{Gateway, Ports};
+use deputize_actors::actor::{Clock, Gateway, Ports};
 use deputize_actors::protocol::ToolRule;
 use deputize_actors::state::{Offer, Profiles};
 
@@ -95,6 +95,7 @@ impl Toolbox {
         providers: BTreeMap<String, Gateway>,
         secrets: Vec<String>,
         workspace: &Arc<Path>,
+        clock: Option<Clock>,
     ) -> Result<Self, Error> {
         tool::check(&settings.own)?;
         let mut tools = tool::for_files();
@@ -117,6 +118,7 @@ impl Toolbox {
 
         tools.extend(settings.own.into_iter().map(|tool| (tool, None)));
         let ports = Ports {
+            clock,
             providers: Arc::new(providers),
             tools: tools
                 .into_iter()

@@ -12,6 +12,7 @@ mod definitions;
 mod guarantees;
 mod providers;
 mod sessions;
+mod sim;
 mod support;
 mod teams;
 mod testing;

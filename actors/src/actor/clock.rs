@@ -6,16 +6,22 @@ use tokio::time::Instant;
 
 use crate::protocol::Timestamp;
 
+/// Tells a session the time.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Clock {
+pub struct Clock {
     origin: Timestamp,
     started: Instant,
 }
 
 impl Clock {
+    /// A clock that shows `origin` now.
+    pub fn showing(origin: Timestamp) -> Self {
+        Self { origin, started: Instant::now() }
+    }
+
     /// Starts at the system's time, but not before `earliest`, so that a log never runs backwards.
     pub(super) fn start(earliest: Timestamp) -> Self {
-        Self { origin: earliest.max(SystemTime::now().into()), started: Instant::now() }
+        Self::showing(earliest.max(SystemTime::now().into()))
     }
 
     pub(super) fn now(self) -> Timestamp {

@@ -26,6 +26,8 @@ pub struct Ports {
     pub tools: Tools,
     /// `None` if agents cannot be isolated.
     pub worktrees: Option<Arc<dyn Worktrees>>,
+    /// `None` is the system's.
+    pub clock: Option<Clock>,
 }
 
 /// Why a session's actor has stopped.
@@ -87,7 +89,7 @@ impl SessionHandle {
         ports: Arc<Ports>,
         journal: Arc<dyn DynJournal>,
     ) -> Result<Self, Ended> {
-        let clock = Clock::start(Timestamp::default());
+        let clock = ports.clock.unwrap_or_else(|| Clock::start(Timestamp::default()));
         let mut machine = Machine::start(id.clone(), setup, profiles, clock.now());
         let epoch = journal.create(&id, machine.take_events()).await.map_err(Ended::Journal)?;
         let committed = machine.state().seq();
@@ -102,7 +104,8 @@ impl SessionHandle {
         ports: Arc<Ports>,
         journal: Arc<dyn DynJournal>,
     ) -> Result<Self, Ended> {
-        let (clock, committed) = (Clock::start(state.at()), state.seq());
+        let clock = ports.clock.unwrap_or_else(|| Clock::start(state.at()));
+        let committed = state.seq();
         let machine = Machine::resume(state, limits, clock.now());
         Self::launch(machine, committed, epoch, clock, ports, journal).await
     }

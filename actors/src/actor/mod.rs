@@ -18,6 +18,7 @@ mod load;
 mod outbox;
 mod session;
 
+pub use clock::Clock;
 pub use gateway::{Gateway, Rates};
 pub use handle::{Ended, Ports, SessionHandle};
 pub use load::Loader;

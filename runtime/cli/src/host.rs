@@ -118,7 +118,7 @@ impl LimitFlags {
     }
 }
 
-fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
+pub(crate) fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) =
         text.split_once('=').ok_or("write it as NAME=VALUE, such as max_depth=2")?;
     Ok((name.into(), value.into()))

@@ -1,13 +1,15 @@
 //! Finding and opening the journal.
 
+use std::fmt::Display;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use deputize::journal::{MemoryJournal, SqliteJournal};
-use deputize::{Error, Runtime, RuntimeBuilder};
+use deputize::journal::{Journal, MemoryJournal, SqliteJournal};
+use deputize::{Error, Runtime};
 use etcetera::BaseStrategy;
 
 use crate::exit::Usage;
+use crate::output;
 
 #[derive(Clone, Debug, clap::Args)]
 pub(crate) struct JournalFlag {
@@ -21,27 +23,27 @@ impl JournalFlag {
         self.path.is_some()
     }
 
-    /// Gives a runtime the journal, making it if need be.
-    pub(crate) fn create(&self, builder: RuntimeBuilder) -> Result<RuntimeBuilder> {
-        Ok(builder.journal(SqliteJournal::open(self.path()?).map_err(Error::from)?))
+    /// Opens the journal, making it if need be.
+    pub(crate) async fn open(&self) -> Result<impl Journal + use<>> {
+        Ok(SqliteJournal::open(self.path()?).map_err(Error::from)?)
     }
 
     /// A runtime for looking at the journal. No file is made.
-    pub(crate) fn reader(&self) -> Result<Runtime> {
+    pub(crate) async fn reader(&self) -> Result<Runtime> {
         let (path, builder) = (self.path()?, Runtime::builder());
         let builder = match (path.exists(), self.is_given()) {
-            (true, _) => self.create(builder)?,
+            (true, _) => builder.journal(self.open().await?),
             (false, false) => builder.journal(MemoryJournal::new()),
             (false, true) => Err(Usage(format!("there is no journal at {}", path.display())))?,
         };
         Ok(builder.build()?)
     }
 
-    /// The command that takes a session of this journal up again.
-    pub(crate) fn resume_command(&self, session: &deputize::SessionId) -> String {
+    /// A command for a session of this journal, for the user to paste.
+    pub(crate) fn command(&self, verb: &str, session: impl Display) -> String {
         let flag =
-            self.path.as_ref().map(|path| format!(" --journal {:?}", path.display().to_string()));
-        format!("deputize resume {session}{}", flag.unwrap_or_default())
+            self.path.as_ref().map(|path| format!(" --journal {}", output::quoted(path.display())));
+        format!("deputize {verb} {session}{}", flag.unwrap_or_default())
     }
 
     fn path(&self) -> Result<PathBuf, Usage> {

@@ -9,6 +9,7 @@ use console::style;
 use deputize::Usage;
 use deputize::definition::{Diagnostic, Level};
 use serde::Serialize;
+use serde_json::Value;
 use tabwriter::TabWriter;
 
 /// Text with its control characters spelled out, but for line ends and tabs.
@@ -66,6 +67,28 @@ pub(crate) fn table<const N: usize>(
     table.flush()
 }
 
+/// Prints each fact after its label.
+pub(crate) fn facts(facts: impl IntoIterator<Item = (&'static str, String)>) -> io::Result<()> {
+    let mut table = TabWriter::new(io::stdout());
+    facts
+        .into_iter()
+        .try_for_each(|(label, fact)| writeln!(table, "{label}\t{}", one_line(fact)))?;
+    table.flush()
+}
+
+/// One JSON object with the fields of another.
+pub(crate) fn merged(mut object: Value, more: Value) -> Value {
+    if let (Value::Object(object), Value::Object(more)) = (&mut object, more) {
+        object.extend(more);
+    }
+    object
+}
+
+/// A word of a command that the user may paste into a shell.
+pub(crate) fn quoted(word: impl Display) -> String {
+    shlex::try_quote(&word.to_string()).map(String::from).unwrap_or_default()
+}
+
 /// Writes to standard error. If that is closed there is nobody to tell.
 pub(crate) fn note(text: impl Display) {
     let _ = writeln!(io::stderr(), "{}", one_line(text));
@@ -100,6 +123,10 @@ pub(crate) fn duration(time: Duration) -> String {
         seconds @ 60..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
         seconds => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
     }
+}
+
+pub(crate) fn seconds(seconds: f64) -> String {
+    duration(Duration::try_from_secs_f64(seconds).unwrap_or_default())
 }
 
 pub(crate) fn cost(usage: Usage) -> String {

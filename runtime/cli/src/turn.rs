@@ -87,7 +87,7 @@ impl Watch<'_> {
             (Ok(turn), _) => conclude(turn.as_ref(), self.json),
             (Err(exit), None) => Ok(exit),
             (Err(exit), Some(journal)) => {
-                let command = journal.resume_command(self.session.id());
+                let command = journal.command("resume", self.session.id());
                 output::note(format_args!("Suspended. To go on: {command}"));
                 Ok(exit)
             }

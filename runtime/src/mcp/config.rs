@@ -127,7 +127,7 @@ impl fmt::Debug for McpServer {
 /// The servers of a `.mcp.json`, with or without its `mcpServers` wrapper.
 pub(crate) fn read_servers(path: &Path) -> Result<Vec<(String, McpServer)>, Error> {
     let refuse =
-        |line, message: String| Error::Config(Box::new(Diagnostic::error(path, line, message)));
+        |line, message: String| Error::File(Box::new(Diagnostic::error(path, line, message)));
     let text = text_file::read(path).map_err(|error| refuse(None, error.to_string()))?;
     let file: Value = serde_json::from_str(&text)
         .map_err(|error| refuse(Some(error.line()), error.to_string()))?;

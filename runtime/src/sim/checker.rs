@@ -76,6 +76,8 @@ pub struct Checker {
     seq: u64,
     at: Timestamp,
     turn: Tally,
+    /// The session, while it is in a turn and has not been put aside.
+    open_turn: Option<SessionId>,
     runs: BTreeMap<AgentId, Run>,
     running: u32,
     queued: u32,
@@ -134,6 +136,16 @@ impl Checker {
     /// Takes the next event.
     pub fn observe(&mut self, event: &Event) {
         self.check_order(event);
+        match event.kind {
+            EventKind::TurnFinished(_) | EventKind::SessionSuspended { .. } => {
+                self.open_turn = None;
+            }
+            EventKind::TurnStarted { .. } => self.open_turn = Some(event.session.clone()),
+            EventKind::SessionResumed { .. } if !self.runs.is_empty() => {
+                self.open_turn = Some(event.session.clone());
+            }
+            _ => {}
+        }
         match (event.agent, &event.kind) {
             (_, EventKind::SessionStarted { setup, .. }) => self.limits = setup.limits.clone(),
             (_, EventKind::SessionResumed { limits, .. }) => {
@@ -157,6 +169,18 @@ impl Checker {
     /// All that has broken so far.
     pub fn violations(&self) -> &[Violation] {
         &self.violations
+    }
+
+    /// All that has broken, for a log that is complete: a turn that is still open will never end.
+    pub fn finish(mut self) -> Vec<Violation> {
+        let stuck = self.open_turn.map(|session| Violation {
+            guarantee: Guarantee::G4,
+            session,
+            seq: self.seq,
+            message: format!("the turn never ended, with {} runs live", self.runs.len()),
+        });
+        self.violations.extend(stuck);
+        self.violations
     }
 
     fn require(&mut self, holds: bool, guarantee: Guarantee, fault: fmt::Arguments<'_>) {

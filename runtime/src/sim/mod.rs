@@ -1,5 +1,25 @@
-//! Checking a session's log against the guarantees.
+#![doc = include_str!("../../../docs/simulation.md")]
 
 mod checker;
+mod dice;
+mod faults;
+mod host;
+mod pattern;
+mod provider;
+mod recording;
+mod scenario;
+mod simulation;
+mod study;
+mod tally;
+mod tap;
+mod values;
+mod world;
 
-pub use checker::{Checker, Guarantee, Violation};
+pub use self::checker::{Checker, Guarantee, Violation};
+pub use self::dice::Dice;
+pub use self::host::Arrival;
+pub use self::scenario::Scenario;
+pub use self::simulation::Simulation;
+pub use self::study::{Seeds, Sweep, SweepPoint};
+pub use self::tally::Summary;
+pub use crate::stats::Percentiles;

@@ -48,17 +48,18 @@ enum Action {
 
 impl Agents {
     pub(super) async fn run(self) -> Result<Exit> {
-        let registry = || anyhow::Ok(self.journal.reader()?.registry()?);
+        let registry = async || anyhow::Ok(self.journal.reader().await?.registry()?);
         match &self.action {
             Action::Publish { paths } => {
                 let definitions = definitions_in(paths)?;
-                let registry = self.journal.create(Runtime::builder())?.build()?.registry()?;
+                let registry =
+                    Runtime::builder().journal(self.journal.open().await?).build()?.registry()?;
                 self.list(&registry.publish_all(definitions).await?)?;
             }
-            Action::List => self.list(&registry()?.list().await?)?,
-            Action::Show { name } => self.show(&registry()?.get(name).await?)?,
+            Action::List => self.list(&registry().await?.list().await?)?,
+            Action::Show { name } => self.show(&registry().await?.get(name).await?)?,
             Action::Archive { name } => {
-                let registry = registry()?;
+                let registry = registry().await?;
                 registry.archive(name).await?;
                 self.list(&[registry.get(name).await?])?;
             }

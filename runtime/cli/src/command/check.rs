@@ -72,7 +72,7 @@ impl Check {
         for path in configs {
             match Config::load(path) {
                 Ok(config) => builder = builder.config(config),
-                Err(Error::Config(diagnostic)) => refused.push(*diagnostic),
+                Err(Error::File(diagnostic)) => refused.push(*diagnostic),
                 Err(error) => Err(error)?,
             }
         }

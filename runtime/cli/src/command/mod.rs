@@ -7,6 +7,7 @@ mod resume;
 mod run;
 mod sessions;
 mod show;
+mod sim;
 
 use std::ops::Range;
 
@@ -28,6 +29,8 @@ pub(crate) enum Command {
     Check(check::Check),
     /// Publish, list, show and archive versioned definitions
     Agents(agents::Agents),
+    /// Simulate a swarm in virtual time, or predict a real session under other limits
+    Sim(sim::Sim),
 }
 
 impl Command {
@@ -38,6 +41,7 @@ impl Command {
             Self::Resume(command) => command.run().await,
             Self::Sessions(command) => command.run().await,
             Self::Show(command) => command.run().await,
+            Self::Sim(command) => command.run().await,
             Self::Check(command) => command.run(),
             Self::Agents(command) => command.run().await,
         }

@@ -35,7 +35,7 @@ pub(crate) struct Resume {
 impl Resume {
     pub(super) async fn run(self) -> Result<Exit> {
         let prompt = self.prompt.map(read_prompt).transpose()?;
-        let stored = self.journal.reader()?.view(&self.session).await?;
+        let stored = self.journal.reader().await?.view(&self.session).await?;
         if let Some(workflow) = stored.workflow().await? {
             Err(Usage(format!(
                 "this is the workflow {:?}; start it with this id from the program that has its code",
@@ -55,7 +55,7 @@ impl Resume {
 
         let signal = signal::listen()?;
         let (builder, approvals) = Approvals::attach(host.builder(&setup.workspace)?);
-        let runtime = self.journal.create(builder)?.build()?;
+        let runtime = builder.journal(self.journal.open().await?).build()?;
         let resume = runtime.resume(&self.session);
         let session =
             self.limits.settings().fold(resume, |it, (name, value)| it.set(name, value)).await?;

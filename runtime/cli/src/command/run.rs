@@ -70,7 +70,7 @@ impl Run {
         let journal = Some(&flags.journal).filter(|it| it.is_given() || !self.host.demo);
         let (mut builder, approvals) = Approvals::attach(self.host.builder(&self.workspace)?);
         if let Some(journal) = journal {
-            builder = journal.create(builder)?;
+            builder = builder.journal(journal.open().await?);
         }
         let runtime = builder.build()?;
         report_files(&runtime);

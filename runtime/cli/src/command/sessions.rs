@@ -35,7 +35,7 @@ enum Action {
 
 impl Sessions {
     pub(super) async fn run(self) -> Result<Exit> {
-        let runtime = self.journal.reader()?;
+        let runtime = self.journal.reader().await?;
         if let Some(Action::Delete { session }) = self.action {
             runtime.delete(&session).await?;
             output::note(format_args!("Deleted the session {session}."));

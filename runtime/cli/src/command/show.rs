@@ -44,7 +44,7 @@ pub(crate) struct Show {
 
 impl Show {
     pub(super) async fn run(self) -> Result<Exit> {
-        let view = self.journal.reader()?.view(&self.session).await?;
+        let view = self.journal.reader().await?.view(&self.session).await?;
         let agent = match &self.agent {
             Some(name) => Some(view.agent(name).await?),
             None => None,

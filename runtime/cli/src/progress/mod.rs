@@ -94,3 +94,18 @@ fn blank(target: ProgressDrawTarget, style: ProgressStyle) -> ProgressBar {
         .with_style(style)
         .with_finish(ProgressFinish::AndClear)
 }
+
+/// A bar for work that can be counted. It shows only on a terminal.
+pub(crate) fn bar() -> ProgressBar {
+    let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len}, {eta} left");
+    blank(ProgressDrawTarget::stderr(), style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+}
+
+/// Moves a bar when it is told how much is done, and how much there is.
+pub(crate) fn teller(bar: &ProgressBar) -> impl Fn(u64, u64) + use<> {
+    let bar = bar.clone();
+    move |done, total| {
+        bar.set_length(total);
+        bar.set_position(done);
+    }
+}

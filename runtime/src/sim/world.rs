@@ -1,0 +1,225 @@
+//! One run: the production runtime on a paused clock, with only its ports swapped.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use deputize_actors::actor::{Clock, panic_text};
+use deputize_actors::port::DynJournal;
+use parking_lot::Mutex;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use super::faults::Gremlin;
+use super::host::{self, Arrival, Host};
+use super::pattern::WORK;
+use super::provider::SimulatedProvider;
+use super::tally::Tally;
+use super::tap::{Keep, Tap, session_id};
+use super::{Dice, Guarantee, Simulation, Summary, Violation};
+use crate::event::Timestamp;
+use crate::journal::JournalError;
+use crate::model::Provider;
+use crate::{Definition, Error, Runtime, SessionId, Tool};
+
+/// The first moment of the year 2000.
+const ORIGIN: Duration = Duration::from_hours(262_968);
+/// A swarm that records nothing for this long never will.
+const PATIENCE: Duration = Duration::from_hours(24 * 365);
+
+/// Lets time pass. Unlike `sleep`, no time takes no turn of the clock.
+pub(super) async fn pause(time: Duration) {
+    if !time.is_zero() {
+        sleep(time).await;
+    }
+}
+
+/// Runs on a thread of its own, so that the caller may be inside another tokio runtime.
+pub(super) fn run(simulation: &Simulation) -> Result<Summary, Error> {
+    let internal = |error: std::io::Error| Error::Internal(error.to_string().into());
+    std::thread::scope(|scope| {
+        let thread =
+            std::thread::Builder::new().name("simulation".into()).spawn_scoped(scope, || {
+                let tokio = tokio::runtime::Builder::new_current_thread()
+                    .enable_time()
+                    .start_paused(true)
+                    .build();
+                tokio.map_err(internal)?.block_on(simulate(simulation))
+            });
+        thread
+            .map_err(internal)?
+            .join()
+            .map_err(|panic| Error::Internal(panic_text(&*panic).into()))?
+    })
+}
+
+async fn simulate(simulation: &Simulation) -> Result<Summary, Error> {
+    let (settings, origin) = (&simulation.scenario.settings, Timestamp::default() + ORIGIN);
+    let mut tally = Tally::new(origin);
+    let expected = u64::from(settings.sessions()) * u64::from(settings.agents());
+    tally.progress = simulation.progress.clone().map(|progress| (progress, expected));
+    let keep = match (&simulation.journal, &simulation.host) {
+        (Some(_), _) => Keep::Always,
+        (None, None) if settings.faults.crash.0 == 0.0 => Keep::Never,
+        (None, _) => Keep::WhileLive,
+    };
+    let (tap, started) = (Tap::new(tally, keep, settings.journal.latency.0), Instant::now());
+    let runtime = runtime(simulation, &tap, origin)?;
+    let makespan = see_out(arrive(simulation, &runtime, &tap).await?, &tap).await - started;
+    tap.retire_all();
+
+    let (mut summary, received) = tap.tally(|tally| (tally.take_summary(), tally.calls_received));
+    if received > summary.model_calls {
+        let message =
+            format!("the provider got {received} calls, and {} were recorded", summary.model_calls);
+        summary.violations.push(Violation {
+            guarantee: Guarantee::G9,
+            session: session_id(1)?,
+            seq: 0,
+            message,
+        });
+    }
+    (summary.seed, summary.makespan_s) = (simulation.seed, makespan.as_secs_f64());
+    summary.recorded_makespan_s = simulation.recording.as_ref().map(|it| it.makespan.as_secs_f64());
+    summary.detail.first_log =
+        tap.read(&session_id(1)?, 1..u64::MAX).await.unwrap_or_default().into();
+    if let Some(journal) = &simulation.journal {
+        summary.kept = copy(&tap, &**journal).await?;
+    }
+    Ok(summary)
+}
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct Work {
+    ms: u32,
+}
+
+fn runtime(simulation: &Simulation, tap: &Tap, origin: Timestamp) -> Result<Runtime, Error> {
+    let (settings, seed, recording) =
+        (&simulation.scenario.settings, simulation.seed, &simulation.recording);
+    let base = recording
+        .as_ref()
+        .map_or_else(|| settings.pattern.limits(settings), |it| it.limits.clone());
+    let limits = simulation.scenario.limits(base)?;
+    let gremlin = Gremlin::new(settings.faults.clone(), seed, tap.clone());
+    let mut provider = Provider::custom(SimulatedProvider {
+        settings: settings.clone(),
+        behaviour: simulation.behaviour.clone(),
+        seed,
+        gremlin: gremlin.clone(),
+        tap: tap.clone(),
+        started: Instant::now(),
+        stall_timeout: limits.stall_timeout,
+        minute: Mutex::default(),
+    });
+    if settings.provider.paced {
+        let [requests, tokens] =
+            [settings.provider.requests_per_minute, settings.provider.tokens_per_minute]
+                .map(|rate| rate.map_or(0, |rate| rate.0.into()));
+        provider = provider.requests_per_minute(requests).tokens_per_minute(tokens);
+    }
+    let work = Tool::from_fn(WORK, "Takes time.", |Work { ms }| async move {
+        pause(Duration::from_millis(ms.into())).await;
+        Ok(())
+    });
+    let mut builder = Runtime::builder()
+        .provider("sim", provider)
+        .model("sim:model")
+        .agent(Definition::new("coordinator", "Leads."))
+        .agent(Definition::new("general-purpose", "Works."))
+        .coordinator("coordinator")
+        .tool(work)
+        .limits(limits)
+        .team(recording.is_some() || settings.pattern.is_team())
+        .seed(seed);
+    if let Some(price) = &settings.provider.price {
+        builder = builder.price("sim:model", *price.get_ref());
+    }
+    if gremlin.strikes_tools() {
+        builder = builder.hook(gremlin.clone());
+    }
+    builder = simulation.configure.iter().fold(builder, |builder, configure| configure(builder));
+    builder.clock = Some(Clock::showing(origin));
+    builder.journal(tap.clone()).build().inspect(|runtime| gremlin.haunt(&runtime.inner.live))
+}
+
+/// Starts each session's host at its time.
+async fn arrive(
+    simulation: &Simulation,
+    runtime: &Runtime,
+    tap: &Tap,
+) -> Result<JoinSet<()>, Error> {
+    let settings = &simulation.scenario.settings;
+    let usual = || -> Arc<Host> { Arc::new(|arrival| Box::pin(host::ask_once(arrival))) };
+    let host = simulation.host.clone().unwrap_or_else(usual);
+    let (mut hosts, mut dice, mut next) =
+        (JoinSet::new(), Dice::new(simulation.seed, "arrivals"), Instant::now());
+    for number in 1..=settings.sessions() {
+        let arrival = Arrival {
+            runtime: runtime.clone(),
+            id: session_id(number.into())?,
+            after_crash: false,
+        };
+        if let Some(rate) = settings.sessions_per_minute.filter(|_| number > 1) {
+            next += rate.gap(&mut dice);
+            sleep_until(next).await;
+        }
+        hosts.spawn(host::supervise(
+            arrival,
+            host.clone(),
+            tap.clone(),
+            settings.faults.downtime(),
+        ));
+    }
+    Ok(hosts)
+}
+
+/// Waits for every host, unless all are stuck, and says when the last one returned.
+async fn see_out(mut hosts: JoinSet<()>, tap: &Tap) -> Instant {
+    let (mut last, mut events) = (Instant::now(), 0);
+    let fail = |cause: String, count| {
+        tap.tally(|it| *it.summary.host_errors.entry(cause).or_default() += count);
+    };
+    loop {
+        match timeout(PATIENCE, hosts.join_next()).await {
+            Ok(None) => return last,
+            Ok(Some(ended)) => {
+                last = Instant::now();
+                ended.unwrap_or_else(|_| fail("it panicked".into(), 1));
+            }
+            Err(_)
+                if tap.tally(|it| {
+                    std::mem::replace(&mut events, it.summary.events) < it.summary.events
+                }) => {}
+            Err(_) => {
+                fail("it never returned".into(), hosts.len() as u64);
+                return last;
+            }
+        }
+    }
+}
+
+/// Copies each session to a lasting journal, under the first ids that are free there.
+async fn copy(tap: &Tap, journal: &dyn DynJournal) -> Result<Vec<SessionId>, Error> {
+    let (mut kept, mut number) = (Vec::new(), 0);
+    for (session, _) in tap.sessions(0..usize::MAX).await?.into_iter().rev() {
+        let id = loop {
+            number += 1;
+            match journal.read(&session_id(number)?, 1..1).await {
+                Err(JournalError::UnknownSession(id)) => break id,
+                taken => taken?,
+            };
+        };
+        let mut events = tap.read(&session, 1..u64::MAX).await?;
+        for event in &mut events {
+            event.session = id.clone();
+        }
+        // In pieces, since a journal reads a whole commit to find one event of it.
+        let mut pieces = events.chunks(1024).map(<[_]>::to_vec);
+        let epoch = journal.create(&id, pieces.next().unwrap_or_default()).await?;
+        for piece in pieces {
+            journal.append(&id, epoch, piece).await?;
+        }
+        kept.push(id);
+    }
+    Ok(kept)
+}
