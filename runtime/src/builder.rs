@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use deputize_actors::actor::Clock;
+use deputize_actors::actor::{Clock, Ports};
 use deputize_actors::port::DynJournal;
 use deputize_actors::protocol::Models;
 use parking_lot::Mutex;
@@ -43,8 +43,9 @@ pub struct RuntimeBuilder {
     guard: Guard,
     contexts: Contexts,
     journal: Option<Arc<dyn DynJournal>>,
-    workspace: Option<PathBuf>,
+    pub(crate) workspace: Option<PathBuf>,
     seed: Option<u64>,
+    trace_content: bool,
     /// Set by a simulation, so that its log is the same on any day and in any folder.
     pub(crate) clock: Option<Clock>,
 }
@@ -231,6 +232,13 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Puts prompts, replies, and tools' arguments and results in `tracing` spans, which by default
+    /// have none.
+    pub fn trace_content(mut self, capture: bool) -> Self {
+        self.trace_content = capture;
+        self
+    }
+
     /// Applies a config file. Calls made after this one win over it.
     pub fn config(self, config: Config) -> Self {
         config.apply(self)
@@ -256,13 +264,19 @@ impl RuntimeBuilder {
         let (models, guard) = (self.models.resolve(&definitions)?, Arc::new(self.guard));
         files.cross_check(&self.tools.names(), &models, &skills);
         let (ceiling, secrets) = (self.tools.ceiling()?, self.models.secrets());
-        let providers = self.models.connect(&models, &guard)?;
+        let providers = Arc::new(self.models.connect(&models, &guard)?);
+        let ports = Ports {
+            providers,
+            clock: self.clock,
+            trace_content: self.trace_content,
+            ..Ports::default()
+        };
         let teams = Teams::unled(definitions, skills, models).under(ceiling, guard.asks());
         let teams = teams.led_by(self.lead, self.journal.is_some())?;
 
         let seed = self.seed.unwrap_or_else(|| RandomState::new().hash_one(()));
         let inner = Inner {
-            toolbox: Toolbox::new(self.tools, guard, providers, secrets, &workspace, self.clock)?,
+            toolbox: Toolbox::new(self.tools, guard, ports, secrets, &workspace)?,
             teams,
             files,
             journal: self.journal,

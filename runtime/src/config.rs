@@ -88,6 +88,11 @@ impl Config {
         path.exists().then(|| Ok(Self { trusted: false, ..Self::load(&path)? })).transpose()
     }
 
+    #[cfg(feature = "harness")]
+    pub(crate) fn text(&self) -> &str {
+        &self.source.text
+    }
+
     pub(crate) fn apply(self, mut builder: RuntimeBuilder) -> RuntimeBuilder {
         let File { model, model_choices, team, aliases, models, coordinator, limits, .. } =
             self.file;

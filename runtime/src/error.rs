@@ -83,6 +83,10 @@ impl Error {
         Self::File(Box::new(Diagnostic::error(path, line, cause.to_string())))
     }
 
+    pub(crate) fn setting(setting: impl Into<String>, cause: impl std::fmt::Display) -> Self {
+        Self::Setting { setting: setting.into(), cause: cause.to_string() }
+    }
+
     /// Not `From`, which would show the kernel's type.
     pub(crate) fn ended(cause: Ended) -> Self {
         match cause {

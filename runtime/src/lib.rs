@@ -4,6 +4,8 @@ mod builder;
 mod config;
 pub mod definition;
 mod error;
+#[cfg(feature = "harness")]
+pub mod harness;
 pub mod hook;
 #[cfg(any(feature = "providers", feature = "mcp"))]
 mod http;
@@ -11,6 +13,8 @@ pub mod journal;
 pub mod mcp;
 pub mod model;
 mod process;
+#[cfg(feature = "report")]
+pub mod report;
 mod runtime;
 pub mod session;
 #[cfg(feature = "sim")]
@@ -33,8 +37,8 @@ pub use config::Config;
 pub use deputize_actors::port::Tool;
 #[doc(inline)]
 pub use deputize_actors::protocol::{
-    AgentId, AgentState, Budget, Cost, Definition, Failure, InvalidId, LimitError, Limits, Outcome,
-    Party, Question, Refusal, Report, RunId, SessionId, Status, Turn, Usage, WhenFull,
+    AgentId, AgentOutcome, AgentState, Budget, Cost, Definition, Failure, InvalidId, LimitError,
+    Limits, Outcome, Party, Question, Refusal, RunId, SessionId, Status, Turn, Usage, WhenFull,
 };
 pub use error::Error;
 pub use runtime::Runtime;

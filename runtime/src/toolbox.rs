@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use deputize_actors::actor::{Clock, Gateway, Ports};
+use deputize_actors::actor::Ports;
 use deputize_actors::protocol::ToolRule;
 use deputize_actors::state::{Offer, Profiles};
 
@@ -82,20 +82,22 @@ impl Kit {
 #[derive(Debug)]
 pub(crate) struct Toolbox {
     pub(crate) guard: Arc<Guard>,
+    /// For the checks of a suite.
+    #[cfg(feature = "harness")]
+    pub(crate) shell: crate::process::Shell,
     without_servers: Arc<Kit>,
     #[cfg(feature = "mcp")]
     servers: Servers,
 }
 
 impl Toolbox {
-    /// `secrets` are the variables that no child process may see.
+    /// Adds the tools to `ports`. `secrets` are the variables that no child process may see.
     pub(crate) fn new(
         settings: ToolSettings,
         guard: Arc<Guard>,
-        providers: BTreeMap<String, Gateway>,
+        mut ports: Ports,
         secrets: Vec<String>,
         workspace: &Arc<Path>,
-        clock: Option<Clock>,
     ) -> Result<Self, Error> {
         tool::check(&settings.own)?;
         let mut tools = tool::for_files();
@@ -104,7 +106,9 @@ impl Toolbox {
         #[cfg(feature = "commands")]
         let launcher = crate::process::Launcher::new(secrets);
         #[cfg(feature = "commands")]
-        tools.push(tool::for_commands(launcher.clone(), settings.sandbox));
+        let shell = crate::process::Shell { launcher: launcher.clone(), sandbox: settings.sandbox };
+        #[cfg(feature = "commands")]
+        tools.push(tool::for_commands(shell.clone()));
         #[cfg(not(feature = "mcp"))]
         if let Some(server) = settings.servers.into_keys().next() {
             let _ = workspace;
@@ -117,23 +121,18 @@ impl Toolbox {
         drop(secrets);
 
         tools.extend(settings.own.into_iter().map(|tool| (tool, None)));
-        let ports = Ports {
-            clock,
-            providers: Arc::new(providers),
-            tools: tools
-                .into_iter()
-                .map(|(tool, judge)| (tool.spec().name.clone(), guard.tool(tool, judge)))
-                .collect(),
-            #[cfg(feature = "commands")]
-            worktrees: Some(Arc::new(crate::worktree::Git::new(
-                launcher.clone(),
-                settings.worktrees,
-            ))),
-            #[cfg(not(feature = "commands"))]
-            worktrees: None,
-        };
+        let guarded =
+            |(tool, judge): tool::Judged| (tool.spec().name.clone(), guard.tool(tool, judge));
+        ports.tools = tools.into_iter().map(guarded).collect();
+        #[cfg(feature = "commands")]
+        {
+            ports.worktrees =
+                Some(Arc::new(crate::worktree::Git::new(launcher.clone(), settings.worktrees)));
+        }
         Ok(Self {
             guard,
+            #[cfg(feature = "harness")]
+            shell,
             without_servers: Kit::new(ports, Vec::new()),
             #[cfg(feature = "mcp")]
             servers: Servers {

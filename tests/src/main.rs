@@ -10,7 +10,10 @@
 mod cli;
 mod definitions;
 mod guarantees;
+mod harness;
 mod providers;
+mod replay;
+mod report;
 mod sessions;
 mod sim;
 mod support;

@@ -14,7 +14,9 @@ use tracing::Instrument;
 use super::handle::Shared;
 use super::panic_text;
 use super::session::Input;
-use crate::port::{Background, Deltas, Tool, ToolContext, ToolError};
+use super::spans::CallSpan;
+use super::tool_job::ToolJob;
+use crate::port::{Background, Deltas};
 use crate::protocol::{
     AgentId, CommandId, Failure, ModelError, ModelErrorKind, Reply, Request, SessionId, Status,
 };
@@ -40,15 +42,7 @@ pub(super) struct ModelJob {
     pub(super) request: Request,
     pub(super) patience: Duration,
     pub(super) stall_timeout: Duration,
-}
-
-pub(super) struct ToolJob {
-    pub(super) attempt: Attempt,
-    pub(super) index: u32,
-    pub(super) tool: Option<Tool>,
-    pub(super) arguments: Arc<str>,
-    pub(super) context: ToolContext,
-    pub(super) timeout: Duration,
+    pub(super) span: CallSpan,
 }
 
 impl Actor for AgentActor {
@@ -70,7 +64,7 @@ impl Actor for AgentActor {
         while calls.try_join_next().is_some() {}
         match job {
             Job::Model(job) => calls.spawn(self.clone().run_model(job, myself)),
-            Job::Tool(job) => calls.spawn(self.clone().run_tool(*job)),
+            Job::Tool(job) => calls.spawn(self.clone().run_tool(job)),
             Job::Command(id, command) => calls.spawn(self.clone().run_command(id, command)),
             Job::Chore(session, home, chore) => {
                 calls.spawn(self.clone().run_chore(session, home, chore))
@@ -94,9 +88,11 @@ impl Actor for AgentActor {
 // Sending fails only when the receiver has stopped, and then nobody needs the report.
 impl AgentActor {
     async fn run_model(self, job: ModelJob, myself: ActorRef<Job>) {
-        let (attempt, request) = (job.attempt, &job.request);
-        let span = tracing::info_span!("chat", session = %request.session(), agent = %attempt.agent, model = %request.model());
+        let (attempt, span) = (job.attempt, job.span.span.clone());
         let called = AssertUnwindSafe(self.call_model(&job)).catch_unwind().instrument(span).await;
+        if let Ok(Some(result)) = &called {
+            job.span.replied(result);
+        }
         // The request shares the thread, which would be copied if it grew while this still lived.
         drop(job);
         match called {
@@ -123,27 +119,10 @@ impl AgentActor {
         Some(gateway.call(pass, &job.request, &deltas, job.stall_timeout).await)
     }
 
-    async fn run_tool(self, job: ToolJob) {
-        let ToolJob { attempt, index, tool, arguments, context, timeout } = job;
-        if self.shared.has_ended() {
-            return;
+    async fn run_tool(self, job: Box<ToolJob>) {
+        if !self.shared.has_ended() {
+            let _ = self.session.cast(Input::ToolReturned(job.attempt, job.index, job.run().await));
         }
-        let name = tool.as_ref().map(|tool| &*tool.spec().name);
-        let span = tracing::info_span!("execute_tool", session = %context.session(), agent = %attempt.agent, tool = name);
-        let call =
-            async { tool.as_ref().ok_or("The tool is gone.")?.call(context, arguments).await };
-        let call = tokio::time::timeout(timeout, AssertUnwindSafe(call).catch_unwind());
-        let output = match call.instrument(span).await {
-            Ok(Ok(output)) => output.map_err(ToolError::into_text),
-            Ok(Err(panic)) => Err(format!("The tool panicked: {}", panic_text(&*panic))),
-            Err(_) => Err(format!(
-                "The call was cut off after {} (command_timeout). Its outcome is unknown.",
-                humantime::format_duration(timeout)
-            )),
-        };
-        // So that a turn's own tools are dropped by the time that it ends.
-        drop(tool);
-        let _ = self.session.cast(Input::ToolReturned(attempt, index, output));
     }
 
     async fn run_command(self, id: CommandId, command: Background) {

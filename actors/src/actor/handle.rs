@@ -6,10 +6,13 @@ use std::sync::{Arc, OnceLock};
 use ractor::{Actor, ActorRef};
 use tokio::sync::{broadcast, oneshot, watch};
 
+use tracing::Span;
+
 use super::clock::Clock;
 use super::gateway::Gateway;
 use super::outbox::Outbox;
 use super::session::{Input, SessionActor, Start};
+use super::spans::RunSpans;
 use crate::port::{Delta, DynJournal, Epoch, JournalError, Shelf, Tool, Tools, Worktrees};
 use crate::protocol::{Limits, Outcome, Refusal, RunId, SessionId, Setup, Timestamp, Turn};
 use crate::state::{Machine, Outgoing, Profiles, SessionState};
@@ -18,7 +21,7 @@ use crate::state::{Machine, Outgoing, Profiles, SessionState};
 const DELTA_BACKLOG: usize = 4096;
 
 /// The models and tools of a runtime.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Ports {
     /// By the part of a model's name before its colon.
     pub providers: Arc<BTreeMap<String, Gateway>>,
@@ -28,6 +31,8 @@ pub struct Ports {
     pub worktrees: Option<Arc<dyn Worktrees>>,
     /// `None` is the system's.
     pub clock: Option<Clock>,
+    /// Whether spans have the text of messages.
+    pub trace_content: bool,
 }
 
 /// Why a session's actor has stopped.
@@ -126,8 +131,15 @@ impl SessionHandle {
             ended: OnceLock::new(),
         });
         let (sender, committed) = watch::channel(committed);
-        let start =
-            Box::new(Start { machine, epoch, clock, shared: shared.clone(), committed: sender });
+        let spans = RunSpans::resumed(machine.state(), &Span::current());
+        let start = Box::new(Start {
+            machine,
+            epoch,
+            clock,
+            shared: shared.clone(),
+            committed: sender,
+            spans,
+        });
         let spawned = Actor::spawn(None, SessionActor, start).await;
         let (actor, _) = spawned.map_err(|error| Ended::Broken(error.to_string().into()))?;
         Ok(Self { actor, shared, committed, clock })
@@ -145,7 +157,9 @@ impl SessionHandle {
     /// Does something to the machine without waiting, unless the session has ended.
     pub fn tell(&self, action: impl FnOnce(&mut Machine) + Send + 'static) {
         if !self.has_ended() {
-            let _ = self.actor.cast(Input::Host(Box::new(|machine, _| action(machine))));
+            let _ = self
+                .actor
+                .cast(Input::Host(Box::new(|machine, _| action(machine)), Span::current()));
         }
     }
 
@@ -244,7 +258,7 @@ impl SessionHandle {
         let (to, answer) = oneshot::channel();
         let action =
             Box::new(|machine: &mut Machine, outbox: &mut Outbox| action(machine, outbox, to));
-        self.actor.cast(Input::Host(action)).map_err(|_| self.cause())?;
+        self.actor.cast(Input::Host(action, Span::current())).map_err(|_| self.cause())?;
         answer.await.map_err(|_| self.cause())
     }
 

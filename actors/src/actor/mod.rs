@@ -16,12 +16,16 @@ mod gateway;
 mod handle;
 mod load;
 mod outbox;
+mod rehearsal;
 mod session;
+mod spans;
+mod tool_job;
 
 pub use clock::Clock;
 pub use gateway::{Gateway, Rates};
 pub use handle::{Ended, Ports, SessionHandle};
 pub use load::Loader;
+pub use rehearsal::{Rehearsal, Rerun};
 
 /// The text of a panic.
 pub fn panic_text(panic: &(dyn std::any::Any + Send)) -> &str {

@@ -10,14 +10,17 @@ use futures::FutureExt;
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
+use tracing::Span;
 
-use super::agent::{AgentActor, Job, ModelJob, ToolJob};
+use super::agent::{AgentActor, Job, ModelJob};
 use super::clock::Clock;
 use super::crew::{Crew, Post};
 use super::handle::{Ended, Shared};
 use super::outbox::{Deferred, Outbox};
 use super::panic_text;
-use crate::port::{Epoch, JournalError, ToolContext, ToolOutput};
+use super::spans::{CallSpan, RunSpans};
+use super::tool_job::ToolJob;
+use crate::port::{Epoch, JournalError, ToolOutput};
 use crate::protocol::{AgentId, CommandId, ModelError, Reply, Status, Timestamp};
 use crate::state::{Attempt, ChoreDone, Effect, Machine};
 
@@ -25,7 +28,8 @@ pub(super) type Action = Box<dyn FnOnce(&mut Machine, &mut Outbox) + Send>;
 type Handled = Result<(), ActorProcessingErr>;
 
 pub(super) enum Input {
-    Host(Action),
+    /// With the span that the host acted in.
+    Host(Action, Span),
     ModelReturned(Attempt, Result<Reply, ModelError>),
     ToolReturned(Attempt, u32, Result<ToolOutput, String>),
     CommandReturned(CommandId, Status, String),
@@ -44,6 +48,7 @@ pub(super) struct Start {
     pub(super) clock: Clock,
     pub(super) shared: Arc<Shared>,
     pub(super) committed: watch::Sender<u64>,
+    pub(super) spans: RunSpans,
 }
 
 pub(super) struct Shell {
@@ -54,6 +59,7 @@ pub(super) struct Shell {
     shared: Arc<Shared>,
     crew: Crew,
     outbox: Outbox,
+    spans: RunSpans,
     effects: Vec<Effect>,
     phase: Phase,
     flush_queued: bool,
@@ -85,7 +91,7 @@ impl Actor for SessionActor {
         myself: ActorRef<Input>,
         start: Box<Start>,
     ) -> Result<Box<Shell>, ActorProcessingErr> {
-        let Start { machine, epoch, clock, shared, committed } = *start;
+        let Start { machine, epoch, clock, shared, committed, spans } = *start;
         let template = AgentActor { session: myself.clone(), shared: shared.clone() };
         let mut shell = Box::new(Shell {
             crew: Crew::new(template, machine.state().limits().max_concurrent),
@@ -95,6 +101,7 @@ impl Actor for SessionActor {
             clock,
             shared,
             outbox: Outbox::default(),
+            spans,
             effects: Vec::new(),
             phase: Phase::Working,
             flush_queued: false,
@@ -128,7 +135,10 @@ impl Actor for SessionActor {
                 shell.machine.chore_done(home, done);
             }
             _ if shell.phase == Phase::Draining => {}
-            Input::Host(action) => action(&mut shell.machine, &mut shell.outbox),
+            Input::Host(action, span) => {
+                action(&mut shell.machine, &mut shell.outbox);
+                shell.spans.follow(shell.machine.events(), shell.machine.state(), &span);
+            }
             Input::Alarm => {
                 shell.alarm = None;
                 shell.machine.ring_alarms();
@@ -282,6 +292,7 @@ impl Shell {
     /// Starts a commit of all new events. While it is in flight, the next batch gathers.
     async fn commit(&mut self) -> Handled {
         let (events, state) = (self.machine.take_events(), self.machine.state());
+        self.spans.follow(&events, state, &Span::none());
         self.committing = Some((state.seq(), std::mem::take(&mut self.outbox.uncommitted)));
         if events.is_empty() {
             return self.finish_commit(Ok(())).await;
@@ -341,37 +352,26 @@ impl Shell {
     fn model_job(&self, attempt: Attempt) -> Option<(Post, Job)> {
         let (request, patience) = self.machine.model_request(attempt)?;
         let stall_timeout = self.machine.state().limits().stall_timeout;
+        let chat = |run| CallSpan::chat(run, &request, self.shared.ports.trace_content);
+        let span = self.spans.of(attempt.agent).map_or_else(CallSpan::none, chat);
         Some((
             Post::Run(attempt.agent),
-            Job::Model(ModelJob { attempt, request, patience, stall_timeout }),
+            Job::Model(ModelJob { attempt, request, patience, stall_timeout, span }),
         ))
     }
 
     fn tool_job(&self, attempt: Attempt, index: u32) -> Option<(Post, Job)> {
-        let ((call, profile), state) =
-            (self.machine.tool_request(attempt, index)?, self.machine.state());
-        let context = ToolContext {
-            session: state.id().clone(),
-            agent: attempt.agent,
-            call: call.id.clone(),
-            workspace: state.setup().workspace.clone(),
-            origin: state.origin(attempt.agent).clone(),
-            worktree: state.worktree(attempt.agent).cloned(),
-            deadline: tokio::time::Instant::now() + self.machine.time_for_call(attempt.agent),
-            profile: profile.clone(),
-            shelf: self.shared.shelf.clone(),
-        };
-        let tool = self
-            .outbox
-            .attached
-            .get(&call.name)
-            .or_else(|| self.shared.ports.tools.get(&call.name));
-        let (tool, arguments) = (tool.cloned(), call.arguments.clone());
-        let timeout = state.limits().command_timeout;
-        Some((
-            Post::Run(attempt.agent),
-            Job::Tool(Box::new(ToolJob { attempt, index, tool, arguments, context, timeout })),
-        ))
+        let ports = &self.shared.ports;
+        let find = |name: &str| self.outbox.attached.get(name).or_else(|| ports.tools.get(name));
+        let mut job = ToolJob::new(&self.machine, (attempt, index), &self.shared.shelf, find)?;
+        if let Some(run) = self.spans.of(attempt.agent) {
+            job.span = CallSpan::tool(
+                run,
+                self.machine.tool_request(attempt, index)?.0,
+                ports.trace_content,
+            );
+        }
+        Some((Post::Run(attempt.agent), Job::Tool(Box::new(job))))
     }
 
     fn spawn(&mut self, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {

@@ -26,7 +26,7 @@ pub use event::{AgentState, CloseReason, Event, EventKind, Origin};
 pub use id::{AgentId, CommandId, InvalidId, MessageId, Party, RunId, SessionId, TaskId};
 pub use limits::{LimitError, Limits, MAX_MESSAGE_BYTES, MAX_REPLY_BYTES, WhenFull};
 pub use model_error::{ModelError, ModelErrorKind};
-pub use outcome::{Budget, Failure, Outcome, Question, Report, Status, Turn};
+pub use outcome::{AgentOutcome, Budget, Failure, Outcome, Question, Status, Turn};
 pub use refusal::Refusal;
 pub(crate) use request::misfit;
 pub use request::{Request, ToolSpec, ToolTraits};

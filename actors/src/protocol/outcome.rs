@@ -148,7 +148,7 @@ pub struct Question {
 /// An outcome, with whose it is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Report {
+pub struct AgentOutcome {
     /// The agent.
     pub agent: AgentId,
     /// Its name, or else its description.
@@ -169,8 +169,8 @@ pub struct Turn {
     pub(crate) usage: Usage,
     #[serde(rename = "duration_ms", with = "millis")]
     pub(crate) duration: Duration,
-    pub(crate) unfinished: Vec<Report>,
-    pub(crate) questions: Vec<Report>,
+    pub(crate) unfinished: Vec<AgentOutcome>,
+    pub(crate) questions: Vec<AgentOutcome>,
     pub(crate) returned: Vec<Arc<Envelope>>,
 }
 
@@ -201,12 +201,12 @@ impl Turn {
     }
 
     /// The delegate runs that failed, were stopped, timed out or were exhausted.
-    pub fn unfinished(&self) -> &[Report] {
+    pub fn unfinished(&self) -> &[AgentOutcome] {
         &self.unfinished
     }
 
     /// The questions that are still open, from this turn or an earlier one.
-    pub fn questions(&self) -> &[Report] {
+    pub fn questions(&self) -> &[AgentOutcome] {
         &self.questions
     }
 

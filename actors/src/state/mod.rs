@@ -21,7 +21,9 @@ mod workflow;
 
 pub use delegation::DELEGATION_TOOLS;
 pub use fold::Inconsistent;
-pub use machine::{Attempt, Chore, ChoreDone, Effect, Halt, Machine, Outgoing, Spawn, StepEnd};
+pub use machine::{
+    Attempt, Chore, ChoreDone, Effect, Halt, Machine, Outgoing, Source, Spawn, StepEnd,
+};
 pub use profile::{Offer, Profile, Profiles};
 pub use session::SessionState;
 pub use view::{AgentInfo, Page, RunInfo};

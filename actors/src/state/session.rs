@@ -10,7 +10,7 @@ use super::profile::Profiles;
 use super::run::Run;
 use super::workflow::Workflow;
 use crate::protocol::{
-    AgentId, BoardTask, Budget, CommandId, Envelope, Limits, Outcome, Party, Refusal, Report,
+    AgentId, AgentOutcome, BoardTask, Budget, CommandId, Envelope, Limits, Outcome, Party, Refusal,
     RunId, SessionId, Setup, TaskId, Timestamp, Turn, Usage,
 };
 
@@ -144,6 +144,14 @@ impl SessionState {
         self.agents.checked(AgentId::MAIN).is_some()
     }
 
+    /// Each agent that has a run and who started it, the oldest run first.
+    pub fn live_runs(&self) -> impl Iterator<Item = (AgentId, Party)> + use<> {
+        let run = |&agent: &AgentId| {
+            self.agents[agent].run().map(|run| (run.id, (agent, run.started_by)))
+        };
+        self.live.iter().filter_map(run).collect::<BTreeMap<_, _>>().into_values()
+    }
+
     /// Whether a run waits for a permit.
     pub fn has_queued(&self) -> bool {
         !self.queue.is_empty()
@@ -209,9 +217,9 @@ impl SessionState {
         index.and_then(|index| self.board.get(index)).ok_or(Refusal::UnknownTask { task })
     }
 
-    pub(super) fn report(&self, run: RunId) -> Option<Report> {
+    pub(super) fn report(&self, run: RunId) -> Option<AgentOutcome> {
         let (agent, status) = (self.run(run)?.agent, self.outcome(run)?.status.clone());
-        Some(Report { agent, label: self.agents[agent].origin.label().clone(), run, status })
+        Some(AgentOutcome { agent, label: self.agents[agent].origin.label().clone(), run, status })
     }
 
     pub(super) fn is_ancestor(&self, ancestor: AgentId, of: AgentId) -> bool {

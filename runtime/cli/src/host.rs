@@ -8,8 +8,8 @@ use deputize::session::SessionBuilder;
 use deputize::{Config, Runtime, RuntimeBuilder};
 use serde::{Deserialize, Serialize};
 
-use crate::demo;
 use crate::permissions::Permissions;
+use crate::{demo, telemetry};
 
 /// The session label that holds a [`Host`] as JSON.
 const LABEL: &str = "deputize.cli";
@@ -66,7 +66,8 @@ impl Host {
     }
 
     pub(crate) fn builder(&self, workspace: &Path) -> Result<RuntimeBuilder> {
-        let mut builder = Runtime::builder().workspace(workspace);
+        let mut builder =
+            Runtime::builder().workspace(workspace).trace_content(telemetry::captures_content());
         let config = match &self.access.config {
             Some(path) => Some(Config::load(path)?),
             None if self.demo => None,

@@ -4,8 +4,9 @@ use std::fmt::Display;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use deputize::journal::{Journal, MemoryJournal, SqliteJournal};
-use deputize::{Error, Runtime};
+use deputize::journal::{MemoryJournal, SqliteJournal};
+use deputize::sim::Simulation;
+use deputize::{Error, Runtime, RuntimeBuilder};
 use etcetera::BaseStrategy;
 
 use crate::exit::Usage;
@@ -24,15 +25,15 @@ impl JournalFlag {
     }
 
     /// Opens the journal, making it if need be.
-    pub(crate) async fn open(&self) -> Result<impl Journal + use<>> {
-        Ok(SqliteJournal::open(self.path()?).map_err(Error::from)?)
+    pub(crate) async fn open(&self) -> Result<Opened> {
+        Ok(Opened::Sqlite(SqliteJournal::open(self.path()?).map_err(Error::from)?))
     }
 
     /// A runtime for looking at the journal. No file is made.
     pub(crate) async fn reader(&self) -> Result<Runtime> {
         let (path, builder) = (self.path()?, Runtime::builder());
         let builder = match (path.exists(), self.is_given()) {
-            (true, _) => builder.journal(self.open().await?),
+            (true, _) => self.open().await?.keep(builder),
             (false, false) => builder.journal(MemoryJournal::new()),
             (false, true) => Err(Usage(format!("there is no journal at {}", path.display())))?,
         };
@@ -51,7 +52,28 @@ impl JournalFlag {
     }
 }
 
-fn data_directory() -> Result<PathBuf, Usage> {
+/// A journal of any kind that the command line knows.
+#[derive(Clone, Debug)]
+pub(crate) enum Opened {
+    Sqlite(SqliteJournal),
+}
+
+impl Opened {
+    /// Has a runtime keep its sessions here.
+    pub(crate) fn keep(&self, builder: RuntimeBuilder) -> RuntimeBuilder {
+        match self.clone() {
+            Self::Sqlite(journal) => builder.journal(journal),
+        }
+    }
+
+    pub(crate) fn keep_simulated(self, simulation: Simulation) -> Simulation {
+        match self {
+            Self::Sqlite(journal) => simulation.journal(journal),
+        }
+    }
+}
+
+pub(crate) fn data_directory() -> Result<PathBuf, Usage> {
     let unknown =
         |_| Usage("there is no home directory to keep sessions in; give --journal".into());
     Ok(etcetera::choose_base_strategy().map_err(unknown)?.data_dir().join("deputize"))

@@ -8,9 +8,11 @@ mod exit;
 mod host;
 mod journal;
 mod output;
+mod output_file;
 mod permissions;
 mod progress;
 mod signal;
+mod telemetry;
 mod turn;
 
 use std::process::ExitCode;
@@ -32,11 +34,14 @@ struct Cli {
 #[doc(hidden)]
 pub fn main() -> ExitCode {
     let Cli { command } = Cli::parse();
-    let ended = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|tokio| {
-        let ended = tokio.block_on(command.run());
-        // Every session is in its journal by now, and a read of the terminal would never end.
-        tokio.shutdown_background();
-        ended
-    });
-    ended.unwrap_or_else(|error| exit::report(&error)).into()
+    run(command).unwrap_or_else(|error| exit::report(&error)).into()
+}
+
+fn run(command: command::Command) -> anyhow::Result<exit::Exit> {
+    let _telemetry = if command.is_real_work() { telemetry::Telemetry::start()? } else { None };
+    let tokio = tokio::runtime::Runtime::new()?;
+    let ended = tokio.block_on(command.run());
+    // Every session is in its journal by now, and a read of the terminal would never end.
+    tokio.shutdown_background();
+    ended
 }

@@ -6,7 +6,7 @@ use deputize::RuntimeBuilder;
 use deputize::tool::Sandbox;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, clap::Args, Serialize, Deserialize)]
 #[serde(default)]
 #[command(next_help_heading = "Permissions")]
 pub(crate) struct Permissions {

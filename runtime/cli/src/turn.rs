@@ -5,12 +5,14 @@ use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::Result;
+use deputize::report::Report;
 use deputize::{Error, Session, Status, Turn};
 
 use crate::approval::Approvals;
 use crate::exit::{Exit, Usage};
 use crate::journal::JournalFlag;
 use crate::output;
+use crate::output_file::ReportFlag;
 use crate::progress::Progress;
 
 const FRAME: Duration = Duration::from_millis(100);
@@ -42,6 +44,7 @@ pub(crate) struct Watch<'a> {
     /// The first event that is news.
     pub(crate) from_seq: u64,
     pub(crate) json: bool,
+    pub(crate) report: &'a ReportFlag,
 }
 
 impl Watch<'_> {
@@ -76,12 +79,17 @@ impl Watch<'_> {
                 }
             }
         };
+        let report = match &self.report.file {
+            Some(_) => Report::of_session(&self.session.view()).await.ok(),
+            None => None,
+        };
         self.session.suspend().await;
         let ended = ended?;
         while let Some(event) = events.next().await {
             progress.show(&event?)?;
         }
         progress.finish();
+        report.map_or(Ok(()), |report| self.report.write(|| report))?;
 
         match (ended, self.journal) {
             (Ok(turn), _) => conclude(turn.as_ref(), self.json),

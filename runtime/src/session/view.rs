@@ -8,7 +8,7 @@ use deputize_actors::port::DynJournal;
 use deputize_actors::state::SessionState;
 
 use super::{AgentInfo, BoardTask, Events, Page, RunInfo};
-use crate::event::Setup;
+use crate::event::{Event, Setup};
 use crate::model::Message;
 use crate::{Error, Limits, SessionId, Turn, Usage};
 
@@ -120,6 +120,15 @@ impl View {
             Source::Stored(_) => None,
         };
         Events::new(self.id.clone(), self.journal.clone(), committed)
+    }
+
+    /// Shows `see` each event so far.
+    pub(crate) async fn each_event(&self, mut see: impl FnMut(&Event)) -> Result<(), Error> {
+        let mut events = self.events();
+        for _ in 0..self.seq().await? {
+            events.next().await.transpose()?.iter().for_each(&mut see);
+        }
+        Ok(())
     }
 
     async fn look<T: Send + 'static>(

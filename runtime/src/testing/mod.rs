@@ -24,9 +24,13 @@
 #![expect(clippy::panic, reason = "a failed check fails its test")]
 
 mod conformance;
+mod replay;
 mod scripted;
 
 pub use conformance::check_journal;
+#[doc(inline)]
+pub use deputize_actors::actor::Rerun;
+pub use replay::{Divergence, Replay, Replayed};
 pub use scripted::{ScriptedModel, Step};
 
 use crate::model::{Deltas, Message, Model, ModelError, ModelErrorKind, Reply, Request};

@@ -51,8 +51,8 @@ pub(crate) fn for_files() -> Vec<Judged> {
 }
 
 #[cfg(feature = "commands")]
-pub(crate) fn for_commands(launcher: crate::process::Launcher, sandbox: Sandbox) -> Judged {
-    (bash::tool(launcher, sandbox), Some(bash::judge))
+pub(crate) fn for_commands(shell: crate::process::Shell) -> Judged {
+    (bash::tool(shell), Some(bash::judge))
 }
 
 #[cfg(feature = "web")]

@@ -4,6 +4,7 @@
 mod crashes;
 mod files;
 mod run;
+mod spans;
 
 use crate::support::mock::{Mock, Seen};
 use crate::support::*;

@@ -12,6 +12,7 @@ mod compact;
 mod delegation_tools;
 mod end;
 mod model;
+mod replay;
 mod send;
 mod spawn;
 mod step;
@@ -23,6 +24,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 pub use end::Halt;
+pub use replay::Source;
 pub use send::Outgoing;
 pub use spawn::Spawn;
 pub use workflow::StepEnd;
@@ -137,7 +139,8 @@ impl Machine {
         machine
     }
 
-    fn new(state: SessionState) -> Self {
+    /// A machine that has decided nothing yet.
+    pub fn new(state: SessionState) -> Self {
         Self {
             now: state.at,
             state,
@@ -171,6 +174,11 @@ impl Machine {
         if !self.state.is_quiet() || self.state.live_workflow().is_some() {
             self.emit(None, EventKind::SessionSuspended {});
         }
+    }
+
+    /// The events that have not been taken.
+    pub fn events(&self) -> &[Event] {
+        &self.events
     }
 
     /// Takes the events that are not yet in the journal. They must be committed all or none.

@@ -65,7 +65,7 @@ impl Machine {
         }
     }
 
-    fn advance(&mut self, id: AgentId) {
+    pub(super) fn advance(&mut self, id: AgentId) {
         let agent = &self.state.agents[id];
         let Some(run) = agent.run() else { return };
         let (has_mail, owns_work) = (!agent.mailbox.is_empty(), run.owns_work());

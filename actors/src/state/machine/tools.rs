@@ -11,7 +11,8 @@ use crate::state::profile::{Grant, Profile};
 use crate::state::run::{Calls, Slot};
 use crate::state::text::{clip, head};
 
-const OUTCOME_UNKNOWN: &str = "Outcome unknown: this call started, but was interrupted before its \
+pub(super) const NEVER_STARTED: &str = "Not run: your run ended before this call started.";
+pub(super) const OUTCOME_UNKNOWN: &str = "Outcome unknown: this call started, but was interrupted before its \
     result was recorded. Check whether it took effect before you repeat it.";
 
 impl Machine {
@@ -118,7 +119,7 @@ impl Machine {
         let count = self.calls(agent).map_or(0, |calls| calls.reply.calls.len());
         for index in (0..).take(count) {
             let note = match self.calls(agent).and_then(|calls| calls.slot(index)) {
-                Some(Slot::Pending) => "Not run: your run ended before this call started.",
+                Some(Slot::Pending) => NEVER_STARTED,
                 Some(Slot::Done(_)) | None => continue,
                 Some(_) => OUTCOME_UNKNOWN,
             };

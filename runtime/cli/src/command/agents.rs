@@ -53,7 +53,7 @@ impl Agents {
             Action::Publish { paths } => {
                 let definitions = definitions_in(paths)?;
                 let registry =
-                    Runtime::builder().journal(self.journal.open().await?).build()?.registry()?;
+                    self.journal.open().await?.keep(Runtime::builder()).build()?.registry()?;
                 self.list(&registry.publish_all(definitions).await?)?;
             }
             Action::List => self.list(&registry().await?.list().await?)?,

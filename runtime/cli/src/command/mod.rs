@@ -1,8 +1,11 @@
 //! The commands, one to a file.
 
 mod agents;
+mod bench;
 mod check;
 mod demo;
+mod replay;
+mod report;
 mod resume;
 mod run;
 mod sessions;
@@ -25,15 +28,26 @@ pub(crate) enum Command {
     Sessions(sessions::Sessions),
     /// Show a session's agents and runs, or one agent's thread
     Show(show::Show),
+    /// Write one HTML page on a session: its timeline, its costs and its threads
+    Report(report::Report),
+    /// Run a session again with its recorded replies, and say where it first differs
+    Replay(replay::Replay),
     /// Validate agent files, skills and config
     Check(check::Check),
     /// Publish, list, show and archive versioned definitions
     Agents(agents::Agents),
     /// Simulate a swarm in virtual time, or predict a real session under other limits
     Sim(sim::Sim),
+    /// Compare teams on a suite of tasks
+    Bench(bench::Bench),
 }
 
 impl Command {
+    /// Whether its spans are worth exporting, as those of a simulation are not.
+    pub(crate) fn is_real_work(&self) -> bool {
+        matches!(self, Self::Demo(_) | Self::Run(_) | Self::Resume(_) | Self::Bench(_))
+    }
+
     pub(crate) async fn run(self) -> anyhow::Result<Exit> {
         match self {
             Self::Demo(command) => command.run().await,
@@ -42,6 +56,9 @@ impl Command {
             Self::Sessions(command) => command.run().await,
             Self::Show(command) => command.run().await,
             Self::Sim(command) => command.run().await,
+            Self::Bench(command) => command.run().await,
+            Self::Report(command) => command.run().await,
+            Self::Replay(command) => command.run().await,
             Self::Check(command) => command.run(),
             Self::Agents(command) => command.run().await,
         }

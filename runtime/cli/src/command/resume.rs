@@ -1,11 +1,13 @@
 //! `deputize resume`.
 
 use anyhow::Result;
+use deputize::report::Report;
 
 use crate::approval::Approvals;
 use crate::exit::{Exit, Usage};
 use crate::host::{Access, Host, LimitFlags};
 use crate::journal::JournalFlag;
+use crate::output_file::ReportFlag;
 use crate::turn::{Watch, conclude, read_prompt};
 use crate::{output, signal};
 
@@ -27,6 +29,8 @@ pub(crate) struct Resume {
     #[command(flatten)]
     journal: JournalFlag,
 
+    #[command(flatten)]
+    report: ReportFlag,
     /// Print the new events as JSON Lines instead of the reply
     #[arg(long)]
     json: bool,
@@ -43,6 +47,9 @@ impl Resume {
             )))?;
         }
         if stored.is_quiet().await? && prompt.is_none() && self.limits.settings().next().is_none() {
+            if let Some(file) = &self.report.file {
+                file.write_report(&Report::of_session(&stored).await?)?;
+            }
             output::note("No turn is in progress. Give a prompt to start the next.");
             return conclude(stored.last_turn().await?.as_ref(), self.json);
         }
@@ -55,7 +62,7 @@ impl Resume {
 
         let signal = signal::listen()?;
         let (builder, approvals) = Approvals::attach(host.builder(&setup.workspace)?);
-        let runtime = builder.journal(self.journal.open().await?).build()?;
+        let runtime = self.journal.open().await?.keep(builder).build()?;
         let resume = runtime.resume(&self.session);
         let session =
             self.limits.settings().fold(resume, |it, (name, value)| it.set(name, value)).await?;
@@ -65,6 +72,7 @@ impl Resume {
             approvals,
             from_seq,
             json: self.json,
+            report: &self.report,
         };
         let ended = watch.run(prompt, signal).await;
         runtime.shutdown().await;

@@ -10,6 +10,7 @@ use crate::approval::Approvals;
 use crate::exit::{Exit, Usage};
 use crate::host::{Host, LimitFlags};
 use crate::journal::JournalFlag;
+use crate::output_file::ReportFlag;
 use crate::turn::{Watch, read_prompt};
 use crate::{output, signal};
 
@@ -55,6 +56,8 @@ pub(super) struct SessionFlags {
     #[arg(long = "session", value_name = "ID")]
     id: Option<String>,
 
+    #[command(flatten)]
+    report: ReportFlag,
     /// Print events as JSON Lines instead of the reply
     #[arg(long)]
     json: bool,
@@ -70,7 +73,7 @@ impl Run {
         let journal = Some(&flags.journal).filter(|it| it.is_given() || !self.host.demo);
         let (mut builder, approvals) = Approvals::attach(self.host.builder(&self.workspace)?);
         if let Some(journal) = journal {
-            builder = builder.journal(journal.open().await?);
+            builder = journal.open().await?.keep(builder);
         }
         let runtime = builder.build()?;
         report_files(&runtime);
@@ -88,7 +91,14 @@ impl Run {
         }
         let session = session.start().await?;
 
-        let watch = Watch { session: &session, journal, approvals, from_seq: 1, json: flags.json };
+        let watch = Watch {
+            session: &session,
+            journal,
+            approvals,
+            from_seq: 1,
+            json: flags.json,
+            report: &flags.report,
+        };
         let ended = watch.run(Some(prompt), signal).await;
         // A refused prompt must not use up the id, or leave an empty session behind.
         let refused =

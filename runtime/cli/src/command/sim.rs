@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use deputize::report::Report;
 use deputize::sim::{Percentiles, Scenario, Seeds, Simulation, Summary, Sweep};
 use serde_json::json;
 
@@ -13,6 +14,7 @@ use crate::exit::Exit;
 use crate::host::name_and_value;
 use crate::journal::JournalFlag;
 use crate::output::{self, count, seconds};
+use crate::output_file::ReportFlag;
 use crate::progress;
 
 /// Enough to see what kind of fault it is.
@@ -46,6 +48,8 @@ pub(crate) struct Sim {
     sweep: Option<(String, String)>,
     #[command(flatten)]
     journal: JournalFlag,
+    #[command(flatten)]
+    report: ReportFlag,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -67,6 +71,7 @@ impl Sim {
             (Some(seeds), _) => {
                 let seeds = simulation.run_seeds(seeds.clone())?;
                 bar.finish_and_clear();
+                self.report.write(|| Report::of_seeds(&seeds))?;
                 self.conclude(
                     &seeds,
                     || print_seeds(&seeds),
@@ -79,6 +84,7 @@ impl Sim {
                     Err(_) => simulation.sweep(setting, values.split(',').map(str::trim))?,
                 };
                 bar.finish_and_clear();
+                self.report.write(|| Report::of_sweep(&sweep))?;
                 let runs = sweep
                     .points
                     .iter()
@@ -93,6 +99,7 @@ impl Sim {
                         (count(summary.kept.len(), "session"), self.journal.command("show", first));
                     output::note(format_args!("Kept {sessions}. To see the first: {show}"));
                 }
+                self.report.write(|| Report::of_simulation(&summary))?;
                 self.conclude(&summary, || print_summary(&summary), [(&summary, None)])?
             }
         };
@@ -122,7 +129,7 @@ impl Sim {
                 "--journal keeps one run, so give --seed and --set instead".into(),
             ))?;
         }
-        Ok(simulation.journal(self.journal.open().await?))
+        Ok(self.journal.open().await?.keep_simulated(simulation))
     }
 
     /// Prints a result and what broke in its runs, and says whether anything did.

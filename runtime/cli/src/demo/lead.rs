@@ -18,7 +18,8 @@ struct Survey<'a> {
     folders: Option<Vec<&'a str>>,
     /// Where the listing goes on, if it is not complete.
     more: Option<&'a str>,
-    top_level: Option<Counts>,
+    /// What it has counted itself: the top level, and then any folders in order.
+    counted: Vec<Option<Counts>>,
     /// For each folder, the id of its surveyor, unless the spawn was refused.
     surveyors: Vec<Option<&'a str>>,
     /// Whether the follow-up was delivered, once it has been sent.
@@ -29,12 +30,10 @@ struct Survey<'a> {
 
 pub(super) fn reply(request: &Request) -> Reply {
     let survey = Survey::read(request.messages());
-    let Some(folders) = &survey.folders else {
-        return count_calls(Reply::call("Read", json!({ "file_path": "." })), ".", "./*");
+    let folders = match survey.listing() {
+        Ok(folders) => folders,
+        Err(read) => return read,
     };
-    if let Some(offset) = survey.more.and_then(|offset| offset.parse::<usize>().ok()) {
-        return Reply::call("Read", json!({ "file_path": ".", "offset": offset }));
-    }
     if survey.surveyors.len() < folders.len() {
         return folders.iter().enumerate().fold(Reply::default(), |reply, (index, folder)| {
             let task = format!("{TASK}{folder}");
@@ -67,6 +66,19 @@ pub(super) fn reply(request: &Request) -> Reply {
     }
 }
 
+/// With nobody to delegate to, it counts one folder after another.
+pub(super) fn reply_alone(request: &Request) -> Reply {
+    let survey = Survey::read(request.messages());
+    let folders = match survey.listing() {
+        Ok(folders) => folders,
+        Err(read) => return read,
+    };
+    match folders.get(survey.counted.len().saturating_sub(1)) {
+        Some(folder) => count_calls(Reply::default(), folder, "*"),
+        None => Reply::text(survey.table(folders, "")),
+    }
+}
+
 fn name(index: usize) -> String {
     format!("survey-{}", index + 1)
 }
@@ -94,7 +106,7 @@ impl<'a> Survey<'a> {
                     for result in results.iter() {
                         match &*result.name {
                             "Read" => survey.listed(&result.content),
-                            "Grep" => survey.top_level = Counts::of(results),
+                            "Grep" => survey.counted.push(Counts::of(results)),
                             "Agent" => {
                                 survey.surveyors.push(between(&result.content, "Started ", " "));
                             }
@@ -109,6 +121,19 @@ impl<'a> Survey<'a> {
         survey
     }
 
+    /// The folders, or the reply that reads more of them.
+    fn listing(&self) -> Result<&[&'a str], Reply> {
+        match (&self.folders, self.more.and_then(|offset| offset.parse::<usize>().ok())) {
+            (None, _) => {
+                Err(count_calls(Reply::call("Read", json!({ "file_path": "." })), ".", "./*"))
+            }
+            (_, Some(offset)) => {
+                Err(Reply::call("Read", json!({ "file_path": ".", "offset": offset })))
+            }
+            (Some(folders), None) => Ok(folders),
+        }
+    }
+
     fn listed(&mut self, listing: &'a str) {
         self.folders.get_or_insert_default().extend(listing.lines().filter(|it| it.ends_with('/')));
         self.more =
@@ -121,13 +146,16 @@ impl<'a> Survey<'a> {
     }
 
     fn counts(&self, folder: usize) -> Option<Counts> {
-        Counts::reported(self.report(folder, 0)?)
+        self.counted
+            .get(folder + 1)
+            .copied()
+            .unwrap_or_else(|| Counts::reported(self.report(folder, 0)?))
     }
 
     fn table(&self, folders: &[&str], follow_up: &str) -> String {
         let mut rows: Vec<_> =
             (0..).zip(folders).map(|(index, it)| (one_line(it), self.counts(index))).collect();
-        rows.push(("(top level)".into(), self.top_level));
+        rows.push(("(top level)".into(), self.counted.first().copied().flatten()));
         let known = || rows.iter().filter_map(|(_, counts)| *counts);
         let total = Counts {
             files: known().map(|it| it.files).sum(),

@@ -39,9 +39,14 @@ pub(crate) fn stand_in(builder: RuntimeBuilder) -> RuntimeBuilder {
     let mut limits = Limits::default();
     (limits.max_agents, limits.max_spawns) = (MAX_FOLDERS, MAX_FOLDERS);
     limits.max_model_calls = u32::MAX;
-    let model = Provider::custom(StandIn { paced: io::stderr().is_terminal() });
-    let builder = builder.provider("demo", model).model("demo:stand-in").limits(limits);
-    builder.price("demo:stand-in", Price::per_million(0.0, 0.0))
+    provider(builder, io::stderr().is_terminal()).model("demo:stand-in").limits(limits)
+}
+
+/// Adds the model `demo:stand-in`.
+pub(crate) fn provider(builder: RuntimeBuilder, paced: bool) -> RuntimeBuilder {
+    builder
+        .provider("demo", Provider::custom(StandIn { paced }))
+        .price("demo:stand-in", Price::per_million(0.0, 0.0))
 }
 
 struct StandIn {
@@ -55,10 +60,10 @@ impl Model for StandIn {
         if self.paced && number <= 24 {
             tokio::time::sleep(Duration::from_millis(250 + number * 130 % 400)).await;
         }
-        Ok(if request.agent() == AgentId::MAIN {
-            lead::reply(request)
-        } else {
-            surveyor::reply(request)
+        Ok(match (request.agent(), request.tools().any(|tool| &*tool.name == "Agent")) {
+            (AgentId::MAIN, true) => lead::reply(request),
+            (AgentId::MAIN, false) => lead::reply_alone(request),
+            _ => surveyor::reply(request),
         })
     }
 }

@@ -39,7 +39,7 @@ struct Progress {
 
 impl Recording {
     pub(in crate::sim) async fn of(view: &View) -> Result<Self, Error> {
-        let (setup, last, mut events) = (view.setup().await?, view.seq().await?, view.events());
+        let setup = view.setup().await?;
         let prices = setup
             .catalog
             .models
@@ -67,11 +67,7 @@ impl Recording {
             host_since: None,
             now,
         };
-        for _ in 0..last {
-            if let Some(event) = events.next().await {
-                reader.read(&event?);
-            }
-        }
+        view.each_event(|event| reader.read(event).unwrap_or_default()).await?;
         Ok(reader.recording)
     }
 }

@@ -1,0 +1,96 @@
+//! A recorded session, gone through again with no actors and no models.
+
+use std::collections::VecDeque;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::tool_job::ToolJob;
+use crate::port::{Shelf, ToolOutput, Tools};
+use crate::protocol::Event;
+use crate::state::{Attempt, Inconsistent, Machine, SessionState, Source};
+
+/// Which tools a replay runs again. The others give their recorded results.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Rerun {
+    /// None, so no workspace is needed.
+    Nothing,
+    /// Those that change nothing.
+    #[default]
+    Reading,
+    /// All that need no approval. They change the workspace as they did before.
+    Everything,
+}
+
+/// Gives, for each event of a log, the event that happens in its place now.
+#[derive(Debug)]
+pub struct Rehearsal {
+    machine: Machine,
+    /// The rest of the events of the last step.
+    pending: VecDeque<Event>,
+    tools: Tools,
+    rerun: Rerun,
+    workspace: Arc<Path>,
+    shelf: Arc<Shelf>,
+    tools_run: u64,
+}
+
+impl Rehearsal {
+    /// Begins after `session.started`. Tools work in `workspace`, in place of the recorded one.
+    pub fn new(state: SessionState, tools: Tools, rerun: Rerun, workspace: Arc<Path>) -> Self {
+        let (machine, pending) = (Machine::new(state), VecDeque::new());
+        Self { machine, pending, tools, rerun, workspace, shelf: Arc::default(), tools_run: 0 }
+    }
+
+    /// How many tool calls have been run again.
+    pub fn tools_run(&self) -> u64 {
+        self.tools_run
+    }
+
+    /// What happens in place of the next recorded event, if anything does.
+    pub async fn next(&mut self, recorded: &Event) -> Result<Option<Event>, Inconsistent> {
+        if self.pending.is_empty() {
+            self.machine.set_time(recorded.at);
+            match self.machine.source_of(recorded) {
+                Source::Step(agent) => self.machine.step_once(agent),
+                Source::Tool(attempt, index)
+                    if let Some(output) = self.run_again(attempt, index).await =>
+                {
+                    self.machine.tool_returned(attempt, index, output);
+                }
+                Source::Tool(..) | Source::Outside => {
+                    return self.machine.assume(recorded).map(|()| Some(recorded.clone()));
+                }
+            }
+            self.pending = self.machine.take_events().into();
+        }
+        Ok(self.pending.pop_front())
+    }
+
+    /// `None` if the recorded result stands.
+    async fn run_again(&mut self, attempt: Attempt, index: u32) -> Option<Result<String, String>> {
+        let mut job = ToolJob::new(&self.machine, (attempt, index), &self.shelf, |name| {
+            self.tools.get(name)
+        })?;
+        let spec = job.tool.as_ref()?.spec();
+        let wanted =
+            self.rerun == Rerun::Everything || self.rerun == Rerun::Reading && spec.read_only;
+        // A worktree is long gone, and nobody is there to approve a call.
+        if !wanted
+            || job.context.worktree().is_some()
+            || job.context.profile().ceiling(&spec.name).is_none()
+        {
+            return None;
+        }
+        let recorded = std::mem::replace(&mut job.context.workspace, self.workspace.clone());
+        let (then, now) = (recorded.to_str()?, self.workspace.to_str()?);
+        job.arguments = job.arguments.replace(then, now).into();
+        let output = match Box::new(job).run().await {
+            Ok(ToolOutput::Text(text)) => Ok(text.replace(now, then)),
+            Ok(ToolOutput::Background(_)) => return None,
+            Err(text) => Err(text.replace(now, then)),
+        };
+        self.tools_run += 1;
+        Some(output)
+    }
+}

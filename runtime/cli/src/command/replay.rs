@@ -1,0 +1,99 @@
+//! `deputize replay`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use deputize::testing::{self, Rerun};
+
+use crate::exit::{Exit, Usage};
+use crate::host::Host;
+use crate::journal::JournalFlag;
+use crate::output::{self, count};
+use crate::permissions::Permissions;
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  deputize replay 3f9a2c41d07b
+  deputize run --json --model … 'Review the parser' > review.jsonl
+  deputize replay review.jsonl -C . --agents agents
+
+No model is called. A session of the journal has the flags that it was run with. A file is not
+trusted with those, so give them again.")]
+pub(crate) struct Replay {
+    /// The session's id, or a file of its events whose name ends in .jsonl
+    session: String,
+    /// The workspace [default: the recorded one]
+    #[arg(short = 'C', value_name = "DIR")]
+    workspace: Option<PathBuf>,
+    /// Which tools to run again; the others give their recorded results
+    #[arg(long, value_enum, default_value_t = Tools::Reading)]
+    rerun: Tools,
+    /// Load agent files and skills from a folder (repeatable; the later wins)
+    #[arg(long, value_name = "DIR")]
+    agents: Vec<PathBuf>,
+    #[command(flatten)]
+    journal: JournalFlag,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    permissions: Permissions,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Tools {
+    Nothing,
+    /// Those that change nothing
+    Reading,
+    /// They change the workspace as they did before
+    Everything,
+}
+
+impl Replay {
+    pub(super) async fn run(self) -> Result<Exit> {
+        let is_file =
+            Path::new(&self.session).extension().is_some_and(|it| it.eq_ignore_ascii_case("jsonl"));
+        let replay = if is_file {
+            testing::Replay::load(&self.session)?
+        } else {
+            testing::Replay::of_session(&self.journal.reader().await?.view(&self.session).await?)
+                .await?
+        };
+        let mut host = Host::of(replay.setup())?.unwrap_or_default();
+        if is_file {
+            host = Host { demo: host.demo, ..Host::default() };
+        }
+        host.agents.extend(self.agents);
+        if self.permissions != Permissions::default() {
+            host.permissions = self.permissions;
+        }
+        let workspace = self.workspace.unwrap_or_else(|| replay.setup().workspace.to_path_buf());
+        if !workspace.is_dir() {
+            Err(Usage(format!(
+                "the workspace {} is not there; give one with -C",
+                workspace.display()
+            )))?;
+        }
+        let mut builder = host.builder(&workspace)?;
+        if !is_file {
+            builder = self.journal.open().await?.keep(builder); // For its registry.
+        }
+        let replay = replay.rerun(match self.rerun {
+            Tools::Nothing => Rerun::Nothing,
+            Tools::Reading => Rerun::Reading,
+            Tools::Everything => Rerun::Everything,
+        });
+
+        let replayed = replay.run(builder).await?;
+        let (events, calls) =
+            (count(replayed.events, "event"), count(replayed.tools_run, "tool call"));
+        match &replayed.divergence {
+            _ if self.json => output::json(&replayed)?,
+            Some(divergence) => output::line(format_args!("It diverges {divergence}"))?,
+            None => {
+                output::line(format_args!("It is the same: {events}, with {calls} run again."))?;
+            }
+        }
+        Ok(if replayed.divergence.is_some() { Exit::Failure } else { Exit::Success })
+    }
+}

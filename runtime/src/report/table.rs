@@ -1,0 +1,47 @@
+//! Tables, whose cells can have bars.
+
+use askama::Template;
+
+use super::chart::Percent;
+
+#[derive(Debug, Template)]
+#[template(path = "table.html")]
+pub(super) struct Table {
+    header: Vec<String>,
+    rows: Vec<Vec<Cell>>,
+}
+
+impl Table {
+    pub(super) fn new(
+        header: impl IntoIterator<Item = impl Into<String>>,
+        rows: impl IntoIterator<Item = impl Into<Vec<Cell>>>,
+    ) -> Self {
+        Self {
+            header: header.into_iter().map(Into::into).collect(),
+            rows: rows.into_iter().map(Into::into).collect(),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Cell {
+    pub(super) text: String,
+    /// The id of a thread.
+    pub(super) link: Option<String>,
+    pub(super) bar: Option<Percent>,
+    /// The two ends of an interval, on the bar's scale.
+    pub(super) whiskers: Option<(Percent, Percent)>,
+    pub(super) is_bad: bool,
+}
+
+impl Cell {
+    pub(super) fn bar(text: String, part: f64, whole: f64) -> Self {
+        Self { text, bar: Some(Percent::of(part, whole)), ..Self::default() }
+    }
+}
+
+impl<T: Into<String>> From<T> for Cell {
+    fn from(text: T) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+}

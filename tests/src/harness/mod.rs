@@ -1,0 +1,6 @@
+//! The benchmark harness.
+
+mod command;
+mod statistics;
+mod task_files;
+mod trials;
