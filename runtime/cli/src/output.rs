@@ -125,8 +125,12 @@ pub(crate) fn duration(time: Duration) -> String {
     }
 }
 
+/// A measured time, which shows its milliseconds if it is short.
 pub(crate) fn seconds(seconds: f64) -> String {
-    duration(Duration::try_from_secs_f64(seconds).unwrap_or_default())
+    match Duration::try_from_secs_f64(seconds).unwrap_or_default() {
+        time if (1..1000).contains(&time.as_millis()) => format!("{}ms", time.as_millis()),
+        time => duration(time),
+    }
 }
 
 pub(crate) fn cost(usage: Usage) -> String {

@@ -1,6 +1,7 @@
 //! Suite files.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::num::{NonZeroU32, NonZeroU64};
 use std::path::{Path, PathBuf};
 
@@ -60,7 +61,8 @@ impl Suite {
         let source = TomlFile::read(path.as_ref())?;
         let (file, folder): (Written, _) =
             (source.parse()?, source.path.parent().unwrap_or(Path::new("")));
-        let mut suite = Self::new(source.path.file_stem().unwrap_or_default().to_string_lossy());
+        let name = source.path.file_stem().filter(|&stem| stem != "suite").or(folder.file_name());
+        let mut suite = Self::new(name.map_or("suite".into(), OsStr::to_string_lossy));
         suite.repeats = file.repeats.map_or(suite.repeats, NonZeroU32::get);
         suite.parallel = file.parallel.map_or(suite.parallel, NonZeroU32::get);
         (suite.max_tokens, suite.max_cost) =

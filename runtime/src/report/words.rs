@@ -36,8 +36,11 @@ pub(super) fn cost(usage: Usage) -> String {
     usage.cost.map_or_else(|| "unknown".into(), |cost| dollars(cost.dollars()))
 }
 
+/// Such as `$0.0125`, `$0.50` or `$4,131.44`.
 pub(super) fn dollars(dollars: f64) -> String {
-    format!("${dollars:.*}", if dollars < 1.0 { 4 } else { 2 })
+    let text = format!("{dollars:.*}", if dollars < 1.0 { 4 } else { 2 });
+    let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
+    format!("${}.{:0<2}", number(whole.parse::<u64>().unwrap_or(0)), fraction.trim_end_matches('0'))
 }
 
 pub(super) fn percent(share: f64) -> String {
