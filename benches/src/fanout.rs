@@ -28,6 +28,7 @@ pub struct Fanout {
 
 #[derive(Clone, Debug, Default)]
 struct Script {
+    coordinator_calls: Arc<AtomicUsize>,
     delegate_calls: Arc<AtomicUsize>,
     tool_calls: Arc<AtomicUsize>,
     /// If there is one, each delegate waits in its first call until it is closed.
@@ -46,6 +47,7 @@ fn tasks() -> impl Iterator<Item = String> {
 impl Model for Script {
     async fn reply(&self, request: &Request, _: &Deltas) -> Result<Reply, ModelError> {
         let reply = if request.agent() == AgentId::MAIN {
+            self.coordinator_calls.fetch_add(1, Relaxed);
             coordinate(request)
         } else {
             self.work(request).await
@@ -135,10 +137,19 @@ impl Fanout {
     }
 
     async fn measure(&self, workload: &str) -> Result<()> {
+        let mut sessions = 0;
         rate(workload, "delegation", WIDTH, async || {
+            sessions += 1;
             self.session().await.and_then(|()| self.check(1))
         })
-        .await
+        .await?;
+        // The peers make two. Any more are in our figures above.
+        emit(
+            workload,
+            self.script.coordinator_calls.load(Relaxed) as f64 / f64::from(sessions),
+            "coordinator_calls/session",
+        );
+        Ok(())
     }
 }
 

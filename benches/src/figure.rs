@@ -46,3 +46,8 @@ pub fn resident_kib() -> Result<f64> {
         as f64
         / 1024.0)
 }
+
+/// The middle one of some times, in seconds.
+pub fn median(times: impl IntoIterator<Item = Duration>) -> f64 {
+    deputize::sim::Percentiles::of(times.into_iter().map(|time| time.as_secs_f64())).p50
+}

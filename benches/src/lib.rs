@@ -3,9 +3,12 @@
 
 pub mod fanout;
 pub mod figure;
+pub mod growth;
+pub mod load;
 pub mod memory;
 pub mod messages;
 pub mod provider;
 pub mod resume;
+pub mod startup;
 pub mod swarm;
 pub mod what_if;

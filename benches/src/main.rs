@@ -1,7 +1,10 @@
 //! Runs one workload in this process, and prints its figures as JSON Lines.
 
+use std::num::NonZeroUsize;
+
 use clap::Parser;
-use deputize_benches::{fanout, memory, messages, resume, swarm, what_if};
+use deputize_benches::{fanout, growth, load, memory, messages, resume, startup, swarm, what_if};
+use tokio::runtime::Builder;
 
 #[derive(Parser)]
 enum Workload {
@@ -21,11 +24,36 @@ enum Workload {
     Swarm { sessions: u64, agents: u64 },
     /// A recorded session's predictions, beside real sessions
     WhatIf,
+    /// Delegations a second, with many sessions on this many threads
+    Threads { threads: NonZeroUsize },
+    /// The time of a step, by the length of its thread
+    Step,
+    /// The time of a spawn, by the number of agents
+    Spawn,
+    /// The time from a delegate's end to its owner's wake, under load
+    Wake,
+    /// 1,000 sessions at once, over HTTP and with SQLite
+    Http,
+    /// Memory over a million short sessions
+    Churn,
+    /// The binary's start-up time
+    Startup,
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> anyhow::Result<()> {
-    match Workload::parse() {
+fn main() -> anyhow::Result<()> {
+    let workload = Workload::parse();
+    let mut tokio = match workload {
+        Workload::Threads { .. } | Workload::Wake | Workload::Http => Builder::new_multi_thread(),
+        _ => Builder::new_current_thread(),
+    };
+    if let Workload::Threads { threads } = workload {
+        tokio.worker_threads(threads.get());
+    }
+    tokio.enable_all().build()?.block_on(run(workload))
+}
+
+async fn run(workload: Workload) -> anyhow::Result<()> {
+    match workload {
         Workload::Fanout => fanout::in_memory().await,
         Workload::Durable => fanout::durable().await,
         Workload::Messages => messages::to_a_busy_agent().await,
@@ -34,5 +62,12 @@ async fn main() -> anyhow::Result<()> {
         Workload::Resume => resume::by_length().await,
         Workload::Swarm { sessions, agents } => swarm::simulate(sessions, agents),
         Workload::WhatIf => what_if::predict().await,
+        Workload::Threads { .. } => load::throughput().await,
+        Workload::Step => growth::step().await,
+        Workload::Spawn => growth::spawn().await,
+        Workload::Wake => load::wake().await,
+        Workload::Http => load::http().await,
+        Workload::Churn => growth::churn().await,
+        Workload::Startup => startup::time(),
     }
 }

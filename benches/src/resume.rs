@@ -29,12 +29,11 @@ pub async fn by_length() -> Result<()> {
             team.runtime().shutdown().await;
             session.id().clone()
         };
+        // The last connection to close empties the write-ahead log into the file.
+        let bytes = path.metadata()?.len();
         let (team, started) = (open()?, Instant::now());
         team.runtime().resume(id).await?;
         emit(&format!("resume-{events}"), started.elapsed().as_secs_f64(), "s");
-        let bytes = std::fs::read_dir(&folder)?
-            .map(|file| Ok(file?.metadata()?.len()))
-            .sum::<Result<u64>>()?;
         emit(&format!("journal-{events}"), bytes as f64 / f64::from(1 << 20), "MiB");
     }
     Ok(())
