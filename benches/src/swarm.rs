@@ -1,31 +1,52 @@
 //! The simulator at scale.
 
-use std::time::Instant;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use deputize::sim::Simulation;
+use serde_json::{Value, json};
 
 use crate::figure::emit;
 
-/// Simulates the `million` scenario at another size, with every delegate open from time zero.
+const SCENARIO: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios/million.toml");
+
+/// Has the `deputize` that was built beside this program simulate the `million` scenario at some size,
+/// with every delegate open from time zero.
 pub fn simulate(sessions: u64, agents: u64) -> Result<()> {
-    let simulation = Simulation::new(include_str!("../scenarios/million.toml").parse()?);
-    let (simulation, started) =
-        (simulation.set("sessions", sessions)?.set("agents", agents)?, Instant::now());
-    let run = simulation.run()?;
-    let (workload, all) = (format!("swarm-{sessions}x{agents}"), sessions * agents);
-    ensure!(run.violations.is_empty() && run.peak_open_agents == all, "the run was {run:?}");
-    ensure!(run.outcomes == [("completed", all)].into(), "the outcomes were {:?}", run.outcomes);
-    emit(&workload, started.elapsed().as_secs_f64(), "s");
+    let mut command = Command::new(std::env::current_exe()?.with_file_name("deputize"));
+    command.args([
+        "sim",
+        SCENARIO,
+        "--json",
+        &format!("--set=sessions={sessions}"),
+        &format!("--set=agents={agents}"),
+    ]);
+    let (started, mut child, mut peak) =
+        (Instant::now(), command.stdout(Stdio::piped()).spawn()?, None);
+    while child.try_wait()?.is_none() {
+        peak = peak_kib(child.id()).or(peak);
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    let (workload, all, took) =
+        (format!("swarm-{sessions}x{agents}"), sessions * agents, started.elapsed());
+
+    let run: Value = serde_json::from_slice(&child.wait_with_output()?.stdout)?;
+    let expected = [
+        ("violations", json!([])),
+        ("peak_open_agents", json!(all)),
+        ("outcomes", json!({ "completed": all })),
+    ];
+    ensure!(expected.iter().all(|(key, value)| run.get(key) == Some(value)), "the run was {run}");
+    emit(&workload, took.as_secs_f64(), "s");
     emit(
         &workload,
-        peak_kib().context("only Linux reports the peak of memory")? / f64::from(1 << 20),
+        peak.context("only Linux reports the peak of memory")? / f64::from(1 << 20),
         "GiB",
     );
     Ok(())
 }
 
-fn peak_kib() -> Option<f64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+fn peak_kib(process: u32) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
     status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()
 }

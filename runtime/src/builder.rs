@@ -22,7 +22,7 @@ use crate::toml_file::TomlFile;
 use crate::tool::Sandbox;
 use crate::toolbox::{ToolSettings, Toolbox};
 use crate::workflow::Contexts;
-use crate::{Config, Definition, Error, Limits, Runtime, Tool};
+use crate::{Config, Definition, Error, Limits, Remote, Runtime, Tool};
 
 /// Describes a [`Runtime`]. Where two calls set one thing, the later wins.
 #[derive(Debug, Default)]
@@ -52,13 +52,14 @@ pub struct RuntimeBuilder {
 
 impl RuntimeBuilder {
     /// Sets the coordinator's model, which delegates inherit: `"PROVIDER:NAME"`, an alias, or your
-    /// own [`Model`](crate::model::Model). None is ever picked for you.
+    /// own [`Model`](crate::model::Model). It wins over one that the coordinator's
+    /// definition names. None is ever picked for you.
     pub fn model(mut self, model: impl Into<ModelChoice>) -> Self {
         let ModelChoice { name, own, .. } = model.into();
         if let Some(own) = own {
             self = self.provider("custom", Provider::erased(own));
         }
-        self.models.default = Some(name);
+        (self.models.default, self.models.default_yields) = (Some(name), false);
         self
     }
 
@@ -71,6 +72,13 @@ impl RuntimeBuilder {
     /// Sends the requests of the [`model`](Self::model)'s provider to another server.
     pub fn base_url(mut self, url: impl Into<String>) -> Self {
         self.models.base_url = Some(url.into());
+        self
+    }
+
+    /// Adds an A2A agent for the definitions that [name it](Definition::remote()). A spawn with
+    /// `isolation: "remote"` goes to the only remote, or else to the one named `default`.
+    pub fn remote(mut self, name: impl AsRef<str>, remote: Remote) -> Self {
+        self.models.remotes.insert(name.as_ref().trim().to_lowercase(), remote);
         self
     }
 
@@ -264,12 +272,10 @@ impl RuntimeBuilder {
         let (models, guard) = (self.models.resolve(&definitions)?, Arc::new(self.guard));
         files.cross_check(&self.tools.names(), &models, &skills);
         let (ceiling, secrets) = (self.tools.ceiling()?, self.models.secrets());
-        let providers = Arc::new(self.models.connect(&models, &guard)?);
         let ports = Ports {
-            providers,
             clock: self.clock,
             trace_content: self.trace_content,
-            ..Ports::default()
+            ..self.models.connect(&models, &guard)?
         };
         let teams = Teams::unled(definitions, skills, models).under(ceiling, guard.asks());
         let teams = teams.led_by(self.lead, self.journal.is_some())?;

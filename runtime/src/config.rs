@@ -10,7 +10,7 @@ use toml::Spanned;
 use crate::definition::{Diagnostic, Roster};
 use crate::model::{Price, Protocol, Provider};
 use crate::toml_file::{LimitTable, TomlFile};
-use crate::{Error, Limits, RuntimeBuilder};
+use crate::{Error, Limits, Remote, RuntimeBuilder};
 
 /// The settings of a `deputize.toml`, checked. Give it to [`RuntimeBuilder::config`].
 #[derive(Clone, Debug)]
@@ -31,6 +31,7 @@ struct File {
     team: Option<bool>,
     aliases: BTreeMap<String, String>,
     providers: BTreeMap<Spanned<String>, ProviderTable>,
+    remotes: BTreeMap<Spanned<String>, RemoteTable>,
     models: BTreeMap<String, ModelTable>,
     limits: LimitTable,
     coordinator: CoordinatorTable,
@@ -44,6 +45,13 @@ struct ProviderTable {
     api_key_env: Option<String>,
     requests_per_minute: Option<NonZeroU64>,
     tokens_per_minute: Option<NonZeroU64>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RemoteTable {
+    url: String,
+    token_env: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -78,6 +86,12 @@ impl Config {
             Ok((name.get_ref().clone(), table.provider(name, &source)?, source.line(&name.span())))
         };
         let providers = file.providers.iter().map(provider).collect::<Result<_, Error>>()?;
+        for (name, table) in &file.remotes {
+            table
+                .remote()
+                .checked_url(name.get_ref())
+                .map_err(|error| source.refuse(&name.span(), error))?;
+        }
         Ok(Self { source, trusted: true, file, roster, providers })
     }
 
@@ -94,8 +108,21 @@ impl Config {
     }
 
     pub(crate) fn apply(self, mut builder: RuntimeBuilder) -> RuntimeBuilder {
-        let File { model, model_choices, team, aliases, models, coordinator, limits, .. } =
-            self.file;
+        let File {
+            model, model_choices, team, aliases, remotes, models, coordinator, limits, ..
+        } = self.file;
+        for (name, table) in remotes {
+            if self.trusted {
+                builder = builder.remote(name.get_ref(), table.remote());
+            } else {
+                let why = "a config file that was only found cannot add a remote; name it with --config to trust it";
+                builder.files.report(Diagnostic::warning(
+                    &self.source.path,
+                    Some(self.source.line(&name.span())),
+                    why,
+                ));
+            }
+        }
         for (name, provider, line) in self.providers {
             let provider = if self.trusted || provider.is_built_in(&name) {
                 provider
@@ -117,6 +144,7 @@ impl Config {
             builder.models.windows.extend(table.context_window.map(|tokens| (model, tokens.get())));
         }
         builder.refused = builder.refused.or(limits.apply(&self.source, &mut builder.limits).err());
+        builder.models.default_yields |= model.is_some();
         builder.models.default = model.or(builder.models.default);
         builder.models.choices = model_choices.or(builder.models.choices);
         builder.config = self.source;
@@ -124,6 +152,12 @@ impl Config {
         builder.lead.name = coordinator.agent.or(builder.lead.name);
         builder.lead.roster = self.roster.or(builder.lead.roster);
         builder
+    }
+}
+
+impl RemoteTable {
+    fn remote(&self) -> Remote {
+        self.token_env.iter().fold(Remote::new(&self.url), Remote::token_env)
     }
 }
 

@@ -59,6 +59,18 @@ pub enum Error {
     #[error("the provider {provider:?} cannot be used: {cause}")]
     #[non_exhaustive]
     Provider { provider: String, cause: String },
+    #[error("the remote {remote:?} cannot be used: {cause}")]
+    #[non_exhaustive]
+    Remote { remote: String, cause: String },
+    #[error("the server cannot start: {cause}")]
+    #[non_exhaustive]
+    Serve { cause: String },
+    #[error("Temporal at {address} {cause}")]
+    #[non_exhaustive]
+    Temporal { address: String, cause: String },
+    #[error("the session \"{session}\" did not run what was submitted: {cause}")]
+    #[non_exhaustive]
+    NotRun { session: SessionId, cause: String },
     #[error("the tool {tool:?} cannot be used: {cause}")]
     #[non_exhaustive]
     Tool { tool: String, cause: String },

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use url::{Host, Url};
+use url::Url;
+
+use crate::access::is_loopback;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -18,12 +20,4 @@ pub(crate) fn client_for(url: &Url) -> reqwest::Result<reqwest::Client> {
         client = client.tls_certs_only([]); // Loading them is slow.
     }
     client.build()
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    }
 }

@@ -1,21 +1,29 @@
-#![doc = include_str!("../../docs/library.md")]
+//! Deputize.
+//!
+#![cfg_attr(any(doc, doctest), doc = include_str!("../docs/library.md"))]
 
+mod access;
 mod builder;
+#[cfg(feature = "temporal")]
+pub mod cluster;
 mod config;
 pub mod definition;
 mod error;
 #[cfg(feature = "harness")]
 pub mod harness;
 pub mod hook;
-#[cfg(any(feature = "providers", feature = "mcp"))]
+#[cfg(any(feature = "a2a", feature = "mcp", feature = "providers"))]
 mod http;
 pub mod journal;
 pub mod mcp;
 pub mod model;
 mod process;
+mod remote;
 #[cfg(feature = "report")]
 pub mod report;
 mod runtime;
+#[cfg(feature = "serve")]
+pub mod serve;
 pub mod session;
 #[cfg(feature = "sim")]
 pub mod sim;
@@ -41,6 +49,7 @@ pub use deputize_actors::protocol::{
     Limits, Outcome, Party, Question, Refusal, RunId, SessionId, Status, Turn, Usage, WhenFull,
 };
 pub use error::Error;
+pub use remote::Remote;
 pub use runtime::Runtime;
 #[doc(inline)]
 pub use session::Session;
@@ -50,11 +59,12 @@ pub mod event {
 
     #[doc(inline)]
     pub use deputize_actors::protocol::{
-        CloseReason, CommandId, Envelope, Event, EventKind, MessageId, Origin, Setup, Timestamp,
+        CloseReason, CommandId, Envelope, Event, EventKind, MessageId, Origin, RemoteTask, Setup,
+        Timestamp,
     };
 }
 
 /// The README's examples are compiled as tests.
 #[cfg(doctest)]
-#[doc = include_str!("../../README.md")]
+#[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
 struct Readme;

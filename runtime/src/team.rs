@@ -32,8 +32,7 @@ pub(crate) struct Teams {
 impl Teams {
     /// Of definitions or skills with one name, the last wins.
     pub(crate) fn unled(definitions: Vec<Definition>, skills: Vec<Skill>, models: Models) -> Self {
-        let definitions =
-            last_of_each(builtin::delegates().into_iter().chain(definitions), |it| &it.name);
+        let definitions = last_of_each(definitions, |it| &it.name);
         let skills = last_of_each(skills, |skill| &skill.name);
         Self {
             definitions,

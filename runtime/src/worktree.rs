@@ -112,7 +112,7 @@ impl Git {
                 root,
                 &["--no-optional-locks", "status", "--porcelain=v2", "--branch", "--ignored"],
             );
-            git.args(["--untracked-files=normal", "--ignore-submodules=none"])
+            git.args(["--untracked-files=normal", "--ignore-submodules=none", "--no-show-stash"])
                 .env("GIT_DIR", git_dir)
                 .env("GIT_WORK_TREE", root);
             git
@@ -123,6 +123,17 @@ impl Git {
             confined => confined?,
         };
         if status.output().await? != format!("# branch.oid {base}\n# branch.head {branch}\n") {
+            return Ok(false);
+        }
+        // Git does not look into the folder of a submodule that has not been checked out.
+        let folders = self
+            .run(worktree.common_dir(), &["ls-tree", "-r", "-d", "-z", "--full-tree", base])
+            .await?;
+        let mut submodules =
+            folders.split('\0').filter_map(|it| it.strip_prefix("160000 ")?.split_once('\t'));
+        if submodules
+            .any(|(_, path)| root.join(path).read_dir().is_ok_and(|mut it| it.next().is_some()))
+        {
             return Ok(false);
         }
         tokio::fs::remove_dir_all(root).await?;

@@ -17,7 +17,7 @@ PEERS = Path(os.environ["PEERS"])
 class Seen:
     """One request's transcript."""
 
-    def __init__(self, body):
+    def __init__(self, path, body):
         def text(content):
             return content if isinstance(content, str) else "".join(part.get("text", "") for part in content or [])
 
@@ -25,7 +25,7 @@ class Seen:
             return [text(it.get("content")) for it in body["messages"] if it["role"] == role]
 
         self.mail, self.results, self.replies = of("user"), of("tool"), len(of("assistant"))
-        self.task = self.mail[0]
+        self.task, self.path = self.mail[0], path
         self.tools = [tool["function"]["name"] for tool in body.get("tools", [])]
 
 
@@ -37,7 +37,7 @@ class Provider(ThreadingHTTPServer):
     def __init__(self, script):
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
-                reply = script(Seen(json.loads(self.rfile.read(int(self.headers["content-length"])))))
+                reply = script(Seen(self.path, json.loads(self.rfile.read(int(self.headers["content-length"])))))
                 calls = [
                     {"index": index, "id": f"call_{time.monotonic_ns()}", "type": "function",
                      "function": {"name": name, "arguments": json.dumps(arguments)}}

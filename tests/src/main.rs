@@ -8,12 +8,15 @@
 )]
 
 mod cli;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod definitions;
 mod guarantees;
 mod harness;
 mod providers;
 mod replay;
 mod report;
+mod serving;
 mod sessions;
 mod sim;
 mod support;

@@ -115,7 +115,11 @@ impl AgentActor {
         if self.shared.has_ended() {
             return None;
         }
-        let deltas = Deltas::new(job.attempt.agent, self.shared.deltas.clone());
+        let mut deltas = Deltas::new(job.attempt.agent, self.shared.deltas.clone());
+        if job.request.origin().is_remote() {
+            let (session, attempt) = (self.session.clone(), job.attempt);
+            deltas.on_attach(move |task| drop(session.cast(Input::Attached(attempt, task))));
+        }
         Some(gateway.call(pass, &job.request, &deltas, job.stall_timeout).await)
     }
 

@@ -13,7 +13,7 @@ use super::gateway::Gateway;
 use super::outbox::Outbox;
 use super::session::{Input, SessionActor, Start};
 use super::spans::RunSpans;
-use crate::port::{Delta, DynJournal, Epoch, JournalError, Shelf, Tool, Tools, Worktrees};
+use crate::port::{Delta, DynJournal, Epoch, JournalError, Remotes, Shelf, Tool, Tools, Worktrees};
 use crate::protocol::{Limits, Outcome, Refusal, RunId, SessionId, Setup, Timestamp, Turn};
 use crate::state::{Machine, Outgoing, Profiles, SessionState};
 
@@ -29,6 +29,8 @@ pub struct Ports {
     pub tools: Tools,
     /// `None` if agents cannot be isolated.
     pub worktrees: Option<Arc<dyn Worktrees>>,
+    /// `None` if there are none.
+    pub remotes: Option<Arc<dyn Remotes>>,
     /// `None` is the system's.
     pub clock: Option<Clock>,
     /// Whether spans have the text of messages.
@@ -44,6 +46,15 @@ pub enum Ended {
     Journal(JournalError),
     /// The kernel has a bug.
     Broken(Arc<str>),
+}
+
+/// A turn that has accepted a message.
+#[derive(Debug)]
+pub struct Asked {
+    /// The first event that the message caused.
+    pub first_seq: u64,
+    /// It closes unsent if the actor stops first.
+    pub turn: oneshot::Receiver<Option<Arc<Turn>>>,
 }
 
 /// What the handle, the actors and their tasks all see.
@@ -176,15 +187,16 @@ impl SessionHandle {
         self.request(|machine, outbox, to| outbox.answer_when_settled(to, action(machine))).await
     }
 
-    /// Sends a message, and waits for the end of the turn that accepted it, which has `tools` too.
+    /// Sends a message, and gives the turn that accepted it, which has `tools` too.
     pub async fn ask(
         &self,
         message: Outgoing,
         tools: Vec<Tool>,
-    ) -> Result<Result<Option<Arc<Turn>>, Refusal>, Ended> {
+    ) -> Result<Result<Asked, Refusal>, Ended> {
         let (waiter, turn) = oneshot::channel();
         let sent = self.request(|machine, outbox, to| {
-            let sent = machine.send(message);
+            let first_seq = machine.state().seq() + 1;
+            let sent = machine.send(message).map(|_| first_seq);
             if sent.is_ok() {
                 outbox.turn_waiters.push(waiter);
             }
@@ -196,10 +208,7 @@ impl SessionHandle {
             }
             outbox.answer(to, sent);
         });
-        match sent.await? {
-            Ok(_) => turn.await.map(Ok).map_err(|_| self.cause()),
-            Err(refusal) => Ok(Err(refusal)),
-        }
+        Ok(sent.await?.map(|first_seq| Asked { first_seq, turn }))
     }
 
     /// Waits until the session is quiet, and gives its last turn.

@@ -23,7 +23,7 @@ mod tool_job;
 
 pub use clock::Clock;
 pub use gateway::{Gateway, Rates};
-pub use handle::{Ended, Ports, SessionHandle};
+pub use handle::{Asked, Ended, Ports, SessionHandle};
 pub use load::Loader;
 pub use rehearsal::{Rehearsal, Rerun};
 

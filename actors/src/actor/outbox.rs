@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tokio::sync::oneshot::Sender;
 
 use crate::port::{Background, Tools};
-use crate::protocol::{AgentId, CommandId, Outcome, RunId, Turn};
+use crate::protocol::{AgentId, CommandId, ModelName, Outcome, RemoteTask, RunId, Turn};
 use crate::state::{Attempt, Chore};
 
 pub(super) type Answer = Box<dyn FnOnce() + Send>;
@@ -16,6 +16,7 @@ pub(super) enum Deferred {
     CallModel(Attempt),
     CallTool(Attempt, u32),
     Command(CommandId, Background),
+    Recall(ModelName, Arc<RemoteTask>),
     Answer(Answer),
     /// An answer that says that work has ended, so it also waits for aborted calls to be dropped.
     AnswerWhenSettled(Answer),

@@ -7,6 +7,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures::FutureExt;
+use futures::future::OptionFuture;
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
@@ -21,7 +22,9 @@ use super::panic_text;
 use super::spans::{CallSpan, RunSpans};
 use super::tool_job::ToolJob;
 use crate::port::{Epoch, JournalError, ToolOutput};
-use crate::protocol::{AgentId, CommandId, ModelError, Reply, Status, Timestamp};
+use crate::protocol::{
+    AgentId, CommandId, ModelError, ModelName, RemoteTask, Reply, Status, Timestamp,
+};
 use crate::state::{Attempt, ChoreDone, Effect, Machine};
 
 pub(super) type Action = Box<dyn FnOnce(&mut Machine, &mut Outbox) + Send>;
@@ -34,6 +37,8 @@ pub(super) enum Input {
     ToolReturned(Attempt, u32, Result<ToolOutput, String>),
     CommandReturned(CommandId, Status, String),
     ChoreDone(AgentId, ChoreDone),
+    Attached(Attempt, RemoteTask),
+    Recalled(Result<(), String>),
     Alarm,
     Committed(Result<(), JournalError>),
     Flush,
@@ -66,7 +71,9 @@ pub(super) struct Shell {
     /// The commit in flight: its last `seq`, and what waits for it.
     committing: Option<(u64, Vec<Deferred>)>,
     alarm: Option<(Timestamp, AbortHandle)>,
-    /// The tasks of that commit and that alarm.
+    /// How many remotes are being asked to cancel a task.
+    recalls: usize,
+    /// The tasks of that commit, that alarm and those recalls.
     tasks: JoinSet<()>,
     /// Last, so that whoever sees it close finds everything else dropped.
     committed: watch::Sender<u64>,
@@ -107,6 +114,7 @@ impl Actor for SessionActor {
             flush_queued: false,
             committing: None,
             alarm: None,
+            recalls: 0,
             tasks: JoinSet::new(),
             committed,
         });
@@ -133,6 +141,11 @@ impl Actor for SessionActor {
             Input::ChoreDone(home, done) => {
                 shell.crew.dismiss(Post::Worktree(home), false);
                 shell.machine.chore_done(home, done);
+            }
+            Input::Attached(attempt, task) => shell.machine.attached(attempt, task),
+            Input::Recalled(result) => {
+                shell.recalls -= 1;
+                result.unwrap_or_else(|cause| shell.machine.warn(&cause));
             }
             _ if shell.phase == Phase::Draining => {}
             Input::Host(action, span) => {
@@ -186,6 +199,20 @@ impl Drop for Shell {
 }
 
 impl Shell {
+    /// Whether all the work of every ended run has been dropped or called off.
+    fn is_settled(&self) -> bool {
+        self.crew.is_settled() && self.recalls == 0
+    }
+
+    fn recall(&mut self, remote: &ModelName, task: Arc<RemoteTask>) {
+        let recall = self.shared.ports.remotes.as_ref().map(|port| port.recall(remote, task));
+        let myself = self.myself.clone();
+        self.spawn(async move {
+            let result = OptionFuture::from(recall).await.unwrap_or(Ok(()));
+            let _ = myself.cast(Input::Recalled(result));
+        });
+    }
+
     fn queue_flush(&mut self) {
         if !std::mem::replace(&mut self.flush_queued, true) {
             let _ = self.myself.cast(Input::Flush);
@@ -209,7 +236,7 @@ impl Shell {
                 self.settle();
                 self.set_alarm();
             }
-            Phase::Draining if self.crew.is_settled() => {
+            Phase::Draining if self.is_settled() => {
                 self.machine.suspend();
                 self.phase = Phase::Closing;
             }
@@ -220,7 +247,7 @@ impl Shell {
         } else if self.committing.is_none() {
             self.commit().await?;
         }
-        if self.crew.is_settled() {
+        if self.is_settled() {
             self.outbox.unsettled.drain(..).for_each(|answer| answer());
             for (home, chore) in std::mem::take(&mut self.outbox.chores) {
                 let job = Job::Chore(self.machine.state().id().clone(), home, chore);
@@ -268,6 +295,10 @@ impl Shell {
                 }
                 Effect::Kill(command) => self.crew.dismiss(Post::Command(command), true),
                 Effect::Chore(home, chore) => self.outbox.chores.push((home, chore)),
+                Effect::Recall(remote, task) => {
+                    self.recalls += 1;
+                    self.outbox.uncommitted.push(Deferred::Recall(remote, task));
+                }
                 Effect::TurnFinished(turn) => self.outbox.turn_finished(&turn),
             }
         }
@@ -328,6 +359,10 @@ impl Shell {
                     .machine
                     .is_live(id)
                     .then_some((Post::Command(id), Job::Command(id, command))),
+                Deferred::Recall(remote, task) => {
+                    self.recall(&remote, task);
+                    continue;
+                }
                 Deferred::Answer(answer) => {
                     answer();
                     continue;

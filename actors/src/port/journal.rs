@@ -90,6 +90,10 @@ pub enum JournalError {
         "{location} has journal format {found}, and this build reads up to {supported}; upgrade Deputize"
     )]
     NewerFormat { location: Arc<str>, found: u32, supported: u32 },
+    #[error("the journal's URL cannot be used: {0}")]
+    InvalidUrl(Arc<str>),
+    #[error("{location} cannot be reached: {cause}")]
+    Unreachable { location: Arc<str>, cause: Arc<str> },
     #[error("the journal failed: {0}")]
     Storage(Arc<str>),
 }

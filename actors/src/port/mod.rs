@@ -1,4 +1,4 @@
-//! The kernel's only ways out: models, tools, worktrees and the journal.
+//! The kernel's only ways out: models, tools, worktrees, remotes and the journal.
 //!
 //! Each trait can be implemented with plain `async fn`. Its `Dyn…` twin is the same thing behind a
 //! pointer, so that no type parameter spreads through the runtime.
@@ -6,6 +6,7 @@
 mod context;
 mod journal;
 mod model;
+mod remotes;
 mod tool;
 mod worktrees;
 
@@ -13,5 +14,6 @@ pub(crate) use context::Shelf;
 pub use context::ToolContext;
 pub use journal::{DynJournal, Epoch, Journal, JournalError};
 pub use model::{Delta, DeltaKind, Deltas, DynModel, Model, ModelChoice};
+pub use remotes::Remotes;
 pub use tool::{Background, Tool, ToolError, ToolHandler, ToolOutput, Tools, inline_schema};
 pub use worktrees::Worktrees;

@@ -10,7 +10,9 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, broadcast};
 use tokio::time::{Instant, sleep_until};
 
-use crate::protocol::{AgentId, MAX_REPLY_BYTES, ModelError, ModelErrorKind, Reply, Request};
+use crate::protocol::{
+    AgentId, MAX_REPLY_BYTES, ModelError, ModelErrorKind, RemoteTask, Reply, Request,
+};
 
 /// Answers requests.
 ///
@@ -119,13 +121,19 @@ pub enum DeltaKind {
 }
 
 /// Takes the pieces of one reply. They reach subscribers, and show that the call has not stalled.
-#[derive(Debug)]
 pub struct Deltas {
     agent: AgentId,
     subscribers: Arc<OnceLock<broadcast::Sender<Delta>>>,
     last_content: Mutex<Option<Instant>>,
     bytes: AtomicUsize,
     too_large: Notify,
+    on_attach: Option<Box<dyn Fn(RemoteTask) + Send + Sync>>,
+}
+
+impl fmt::Debug for Deltas {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Deltas").field("agent", &self.agent).finish_non_exhaustive()
+    }
 }
 
 impl Deltas {
@@ -134,7 +142,25 @@ impl Deltas {
         subscribers: Arc<OnceLock<broadcast::Sender<Delta>>>,
     ) -> Self {
         let (last_content, bytes) = (Mutex::default(), AtomicUsize::default());
-        Self { agent, subscribers, last_content, bytes, too_large: Notify::new() }
+        Self { agent, subscribers, last_content, bytes, too_large: Notify::new(), on_attach: None }
+    }
+
+    pub(crate) fn on_attach(&mut self, report: impl Fn(RemoteTask) + Send + Sync + 'static) {
+        self.on_attach = Some(Box::new(report));
+    }
+
+    /// Has the session record which remote task this call waits for.
+    #[doc(hidden)]
+    pub fn attach(&self, task: RemoteTask) {
+        if let Some(report) = &self.on_attach {
+            report(task);
+        }
+    }
+
+    /// Shows that the call has not stalled, though it has nothing to pass on.
+    #[doc(hidden)]
+    pub fn alive(&self) {
+        *self.last_content.lock() = Some(Instant::now());
     }
 
     /// Passes on a piece of the reply's text.
@@ -145,7 +171,7 @@ impl Deltas {
     /// Passes on a piece of any part of the reply.
     pub fn push(&self, kind: DeltaKind, text: &str) {
         if !text.trim().is_empty() {
-            *self.last_content.lock() = Some(Instant::now());
+            self.alive();
         }
         if self.bytes.fetch_add(text.len(), Ordering::Relaxed) + text.len() > MAX_REPLY_BYTES {
             self.too_large.notify_one();

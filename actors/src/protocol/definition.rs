@@ -45,6 +45,9 @@ pub struct Definition {
     pub background: bool,
     /// Where it works, if not in its parent's workspace.
     pub isolation: Option<Isolation>,
+    /// The host's name for the remote that does its work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remote: Option<String>,
     /// The skills that it is told of. `*` stands for all.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub skills: Vec<String>,
@@ -130,6 +133,12 @@ impl Definition {
     #[must_use]
     pub fn isolation(self, isolation: Isolation) -> Self {
         Self { isolation: Some(isolation), ..self }
+    }
+
+    /// Has one of the host's remotes do its work, with whatever model and tools that has.
+    #[must_use]
+    pub fn remote(self, remote: impl Into<String>) -> Self {
+        Self { remote: Some(remote.into()), ..self }
     }
 
     /// Lists the skills that it is told of.

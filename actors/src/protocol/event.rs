@@ -11,8 +11,8 @@ use serde_json::Value;
 use super::time::millis;
 use super::{
     AgentId, BoardTask, CommandId, Effort, Envelope, Isolation, Limits, MemoryEntry, MessageId,
-    ModelError, ModelName, Outcome, Party, Reply, RunId, SessionId, Setup, StepKind, Timestamp,
-    ToolResult, Turn, Usage, WorkflowError, Worktree,
+    ModelError, ModelName, Outcome, Party, RemoteTask, Reply, RunId, SessionId, Setup, StepKind,
+    Timestamp, ToolResult, Turn, Usage, WorkflowError, Worktree,
 };
 
 /// One change to a session.
@@ -115,6 +115,9 @@ pub enum EventKind {
         #[serde(default, skip_serializing_if = "Not::not")]
         compaction: bool,
     },
+    /// A remote has taken the delegate's mail, or has been found still at work on it.
+    #[serde(rename = "remote.attached")]
+    RemoteAttached(Arc<RemoteTask>),
     /// The model replied.
     #[serde(rename = "model.replied")]
     ModelReplied(Arc<Reply>),
@@ -131,10 +134,17 @@ pub enum EventKind {
     #[serde(rename = "model.failed")]
     #[non_exhaustive]
     ModelFailed { error: Box<ModelError> },
-    /// The model now sees the thread's first message, `summary`, and the last `kept` messages.
+    /// The model now sees the thread's first message, cut to `first_chars` if that is set, then `summary`
+    /// and the last `kept` messages.
     #[serde(rename = "thread.compacted")]
     #[non_exhaustive]
-    ThreadCompacted { summary: Arc<str>, kept: u32, usage: Box<Usage> },
+    ThreadCompacted {
+        summary: Arc<str>,
+        kept: u32,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        first_chars: Option<u32>,
+        usage: Box<Usage>,
+    },
 
     /// The last reply's call at index `call` is about to run.
     #[serde(rename = "tool.started")]
@@ -302,6 +312,10 @@ impl Origin {
     /// What to call the agent: its name, or else its description.
     pub fn label(&self) -> &Arc<str> {
         self.name.as_ref().unwrap_or(&self.description)
+    }
+
+    pub(crate) fn is_remote(&self) -> bool {
+        self.isolation == Some(Isolation::Remote)
     }
 }
 

@@ -9,6 +9,7 @@ mod limits;
 mod model_error;
 mod outcome;
 mod refusal;
+mod remote;
 mod request;
 mod rule;
 mod setup;
@@ -28,6 +29,7 @@ pub use limits::{LimitError, Limits, MAX_MESSAGE_BYTES, MAX_REPLY_BYTES, WhenFul
 pub use model_error::{ModelError, ModelErrorKind};
 pub use outcome::{AgentOutcome, Budget, Failure, Outcome, Question, Status, Turn};
 pub use refusal::Refusal;
+pub use remote::{Attachment, RemoteTask};
 pub(crate) use request::misfit;
 pub use request::{Request, ToolSpec, ToolTraits};
 pub use rule::{InvalidRule, Scope, ToolRule};

@@ -1,6 +1,6 @@
 //! Why a session refused an action. The host and the models read the same words.
 
-use super::{Isolation, TaskId};
+use super::TaskId;
 
 /// An action that a session refused. Nothing was changed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -38,8 +38,10 @@ pub enum Refusal {
     TooLarge { what: &'static str, bytes: usize },
     #[error("the limit {name} ({value}) is reached; {advice}")]
     Limit { name: &'static str, value: u32, advice: &'static str },
-    #[error("{isolation} isolation is not available, so the agent was not started")]
-    IsolationUnavailable { isolation: Isolation },
+    #[error("the host has no remote named {name:?}; it has: {}", list(valid))]
+    UnknownRemote { name: String, valid: Vec<String> },
+    #[error("the agent cannot be sent to a remote: {why}")]
+    NotRemote { why: &'static str },
     #[error("the session has no task board; turn on `team` to get one")]
     NoBoard,
     #[error("the board has no task {task}; list the tasks to see their ids")]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{AgentId, Effort, Message, ModelName, Origin, SessionId, ToolResult};
+use super::{AgentId, Attachment, Effort, Message, ModelName, Origin, SessionId, ToolResult};
 
 /// A tool, as a model is told of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,6 +64,9 @@ pub struct Request {
     pub(crate) start: usize,
     pub(crate) max_output_tokens: Option<u64>,
     pub(crate) compaction: bool,
+    pub(crate) attachment: Option<Attachment>,
+    /// Tells its session from any other of the same id.
+    pub(crate) seed: u32,
 }
 
 impl Request {
@@ -133,6 +136,17 @@ impl Request {
     /// The most tokens that the reply may have, if the host set a limit.
     pub fn max_output_tokens(&self) -> Option<u64> {
         self.max_output_tokens
+    }
+
+    /// A name for the request that every attempt at it shares, in this process or a later one.
+    #[doc(hidden)]
+    pub fn key(&self) -> String {
+        format!("{}.{:08x}.{}.{}", self.session, self.seed, self.agent.index(), self.thread.len())
+    }
+
+    #[doc(hidden)]
+    pub fn attachment(&self) -> Option<&Attachment> {
+        self.attachment.as_ref()
     }
 
     /// Whether this asks for a summary of a thread that has grown too long.

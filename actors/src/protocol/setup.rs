@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Definition, Limits, Price, Skill};
+use super::{Definition, Limits, Price, Refusal, RemoteTask, Skill};
 
 /// A model, written `PROVIDER:NAME`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -102,14 +102,20 @@ pub struct Catalog {
 /// What the host has said about models.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Models {
-    /// The coordinator's model, unless its definition names one.
+    /// The coordinator's model.
     pub default: Option<ModelName>,
+    /// Whether that gives way to a model that the coordinator's definition names, as a config file's does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub default_yields: bool,
     /// The names of the providers that exist.
     pub providers: Vec<String>,
     /// Short names, in lower case.
     pub aliases: BTreeMap<String, ModelName>,
     /// If present, the only models that a delegate may be given beside its parent's.
     pub choices: Option<Vec<ModelName>>,
+    /// The names of the remotes, in lower case.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remotes: Vec<String>,
     /// Prices and windows.
     pub info: BTreeMap<ModelName, ModelInfo>,
 }
@@ -129,6 +135,22 @@ impl Models {
         self.aliases.get(&text.trim().to_lowercase()).cloned().or_else(|| {
             let known = |model: &ModelName| self.providers.iter().any(|it| it == model.provider());
             ModelName::parse(text).filter(known)
+        })
+    }
+
+    /// The model that stands for a remote. With no name, that is the only one, or else `default`.
+    pub fn remote(&self, name: Option<&str>) -> Result<ModelName, Refusal> {
+        let name = match (name, self.remotes.as_slice()) {
+            (Some(name), _) => name.trim(),
+            (None, [only]) => only,
+            (None, _) => "default",
+        };
+        let known = self.remotes.iter().find(|it| it.eq_ignore_ascii_case(name));
+        let model =
+            known.and_then(|it| ModelName::parse(&format!("{}:{it}", RemoteTask::PROVIDER)));
+        model.ok_or_else(|| Refusal::UnknownRemote {
+            name: name.into(),
+            valid: self.remotes.clone(),
         })
     }
 

@@ -7,7 +7,7 @@ use super::profile::Profile;
 use super::run::{LiveRun, Seat, Step};
 use super::thread::Thread;
 use crate::protocol::{
-    AgentId, AgentState, CommandId, Envelope, Limits, Origin, RunId, Timestamp, Usage,
+    AgentId, AgentState, Attachment, CommandId, Envelope, Limits, Origin, RunId, Timestamp, Usage,
 };
 
 #[derive(Debug)]
@@ -21,6 +21,7 @@ pub(super) struct Agent {
     pub(super) life: Life,
     pub(super) stopped_by_host: bool,
     pub(super) thread: Thread,
+    pub(super) attachment: Option<Box<Attachment>>,
     pub(super) mailbox: Mailbox,
     pub(super) usage: Usage,
     pub(super) last_run: Option<RunId>,

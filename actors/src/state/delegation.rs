@@ -152,6 +152,8 @@ impl Menu<'_> {
     fn properties(&self) -> Value {
         let names = self.definitions.iter().map(|definition| &*definition.name);
         let types: Vec<&str> = names.chain(self.fork.then_some(FORK)).collect();
+        let remote = self.models.remote(None).is_ok().then_some("remote");
+        let isolations: Vec<&str> = ["worktree"].into_iter().chain(remote).collect();
         let mut properties = json!({
             "description": { "type": "string", "description": "A few words" },
             "prompt": { "type": "string", "description": "The whole task" },
@@ -159,7 +161,7 @@ impl Menu<'_> {
             "name": { "type": "string", "description": "For messaging it" },
             "run_in_background": { "type": "boolean" },
             "effort": { "type": "string", "enum": ["low", "medium", "high"] },
-            "isolation": { "type": "string", "enum": ["worktree"] },
+            "isolation": { "type": "string", "enum": isolations },
         });
         let models = self.models.offered();
         if let Some(properties) = properties.as_object_mut().filter(|_| !models.is_empty()) {

@@ -8,8 +8,8 @@ use super::run::{Calls, LiveRun, Retry, Run, Seat, Slot, Step};
 use super::session::{OpenTurn, SessionState};
 use super::thread::Thread;
 use crate::protocol::{
-    AgentId, BoardTask, Envelope, Event, EventKind, Isolation, Limits, Message, ModelErrorKind,
-    Origin, Outcome, Party, Reply, RunId, Status, Timestamp, ToolResult, Usage,
+    AgentId, Attachment, BoardTask, Envelope, Event, EventKind, Isolation, Limits, Message,
+    ModelErrorKind, Origin, Outcome, Party, Reply, RunId, Status, Timestamp, ToolResult, Usage,
 };
 
 /// An event that cannot follow those before it.
@@ -92,6 +92,12 @@ impl SessionState {
                 run.model_calls += u32::from(attempt == 1 && !compaction);
                 self.turn.as_mut()?.model_calls += 1;
             }
+            EventKind::RemoteAttached(remote) => {
+                // It has answered, so any later outage gets a retry window of its own.
+                calling(agent)?.retry.failing_since = None;
+                let (remote, sent) = (remote.clone(), agent.thread.messages.len());
+                agent.attachment = Some(Box::new(Attachment { remote, sent }));
+            }
             EventKind::ModelReplied(reply) => replied(agent, reply)?,
             EventKind::ModelRetrying { delay, .. } => {
                 let run = calling(agent)?;
@@ -105,11 +111,11 @@ impl SessionState {
                 run.retry = Retry { overflows, must_compact, ..Retry::default() };
                 run.step = Step::Ready;
             }
-            EventKind::ThreadCompacted { summary, kept, .. } => {
+            EventKind::ThreadCompacted { summary, kept, first_chars, .. } => {
                 let run = calling(agent)?;
                 run.retry = Retry { overflows: run.retry.overflows, ..Retry::default() };
                 run.step = Step::Ready;
-                agent.thread.compact(summary.clone(), *kept as usize)?;
+                agent.thread.compact(summary.clone(), *kept as usize, *first_chars)?;
             }
             EventKind::ToolStarted { call, .. } => {
                 agent.run_mut()?.calls_mut()?.set(*call, Slot::Executing { seq })?;
@@ -192,6 +198,7 @@ impl SessionState {
             life: Life::Idle { since: self.at },
             stopped_by_host: false,
             thread,
+            attachment: None,
             mailbox: Mailbox::default(),
             usage: Usage::default(),
             last_run: None,
@@ -350,10 +357,16 @@ fn calling(agent: &mut Agent) -> Option<&mut LiveRun> {
 }
 
 fn replied(agent: &mut Agent, reply: &Arc<Reply>) -> Option<()> {
+    let is_remote = agent.origin.is_remote();
     let run = calling(agent)?;
     run.retry = Retry::default();
     if !reply.text.trim().is_empty() {
-        run.output = Some(reply.text.clone());
+        // Each of a remote's replies answers a message of its own, so none replaces another.
+        let earlier = run.output.as_ref().filter(|_| is_remote);
+        run.output = Some(
+            earlier
+                .map_or_else(|| reply.text.clone(), |it| format!("{it}\n\n{}", reply.text).into()),
+        );
     }
     run.step = if reply.calls.is_empty() {
         Step::Replied { cut: reply.cut }

@@ -11,7 +11,7 @@ use super::text::{clip, fair_share, head};
 use crate::protocol::{AgentId, CommandId, Envelope, Party, RunId, Status};
 
 /// Results that arrive together share this many times `max_result_chars`.
-const BATCH: usize = 4;
+pub(super) const BATCH: usize = 4;
 /// Enough of a result to see what it is about, however large the batch.
 const LEAST: usize = 100;
 

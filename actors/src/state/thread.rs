@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::text::clip;
 use crate::protocol::{Message, ToolResult};
 
 /// A rough figure for English and code, used only until a provider reports the real count.
@@ -50,9 +51,20 @@ impl Thread {
     }
 
     /// Starts a new context: the first message, `summary`, and the last `kept` messages.
-    pub(super) fn compact(&mut self, summary: Arc<str>, kept: usize) -> Option<()> {
+    pub(super) fn compact(
+        &mut self,
+        summary: Arc<str>,
+        kept: usize,
+        first_chars: Option<u32>,
+    ) -> Option<()> {
         let (first, rest) = self.context().split_first()?;
-        let mut context = vec![first.clone(), Message::User(summary)];
+        let first = match (first, first_chars) {
+            (Message::User(text), Some(most)) => {
+                Message::User(clip(text.to_string(), most as usize).into())
+            }
+            _ => first.clone(),
+        };
+        let mut context = vec![first, Message::User(summary)];
         context.extend_from_slice(rest.get(rest.len().checked_sub(kept)?..)?);
         self.start = self.messages.len();
         self.tokens = (context.iter().map(Message::bytes).sum::<usize>() / BYTES_PER_TOKEN) as u64;

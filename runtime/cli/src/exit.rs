@@ -60,10 +60,13 @@ fn is_usage(error: &Error) -> bool {
         Error::Incomplete(_)
             | Error::Suspended
             | Error::Internal(_)
+            | Error::Temporal { .. }
+            | Error::NotRun { .. }
             | Error::Journal(
                 JournalError::Fenced(_)
                     | JournalError::OutOfSequence { .. }
                     | JournalError::Damaged { .. }
+                    | JournalError::Unreachable { .. }
                     | JournalError::Storage(_)
             )
     )

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use deputize::event::Setup;
-use deputize::session::SessionBuilder;
-use deputize::{Config, Runtime, RuntimeBuilder};
+
+use deputize::{Config, Remote, Runtime, RuntimeBuilder};
 use serde::{Deserialize, Serialize};
 
 use crate::permissions::Permissions;
@@ -33,6 +33,9 @@ pub(crate) struct Host {
     #[arg(long, value_name = "DIR")]
     pub(crate) agents: Vec<PathBuf>,
 
+    /// An A2A agent that delegates can be sent to (repeatable); a token needs the config file
+    #[arg(long = "remote", value_name = "[NAME=]URL")]
+    pub(crate) remotes: Vec<String>,
     /// Whether this is the demo's team.
     #[arg(skip)]
     pub(crate) demo: bool,
@@ -87,17 +90,24 @@ impl Host {
         if let Some(url) = &self.access.base_url {
             builder = builder.base_url(url);
         }
+        for remote in &self.remotes {
+            let (name, url) = remote
+                .split_once('=')
+                .filter(|(name, _)| !name.contains(':'))
+                .unwrap_or(("default", remote));
+            builder = builder.remote(name, Remote::new(url));
+        }
         Ok(self.permissions.apply(builder))
     }
 
-    /// Stores this with a session, with paths that hold from any directory.
-    pub(crate) fn record(mut self, session: SessionBuilder) -> Result<SessionBuilder> {
+    /// The label that stores this with a session, with paths that hold from any directory.
+    pub(crate) fn label(mut self) -> Result<(&'static str, String)> {
         for path in
             self.agents.iter_mut().chain(&mut self.access.config).chain(self.permissions.paths())
         {
             *path = std::path::absolute(&path)?;
         }
-        Ok(session.label(LABEL, serde_json::to_string(&self)?))
+        Ok((LABEL, serde_json::to_string(&self)?))
     }
 }
 

@@ -2,22 +2,30 @@
 //! To embed Deputize, depend on the crate `deputize`.
 
 mod approval;
+mod cluster;
 mod command;
 mod demo;
 mod exit;
 mod host;
 mod journal;
+mod notices;
 mod output;
 mod output_file;
 mod permissions;
 mod progress;
 mod signal;
+mod team;
 mod telemetry;
 mod turn;
 
 use std::process::ExitCode;
 
 use clap::Parser;
+use tracing_subscriber::layer::SubscriberExt;
+
+/// A large swarm fragments the system's heap, and then spends much of its time in it.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// A coordinator agent delegates to supervised LLM agents, in one process.
 #[derive(Debug, Parser)]
@@ -38,7 +46,10 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: command::Command) -> anyhow::Result<exit::Exit> {
-    let _telemetry = if command.is_real_work() { telemetry::Telemetry::start()? } else { None };
+    let telemetry = if command.is_real_work() { telemetry::Telemetry::start()? } else { None };
+    let layers: Vec<_> =
+        telemetry.iter().map(telemetry::Telemetry::layer).chain([notices::layer()]).collect();
+    tracing::subscriber::set_global_default(tracing_subscriber::registry().with(layers))?;
     let tokio = tokio::runtime::Runtime::new()?;
     let ended = tokio.block_on(command.run());
     // Every session is in its journal by now, and a read of the terminal would never end.

@@ -6,9 +6,8 @@ use opentelemetry_otlp::{Protocol, SpanExporter, WithExportConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use tracing::Level;
-use tracing_subscriber::Layer;
 use tracing_subscriber::filter::filter_fn;
-use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::{Layer, Registry};
 
 use crate::exit::Usage;
 use crate::output;
@@ -63,14 +62,16 @@ impl Telemetry {
             .with_resource(resource.build())
             .with_batch_exporter(exporter)
             .build();
-        let spans = tracing_opentelemetry::layer().with_tracer(provider.tracer("deputize"));
+        Ok(Some(Self(provider)))
+    }
+
+    pub(crate) fn layer(&self) -> Box<dyn Layer<Registry> + Send + Sync> {
+        let spans = tracing_opentelemetry::layer().with_tracer(self.0.tracer("deputize"));
         let spans = spans.with_location(false).with_threads(false).with_tracked_inactivity(false);
         // The spans of dependencies can quote prompts.
-        let ours = filter_fn(|it| it.target() == "deputize" && *it.level() <= Level::INFO);
-        tracing::subscriber::set_global_default(
-            tracing_subscriber::registry().with(spans.with_filter(ours)),
-        )?;
-        Ok(Some(Self(provider)))
+        spans
+            .with_filter(filter_fn(|it| it.target() == "deputize" && *it.level() <= Level::INFO))
+            .boxed()
     }
 }
 

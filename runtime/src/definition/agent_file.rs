@@ -125,6 +125,7 @@ fn apply(definition: &mut Definition, field: &Field<'_>) -> Result<Option<String
         _ if text.is_empty() => {}
         "name" => definition.name = text.into(),
         "description" => definition.description = text,
+        "remote" => definition.remote = Some(text),
         "color" => definition.color = Some(text.to_lowercase()),
         "skills" => definition.skills = tool_list::entries(field),
         "model" => {

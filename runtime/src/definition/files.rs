@@ -39,6 +39,9 @@ pub struct Files {
     diagnostics: Vec<Diagnostic>,
     /// Real paths, so that a file that is reached twice is loaded once.
     seen: BTreeSet<PathBuf>,
+    /// The names, in lower case, whose last file was broken. It may have been meant to restrict an
+    /// earlier definition, which therefore must not be used.
+    withdrawn: BTreeSet<String>,
     /// Which file holds each name, and whether as a skill.
     holders: BTreeMap<(bool, String), PathBuf>,
 }
@@ -59,8 +62,13 @@ impl Files {
         &self.diagnostics
     }
 
+    /// Those that are built in, and then those of the files.
     pub(crate) fn definitions(&self) -> impl Iterator<Item = Definition> {
-        self.agents.iter().map(|file| file.definition.clone())
+        let of_files = self.agents.iter().map(|file| file.definition.clone());
+        super::builtin::delegates()
+            .into_iter()
+            .chain(of_files)
+            .filter(|it| !self.withdrawn.contains(&it.name.to_lowercase()))
     }
 
     pub(crate) fn report(&mut self, diagnostic: Diagnostic) {
@@ -126,9 +134,14 @@ impl Files {
                 || USUAL_ALIASES.iter().any(|alias| alias.eq_ignore_ascii_case(model))
         };
         for file in &self.agents {
-            let Definition { tools, denied_tools, skills, model, mcp_servers, .. } =
+            let Definition { tools, denied_tools, skills, model, mcp_servers, remote, .. } =
                 &file.definition;
-            let missing: [(_, _, Vec<&String>); 5] = [
+            let missing: [(_, _, Vec<&String>); 6] = [
+                (
+                    "remote",
+                    "this remote is not set up, so the agent cannot be spawned",
+                    remote.iter().filter(|it| models.remote(Some(it)).is_err()).collect(),
+                ),
                 (
                     "mcpservers",
                     "these MCP servers are not set up, so the agent goes without",
@@ -215,7 +228,12 @@ impl Files {
         };
         match loaded {
             Ok(()) => self.diagnostics.append(&mut warnings),
-            Err((line, message)) => self.report(Diagnostic::error(path, line, message)),
+            Err((line, message)) => {
+                if !is_skill_file(path) {
+                    self.withdrawn.insert(intended_name(path).to_lowercase());
+                }
+                self.report(Diagnostic::error(path, line, message));
+            }
         }
     }
 
@@ -247,6 +265,9 @@ impl Files {
             ));
             return Ok(());
         };
+        if !is_skill {
+            self.withdrawn.remove(&name.to_lowercase());
+        }
         if let Some(loser) = self.holders.insert((is_skill, name.to_lowercase()), path.into()) {
             let message =
                 format!("{name:?} is also defined in {}; {} wins", loser.display(), path.display());
@@ -254,6 +275,14 @@ impl Files {
         }
         Ok(())
     }
+}
+
+/// The name that a broken agent file was to define, as far as that can be told.
+fn intended_name(path: &Path) -> String {
+    let text = text_file::read(path).unwrap_or_default();
+    let written = text.lines().find_map(|line| line.strip_prefix("name:"));
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    written.map_or(stem.trim_end_matches(".agent"), |it| it.trim().trim_matches(['"', '\''])).into()
 }
 
 fn is_skill_file(path: &Path) -> bool {

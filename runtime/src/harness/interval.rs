@@ -43,3 +43,11 @@ impl Interval {
         Some(Self { estimate, low: estimate - reach, high: estimate + reach })
     }
 }
+
+/// As in `0.75 (0.47 to 0.91)`. The format's precision applies to all three numbers.
+impl std::fmt::Display for Interval {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (Self { estimate, low, high }, digits) = (self, f.precision().unwrap_or(2));
+        write!(f, "{estimate:.digits$} ({low:.digits$} to {high:.digits$})")
+    }
+}

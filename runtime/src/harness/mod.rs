@@ -1,4 +1,6 @@
-#![doc = include_str!("../../../docs/harness.md")]
+//! The benchmark harness.
+//!
+#![cfg_attr(any(doc, doctest), doc = include_str!("../../docs/harness.md"))]
 
 mod check;
 mod configuration;

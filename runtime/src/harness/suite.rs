@@ -64,6 +64,11 @@ impl Suite {
         self
     }
 
+    /// Adds several tasks.
+    pub fn tasks(self, tasks: impl IntoIterator<Item = Task>) -> Self {
+        tasks.into_iter().fold(self, Self::task)
+    }
+
     /// Adds a configuration, which is compared with each one before it.
     pub fn configuration(mut self, configuration: Configuration) -> Self {
         self.configurations.push(configuration);

@@ -1,6 +1,10 @@
 //! Where sessions are kept.
 
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+mod commit;
 mod memory;
+#[cfg(feature = "postgres")]
+mod postgres;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod summary;
@@ -8,6 +12,8 @@ mod summary;
 #[doc(inline)]
 pub use deputize_actors::port::{Epoch, Journal, JournalError};
 pub use memory::MemoryJournal;
+#[cfg(feature = "postgres")]
+pub use postgres::PostgresJournal;
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteJournal;
 pub(crate) use summary::summarise;

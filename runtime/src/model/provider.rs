@@ -1,6 +1,5 @@
 //! Describing a provider: how to reach it, and how much it may be sent.
 
-use std::fmt;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
@@ -9,6 +8,7 @@ use deputize_actors::port::DynModel;
 use url::Url;
 
 use super::Model;
+use crate::access::{Key, KeySource, checked_url};
 
 /// An HTTP API for models. Each has a built-in provider of the same name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,22 +76,6 @@ pub struct Provider {
 enum Backend {
     Http(Protocol),
     Own(Arc<dyn DynModel>),
-}
-
-#[derive(Clone, Debug)]
-enum KeySource {
-    Variable(String),
-    Given(Key),
-}
-
-/// An API key, which never shows in debug output.
-#[derive(Clone)]
-pub(super) struct Key(pub(super) String);
-
-impl fmt::Debug for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Key(…)")
-    }
 }
 
 /// A provider's HTTP settings, checked.
@@ -170,10 +154,7 @@ impl Provider {
 
     /// The environment variables that may hold a key of its.
     pub(super) fn key_variables(&self) -> impl Iterator<Item = &str> {
-        let named = match &self.key {
-            Some(KeySource::Variable(variable)) => Some(variable.as_str()),
-            _ => None,
-        };
+        let named = self.key.as_ref().and_then(KeySource::variable);
         named.into_iter().chain(self.protocol().and_then(Protocol::key_variable))
     }
 
@@ -186,20 +167,7 @@ impl Provider {
 
     /// The base URL, or what is wrong with it.
     pub(crate) fn checked_url(&self) -> Result<Option<Url>, String> {
-        let Some(text) = &self.base_url else { return Ok(None) };
-        match Url::parse(text.trim()) {
-            // Not echoed, since those are the parts that hold secrets.
-            Ok(url)
-                if !url.username().is_empty()
-                    || url.password().is_some()
-                    || url.query().is_some() =>
-            {
-                Err("its base URL must have no user, password or query; put the key in a variable"
-                    .into())
-            }
-            Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(Some(url)),
-            _ => Err(format!("its base URL {text:?} is not a URL such as http://127.0.0.1:8080")),
-        }
+        self.base_url.as_deref().map(checked_url).transpose()
     }
 
     /// The model that serves the provider called `name`, or why there can be none.
@@ -210,18 +178,14 @@ impl Provider {
             (None, Backend::Http(protocol)) => *protocol,
         };
         let base_url = self.checked_url()?;
-        let key_variable = match &self.key {
-            Some(KeySource::Variable(variable)) => Some(variable.as_str()),
-            Some(KeySource::Given(_)) => None,
-            // A maker's key goes to a third party's server only if the host says so.
-            None if base_url.is_some() && Protocol::named(name).is_none() => None,
-            None => protocol.key_variable(),
-        };
-        let key = match &self.key {
-            Some(KeySource::Given(Key(key))) => Some(key.clone()),
-            _ => key_variable.and_then(|variable| std::env::var(variable).ok()),
-        };
-        let key = key.map(|key| Key(key.trim().into())).filter(|Key(key)| !key.is_empty());
+        // A maker's key goes to a third party's server only if the host says so.
+        let usual = protocol
+            .key_variable()
+            .filter(|_| base_url.is_none() || Protocol::named(name).is_some());
+        let source =
+            self.key.clone().or(usual.map(|variable| KeySource::Variable(variable.into())));
+        let key = source.as_ref().and_then(KeySource::read);
+        let key_variable = source.as_ref().and_then(KeySource::variable);
         if let (None, None, Some(variable)) = (&key, &base_url, key_variable) {
             return Err(format!(
                 "{variable} is not set; set it, or give a base URL for a server that needs no key"

@@ -3,21 +3,23 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use deputize_actors::actor::Gateway;
-use deputize_actors::protocol::Models;
+use deputize_actors::actor::{Gateway, Ports, Rates};
+use deputize_actors::protocol::{Models, RemoteTask};
 
 use super::{
     Deltas, Model, ModelError, ModelErrorKind, ModelName, Price, Protocol, Provider, Reply, Request,
 };
 use crate::hook::Guard;
-use crate::{Definition, Error};
+use crate::{Definition, Error, Remote};
 
 /// What the host said, as it was written.
 #[derive(Debug, Default)]
 pub(crate) struct ModelSettings {
     pub(crate) default: Option<String>,
+    pub(crate) default_yields: bool,
     pub(crate) base_url: Option<String>,
     pub(crate) providers: BTreeMap<String, Provider>,
+    pub(crate) remotes: BTreeMap<String, Remote>,
     pub(crate) aliases: BTreeMap<String, String>,
     pub(crate) choices: Option<Vec<String>>,
     pub(crate) prices: Vec<(String, Price)>,
@@ -66,24 +68,33 @@ impl ModelSettings {
             "GEMINI_API_KEY",
             "GOOGLE_API_KEY",
             "OPENAI_API_KEY",
+            "DEPUTIZE_TOKEN",
+            "PGPASSWORD",
+            "TEMPORAL_API_KEY",
         ];
         self.providers
             .values()
             .flat_map(Provider::key_variables)
+            .chain(self.remotes.values().filter_map(Remote::token_variable))
             .chain(usual)
             .map(String::from)
             .collect()
     }
 
     /// Only the default model's provider must work now. Any other fails the runs that use it.
-    pub(crate) fn connect(
-        self,
-        models: &Models,
-        guard: &Arc<Guard>,
-    ) -> Result<BTreeMap<String, Gateway>, Error> {
-        let mut gateways = BTreeMap::new();
+    pub(crate) fn connect(self, models: &Models, guard: &Arc<Guard>) -> Result<Ports, Error> {
+        let (mut gateways, remotes) = (BTreeMap::new(), crate::remote::connect(&self.remotes)?);
+        if let Some((model, _)) = &remotes {
+            gateways.insert(
+                RemoteTask::PROVIDER.into(),
+                Gateway::new(guard.model(model.clone()), Rates::default()),
+            );
+        }
         for (name, provider) in self.providers {
             let refuse = |cause| Error::Provider { provider: name.clone(), cause };
+            if name == RemoteTask::PROVIDER {
+                return Err(refuse("its name is kept for remotes; choose another".into()));
+            }
             provider.checked_url().map_err(refuse)?;
             let model = match provider.connect(&name) {
                 Ok(model) => model,
@@ -94,12 +105,19 @@ impl ModelSettings {
             };
             gateways.insert(name, Gateway::new(guard.model(model), provider.rates));
         }
-        Ok(gateways)
+        Ok(Ports {
+            providers: Arc::new(gateways),
+            remotes: remotes.map(|(_, port)| port),
+            ..Ports::default()
+        })
     }
 
     fn models(&self) -> Result<Models, Error> {
-        let mut models =
-            Models { providers: self.providers.keys().cloned().collect(), ..Models::default() };
+        let mut models = Models {
+            providers: self.providers.keys().cloned().collect(),
+            default_yields: self.default_yields,
+            ..Models::default()
+        };
         let aliases =
             self.aliases.iter().map(|(alias, model)| Ok((alias.clone(), named(&models, model)?)));
         models.aliases = aliases.collect::<Result<_, Error>>()?;
@@ -109,6 +127,13 @@ impl ModelSettings {
             .as_ref()
             .map(|all| all.iter().map(|model| named(&models, model)).collect());
         models.choices = choices.transpose()?;
+        models.remotes = self.remotes.keys().cloned().collect();
+        for (name, remote) in &self.remotes {
+            remote.checked_url(name)?;
+            // What a remote spends is on its own accounts.
+            models.info.entry(models.remote(Some(name))?).or_default().price =
+                Some(Price::per_million(0.0, 0.0));
+        }
         for (model, price) in &self.prices {
             if !price.is_valid() {
                 return Err(Error::Model {

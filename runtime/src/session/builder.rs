@@ -8,6 +8,7 @@ use deputize_actors::protocol::{Catalog, Setup};
 use deputize_actors::state::Profiles;
 use futures::future::BoxFuture;
 
+use super::Lease;
 use crate::definition::Versions;
 use crate::journal::MemoryJournal;
 use crate::runtime::SessionDefaults;
@@ -25,12 +26,21 @@ pub struct SessionBuilder {
     workspace: Option<PathBuf>,
     coordinator: Option<String>,
     refused: Option<Error>,
+    pub(crate) lease: Lease,
 }
 
 impl SessionBuilder {
     pub(crate) fn new(runtime: Runtime) -> Self {
         let settings = runtime.inner.defaults.clone();
-        Self { runtime, settings, id: None, workspace: None, coordinator: None, refused: None }
+        Self {
+            runtime,
+            settings,
+            id: None,
+            workspace: None,
+            coordinator: None,
+            refused: None,
+            lease: Lease::default(),
+        }
     }
 
     /// Chooses its id. The default is random.
@@ -88,6 +98,21 @@ impl SessionBuilder {
         self
     }
 
+    /// The team and the workspace that it would start with, if it could start.
+    #[cfg(feature = "serve")]
+    pub(crate) async fn preview(self) -> Result<(Arc<Catalog>, Arc<Path>), Error> {
+        self.refused.map_or(Ok(()), Err)?;
+        self.settings.limits.validate()?;
+        let kit = self.runtime.inner.toolbox.kit().await;
+        let workspace = self.workspace.as_deref().map_or(Ok(self.settings.workspace), workspace)?;
+        Ok((team(&self.runtime, &kit, self.coordinator).await?.0, workspace))
+    }
+
+    /// Resumes a session in its place, under the same lease.
+    pub(crate) fn resume(&self, id: &SessionId) -> ResumeBuilder {
+        ResumeBuilder { lease: self.lease.clone(), ..self.runtime.resume(id) }
+    }
+
     /// Starts it. It is quiet until it is asked something.
     pub async fn start(self) -> Result<Session, Error> {
         self.refused.map_or(Ok(()), Err)?;
@@ -103,6 +128,7 @@ impl SessionBuilder {
             (settings.team, settings.labels, runtime.random.lock().u32(..));
 
         runtime.live.vacate(&id).await?;
+        self.lease.confirm().await?;
         let journal = runtime.journal.clone().unwrap_or_else(|| Arc::new(MemoryJournal::new()));
         let started = SessionHandle::start(
             id.clone(),
@@ -171,11 +197,12 @@ pub struct ResumeBuilder {
     runtime: Runtime,
     id: String,
     settings: Vec<(String, String)>,
+    lease: Lease,
 }
 
 impl ResumeBuilder {
     pub(crate) fn new(runtime: Runtime, id: &str) -> Self {
-        Self { runtime, id: id.into(), settings: Vec::new() }
+        Self { runtime, id: id.into(), settings: Vec::new(), lease: Lease::default() }
     }
 
     /// Changes one limit from here on, as [`Limits::set`] does: to lift a spent budget, say.
@@ -194,7 +221,10 @@ impl ResumeBuilder {
         let mut state = loader.load(kit.offer.clone()).await?;
         let mut limits = state.limits().clone();
         self.settings.iter().try_for_each(|(name, value)| limits.set(name, value))?;
+        self.lease.confirm().await?;
         let epoch = journal.claim(&id).await?;
+        // If it still holds, any successor's claim comes after this one, and so fences it.
+        self.lease.confirm().await?;
         loader.catch_up(&mut state).await?;
 
         let resumed =

@@ -17,7 +17,7 @@ use tokio::sync::watch;
 
 use crate::event::{Event, EventKind};
 use crate::model::Delta;
-use crate::{AgentId, Error, Party, SessionId};
+use crate::{AgentId, Error, Party, Session, SessionId};
 
 const PAGE: u64 = 512;
 /// How often to look for events that another process writes.
@@ -32,6 +32,8 @@ pub struct Events {
     ready: VecDeque<Event>,
     reading: Option<BoxFuture<'static, Result<Vec<Event>, Error>>>,
     ended: bool,
+    /// If set, the stream ends with the turn in progress, and keeps its session live until then.
+    turn_of: Option<Session>,
 }
 
 #[derive(Clone, Debug)]
@@ -58,7 +60,18 @@ impl Events {
         committed: Option<watch::Receiver<u64>>,
     ) -> Self {
         let cursor = Cursor { session, journal, next: 1, committed, follow: false };
-        Self { cursor, filter: Filter::All, ready: VecDeque::new(), reading: None, ended: false }
+        Self {
+            cursor,
+            filter: Filter::All,
+            ready: VecDeque::new(),
+            reading: None,
+            ended: false,
+            turn_of: None,
+        }
+    }
+
+    pub(super) fn until_quiet(self, session: Session) -> Self {
+        Self { turn_of: Some(session), ..self }
     }
 
     /// Starts at the event with this `seq`.
@@ -96,7 +109,15 @@ impl Stream for Events {
     fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let this = self.get_mut();
         loop {
-            match this.ready.pop_front() {
+            let next = this.ready.pop_front();
+            if this
+                .turn_of
+                .take_if(|_| matches!(next, Some(Event { kind: EventKind::TurnFinished(_), .. })))
+                .is_some()
+            {
+                (this.ready, this.ended) = (VecDeque::new(), true);
+            }
+            match next {
                 Some(event) if this.filter.keeps(&event) => return Poll::Ready(Some(Ok(event))),
                 Some(_) => continue,
                 None if this.ended => return Poll::Ready(None),

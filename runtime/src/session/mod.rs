@@ -2,7 +2,10 @@
 
 mod builder;
 mod events;
+mod lease;
 mod requests;
+#[cfg(any(feature = "serve", feature = "temporal"))]
+mod template;
 pub(crate) mod typed;
 mod view;
 
@@ -20,7 +23,10 @@ pub use deputize_actors::protocol::{
 pub use deputize_actors::state::{AgentInfo, Page, RunInfo};
 use deputize_actors::state::{Halt, Machine};
 pub use events::{DeltaStream, Events};
+pub(crate) use lease::Lease;
 pub use requests::{AskRequest, SendRequest, SpawnRequest, Task};
+#[cfg(any(feature = "serve", feature = "temporal"))]
+pub(crate) use template::SessionTemplate;
 pub use typed::TypedRequest;
 pub use view::View;
 pub(crate) use view::positions;
@@ -170,7 +176,7 @@ impl Session {
         Ok(halted.await.map_err(Error::ended)??)
     }
 
-    async fn act<T: Send + 'static>(
+    pub(crate) async fn act<T: Send + 'static>(
         &self,
         action: impl FnOnce(&mut Machine) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Error> {

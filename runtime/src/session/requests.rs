@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use deputize_actors::actor::Asked;
 use deputize_actors::state::{Outgoing, Spawn};
 use futures::future::BoxFuture;
 
-use super::{Receipt, TypedRequest};
+use super::{Events, Receipt, TypedRequest};
 use crate::model::Effort;
 use crate::{AgentId, Error, Outcome, RunId, Session, Status, Tool, Turn};
 
@@ -30,16 +31,30 @@ impl AskRequest {
         self
     }
 
-    async fn ask(self) -> Result<Turn, Error> {
+    /// Asks, and gives the turn's events as they happen rather than the turn at its end. The last is
+    /// `turn.finished`. The stream keeps the session live, so a request handler can simply return it.
+    pub async fn events(self) -> Result<Events, Error> {
+        let session = self.session.clone();
+        let first_seq = self.begin().await?.first_seq;
+        Ok(session.events().from_seq(first_seq).until_quiet(session))
+    }
+
+    async fn begin(self) -> Result<Asked, Error> {
         crate::tool::check(&self.tools)?;
         let session = &self.session.inner;
         let attach =
             |tool: Tool| session.guard.tool(tool.with_traits(|it| it.attached = true), None);
         let message =
             Outgoing { to: "main".into(), body: self.prompt, summary: None, notify: true };
-        let turn = session.handle.ask(message, self.tools.into_iter().map(attach).collect());
+        let asked = session.handle.ask(message, self.tools.into_iter().map(attach).collect());
+        Ok(asked.await.map_err(Error::ended)??)
+    }
+
+    async fn ask(self) -> Result<Turn, Error> {
+        let session = self.session.clone();
         let turn =
-            turn.await.map_err(Error::ended)??.map(Arc::unwrap_or_clone).ok_or(Error::Suspended)?;
+            self.begin().await?.turn.await.map_err(|_| Error::ended(session.handle().cause()))?;
+        let turn = turn.map(Arc::unwrap_or_clone).ok_or(Error::Suspended)?;
         match turn.coordinator() {
             Some(outcome) if outcome.status == Status::Completed => Ok(turn),
             _ => Err(Error::Incomplete(Box::new(turn))),

@@ -1,4 +1,6 @@
-#![doc = include_str!("../../../docs/simulation.md")]
+//! Swarms in virtual time.
+//!
+#![cfg_attr(any(doc, doctest), doc = include_str!("../../docs/simulation.md"))]
 
 mod checker;
 mod dice;

@@ -122,7 +122,7 @@ impl WorkflowBuilder {
                 None if view.runs(..0).await?.total > 0 => {
                     return Err(refuse("its id is an ordinary session's".into()));
                 }
-                _ => runtime.resume(id).await?,
+                _ => session.resume(id).await?,
             },
         };
         let label = name.clone();

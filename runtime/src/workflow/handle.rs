@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
-use super::{Flow, Lifecycle, WorkflowError, decode, encode};
+use super::{Flow, Lifecycle, WorkflowError, encode, output_of};
 use crate::session::{Events, View};
 use crate::{Error, SessionId};
 
@@ -35,6 +35,11 @@ impl<O> Clone for Workflow<O> {
 }
 
 impl<O: DeserializeOwned> Workflow<O> {
+    #[cfg(feature = "temporal")]
+    pub(crate) fn untyped(self) -> Workflow<serde_json::Value> {
+        Workflow { link: self.link, output: PhantomData }
+    }
+
     /// Its id, which is also its session's.
     pub fn id(&self) -> &SessionId {
         self.link.view.id()
@@ -42,9 +47,7 @@ impl<O: DeserializeOwned> Workflow<O> {
 
     /// Waits for it to end. If it failed, that is an [`Error::Workflow`].
     pub async fn result(&self) -> Result<O, Error> {
-        let ended = self.ended().await?;
-        ended.cause.map_or(Ok(()), Err)?;
-        Ok(decode("the workflow's output", &ended.output.unwrap_or_default())?)
+        output_of(self.ended().await?)
     }
 
     /// Where it stands: its status, its steps and its own state.

@@ -1,4 +1,6 @@
-#![doc = include_str!("../../../docs/workflows.md")]
+//! Durable workflows.
+//!
+#![cfg_attr(any(doc, doctest), doc = include_str!("../../docs/workflows.md"))]
 
 mod ask;
 mod attempts;
@@ -27,7 +29,7 @@ pub use self::flow::Flow;
 pub use self::handle::Workflow;
 
 /// A value as the journal will give it back, or why it cannot be stored.
-fn encode(value: &impl Serialize) -> Result<Arc<Value>, String> {
+pub(crate) fn encode(value: &impl Serialize) -> Result<Arc<Value>, String> {
     // Nested as deep as an event nests it, since what is too deep to read would spoil the log.
     let text = serde_json::to_string(&[[[value]]]).map_err(|error| error.to_string())?;
     if text.len() > deputize_actors::protocol::MAX_REPLY_BYTES {
@@ -43,4 +45,10 @@ fn decode<T: DeserializeOwned>(step: &str, value: &Value) -> Result<T, WorkflowE
         step: step.into(),
         cause: error.to_string().into(),
     })
+}
+
+/// What a workflow that has ended came to.
+pub(crate) fn output_of<O: DeserializeOwned>(ended: Lifecycle) -> Result<O, crate::Error> {
+    ended.cause.map_or(Ok(()), Err)?;
+    Ok(decode("the workflow's output", &ended.output.unwrap_or_default())?)
 }

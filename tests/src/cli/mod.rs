@@ -5,6 +5,7 @@ mod crashes;
 mod files;
 mod run;
 mod spans;
+mod surface;
 
 use crate::support::mock::{Mock, Seen};
 use crate::support::*;

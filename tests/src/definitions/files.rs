@@ -146,3 +146,36 @@ async fn the_later_source_wins_a_name_and_the_warning_says_so() {
         "code"
     );
 }
+
+#[tokio::test]
+async fn a_broken_override_withdraws_what_it_was_to_replace() {
+    let project = folder(&[(
+        "narrow.md",
+        "---\nname: general-purpose\ndescription: Reads\ntols: Read\n---\n",
+    )]);
+    let session =
+        start_with(Runtime::builder().model(ScriptedModel::new()).agents_from(project.path()), "")
+            .await;
+
+    assert_fits!(
+        session.spawn("general-purpose", "x").await,
+        Err(Error::Refused(Refusal::UnknownDefinition { .. }))
+    );
+}
+
+#[tokio::test]
+async fn the_hosts_model_wins_over_the_coordinators_which_wins_over_the_configs() {
+    let project = folder(&[("deputize.toml", "model = 'ollama:config'")]);
+    let config = deputize::Config::discover(&project).unwrap().unwrap();
+    let builder = || {
+        Runtime::builder()
+            .config(config.clone())
+            .agent(Definition::new("lead", "Leads").model("ollama:own"))
+            .coordinator("lead")
+    };
+
+    for (builder, expected) in [(builder(), "own"), (builder().model("ollama:host"), "host")] {
+        let main = start_with(builder, "").await.view().agent("main").await.unwrap();
+        assert_eq!(main.origin.model.as_ref().unwrap().name(), expected);
+    }
+}

@@ -115,3 +115,19 @@ async fn g7_session_owned_work_survives_its_senders_end_but_not_the_hosts_stop()
         session.log().await;
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn stopping_the_coordinator_stops_work_that_the_session_owns() {
+    let model =
+        ScriptedModel::new().script("a", [say("idle"), nap(3600)]).script("main", [Step::hang()]);
+    let session = start(model, "").await;
+    session.hire("a").await.outcome().await.unwrap();
+    session.send("a", "nap").notify(false).await.unwrap();
+    session.send("main", "think").await.unwrap();
+    sleep(secs(1)).await;
+
+    session.stop("main").await.unwrap();
+
+    assert_eq!((session.naps.in_flight(), session.view().is_quiet().await), (0, Ok(true)));
+    session.log().await;
+}

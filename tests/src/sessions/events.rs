@@ -88,3 +88,17 @@ async fn events_keep_their_json() {
 
     insta::assert_snapshot!(lines.collect::<Vec<_>>().join("\n"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_turns_stream_has_just_that_turn_and_keeps_its_session_live() {
+    let model = ScriptedModel::new().script("main", [say("one").into(), after(5, say("two"))]);
+    let Bench { runtime: _runtime, session, .. } = start(model, "").await;
+    session.ask("first").await.unwrap();
+
+    let events = session.ask("second").events().await.unwrap();
+    drop(session);
+
+    let events: Vec<Event> = futures::TryStreamExt::try_collect(events).await.unwrap();
+    assert_fits!(&events[0].kind, EventKind::TurnStarted { turn: 2, .. });
+    assert_fits!(&events[events.len() - 1].kind, EventKind::TurnFinished(turn) if turn.text() == "two");
+}

@@ -4,3 +4,4 @@ mod events;
 mod lifetimes;
 mod resume;
 mod sqlite;
+mod stored;

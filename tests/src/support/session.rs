@@ -148,3 +148,13 @@ pub(crate) async fn until(mut events: deputize::session::Events, kind: &str) -> 
         }
     }
 }
+
+/// Waits for something outside the runtime, which has no event to wait for.
+pub(crate) async fn eventually(holds: impl Fn() -> bool) {
+    let waiting = async {
+        while !holds() {
+            sleep(Duration::from_millis(5)).await;
+        }
+    };
+    tokio::time::timeout(secs(60), waiting).await.unwrap();
+}

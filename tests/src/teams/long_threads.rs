@@ -89,3 +89,51 @@ async fn a_task_that_can_never_fit_fails_at_once() {
     assert_eq!(outcome.status.to_string(), "failed: too long");
     model.assert_finished();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_first_prompt_that_can_never_fit_does_not_doom_the_session() {
+    let model = model_fn(|request| async move {
+        if bytes(&request) > 20_000 {
+            Err(ModelError::new(ModelErrorKind::ContextOverflow, "too long"))
+        } else {
+            Ok(say("fine"))
+        }
+    });
+    let session = start(model, "").await;
+
+    assert_fits!(session.ask("x".repeat(60_000)).await, Err(Error::Incomplete(_)));
+    assert_eq!(session.ask("something short").await.unwrap().text(), "fine");
+    session.log().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_blank_summary_fails_the_run_and_erases_nothing() {
+    let model = ScriptedModel::new()
+        .script("main", [nap(1).usage(Usage::new(900, 10)), say("").cut().usage(Usage::new(5, 5))]);
+    let session =
+        start_with(led_by_all_tools(model).context_window("custom:model", 1_000), "").await;
+
+    assert_has!(session.ask("go").await.unwrap_err(), "no summary");
+    assert_eq!(
+        (
+            session.log().await.count("thread.compacted"),
+            session.view().usage().await.unwrap().total()
+        ),
+        (0, 920)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_tool_results_of_one_reply_share_a_bound() {
+    let flood = Tool::from_fn("flood", "Says much", |()| async { Ok("x".repeat(30_000)) });
+    let many = (0..40).fold(Reply::default(), |reply, _| reply.and_call("flood", "{}"));
+    let model =
+        ScriptedModel::new().script("main", [Reply::call("flood", "{}"), many, say("done")]);
+    let session = start_with(led_by_all_tools(model).tool(flood), "").await;
+
+    session.ask("go").await.unwrap();
+
+    let results = session.results("main").await;
+    assert_eq!(results[0].len(), 30_000);
+    assert!(results[1..].iter().all(|it| it.ends_with("[Cut at 3200 of 30000 characters.]")));
+}

@@ -2,7 +2,7 @@
 
 use deputize::journal::MemoryJournal;
 
-use super::{eventually, processes_in, trusting};
+use super::{processes_in, trusting};
 use crate::support::*;
 
 fn launch(command: &str, more: &Value) -> Reply {

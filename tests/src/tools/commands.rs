@@ -3,7 +3,7 @@
 use deputize::journal::MemoryJournal;
 use deputize::tool::Sandbox;
 
-use super::{bash, call, eventually, processes_in, read, run_as, trusting, worker};
+use super::{bash, call, processes_in, read, run_as, trusting, worker};
 use crate::support::cli::{BINARY, Cli, Ran};
 use crate::support::mock::Mock;
 use crate::support::*;

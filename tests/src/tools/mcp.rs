@@ -2,7 +2,7 @@
 
 use deputize::mcp::McpServer;
 
-use super::{eventually, processes_in, run_as, worker};
+use super::{processes_in, run_as, worker};
 use crate::support::cli::{BINARY, Cli, Ran};
 use crate::support::mock::Mock;
 use crate::support::*;

@@ -53,16 +53,6 @@ fn read(path: impl AsRef<Path>) -> String {
     std::fs::read_to_string(path).unwrap()
 }
 
-/// Waits for something outside the runtime, which has no event to wait for.
-async fn eventually(holds: impl Fn() -> bool) {
-    let waiting = async {
-        while !holds() {
-            sleep(Duration::from_millis(5)).await;
-        }
-    };
-    tokio::time::timeout(secs(30), waiting).await.unwrap();
-}
-
 /// The live processes whose current directory is this one.
 #[cfg(target_os = "linux")]
 fn processes_in(folder: impl AsRef<Path>) -> usize {

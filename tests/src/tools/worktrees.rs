@@ -7,7 +7,7 @@ use deputize::definition::Isolation;
 use deputize::journal::MemoryJournal;
 use tempfile::TempDir;
 
-use super::{bash, eventually, read, trusting};
+use super::{bash, read, trusting};
 use crate::support::*;
 
 const COMMIT: &str =
@@ -240,4 +240,40 @@ async fn a_team_fixes_a_failing_test_with_every_tool_real() {
         (repository.leftovers(), read(repository.main.path().join("sum.sh")).as_str()),
         ([1; 3], "echo $(($1 - $2))\n")
     );
+}
+
+#[tokio::test]
+async fn a_file_in_a_submodule_is_work_and_a_stash_is_not() {
+    let repository = Repository::new(&[("a.txt", "base")]);
+    let identity = "git -c user.name=Test -c user.email=test@example.invalid";
+    sh(
+        &repository.main,
+        &format!(
+            "mkdir -p vendor/lib && git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),vendor/lib && {identity} commit -qm Link \
+         && echo more > a.txt && {identity} stash -q && git config status.showStash true"
+        ),
+    );
+    let session = repository.session(shell()).await;
+
+    assert_eq!(isolated(&session, "true").await.outcome().await.unwrap().worktree, None);
+    let kept = isolated(&session, "touch vendor/lib/fix.c")
+        .await
+        .outcome()
+        .await
+        .unwrap()
+        .worktree
+        .unwrap();
+    assert!(kept.path.join("vendor/lib/fix.c").exists());
+}
+
+#[tokio::test]
+async fn a_commit_works_after_refs_were_packed() {
+    let repository = Repository::new(&[("a.txt", "base")]);
+    let session = repository.session(shell()).await;
+    isolated(&session, "touch new").await.outcome().await.unwrap();
+
+    sh(&repository.main, "git pack-refs --all");
+
+    let worktree = again(&session, &COMMIT.replace("&&", ";")).await.worktree.unwrap();
+    assert_eq!(sh(&worktree.path, "git rev-list --count HEAD"), "2\n");
 }

@@ -75,3 +75,18 @@ async fn the_schema_goes_to_each_provider() {
         );
     }
 }
+
+#[tokio::test]
+async fn anthropic_is_sent_no_bounds() {
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    struct Place {
+        line: Option<u32>,
+    }
+    let mock = Mock::start(|_| say(r#"{"line": 3}"#)).await;
+    let session = start_with(mock.runtime("anthropic"), "").await;
+
+    assert_eq!(session.spawn("Explore", "Where?").typed::<Place>().await.unwrap().line, Some(3));
+
+    let schema = mock.seen()[0].body["output_config"].to_string();
+    assert!(schema.contains("\"line\"") && !schema.contains("minimum"), "{schema}");
+}

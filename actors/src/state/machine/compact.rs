@@ -70,7 +70,12 @@ impl Machine {
 
         let (summary, usage) = (summary.into(), Box::new(reply.usage));
         let kept = kept.try_into().unwrap_or_default();
-        self.emit(id, EventKind::ThreadCompacted { summary, kept, usage });
+        // Or a first message that fills the window would be carried through every compaction.
+        let most = (room / 2).max(2_000);
+        let first_chars = u32::try_from(most)
+            .ok()
+            .filter(|_| context.first().is_some_and(|it| it.bytes() > most));
+        self.emit(id, EventKind::ThreadCompacted { summary, kept, first_chars, usage });
     }
 
     /// From the state, not the summary: a model that forgot a delegate would spawn it again.

@@ -233,6 +233,7 @@ impl Machine {
             }
             (Some(body), false) => {
                 let background = arguments.background == Some(true)
+                    || self.state.agents[target].origin.is_remote()
                     || self.state.agents[target].profile.definition.background;
                 let message = Outgoing { to: name, body: body.into(), summary: None, notify: true };
                 let receipt =

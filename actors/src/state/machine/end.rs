@@ -31,6 +31,9 @@ impl Machine {
         }
         // A run that has already given its answer has won the race.
         self.settle();
+        if agent == AgentId::MAIN {
+            self.stop_session_work();
+        }
         self.stop_with_strays(agent);
         let target = &self.state.agents[agent];
         match halt {
@@ -56,15 +59,18 @@ impl Machine {
     pub(super) fn end_run(&mut self, agent: AgentId, status: Status) {
         if status.is_abnormal() {
             let owned = self.state.agents[agent].run().into_iter().flat_map(|run| &run.owned);
-            let mut roots: Vec<AgentId> = owned.copied().collect();
+            self.end_trees(owned.copied().collect(), &Status::Stopped);
             if agent == AgentId::MAIN {
-                // The coordinator's failure ends the turn, which session-owned work holds open.
-                roots.extend(self.live_where(|owner, _| owner == Party::Session));
-                self.stop_commands(|command| command.owner == Party::Session);
+                self.stop_session_work();
             }
-            self.end_trees(roots, &Status::Stopped);
         }
         self.finish(agent, status);
+    }
+
+    /// When the coordinator is cut short the turn must end, and this work would hold it open.
+    fn stop_session_work(&mut self) {
+        self.stop_commands(|command| command.owner == Party::Session);
+        self.end_trees(self.live_where(|owner, _| owner == Party::Session), &Status::Stopped);
     }
 
     pub(super) fn end_all(&mut self, status: &Status) {
@@ -138,6 +144,10 @@ impl Machine {
             self.abandon_calls(agent);
             self.return_mail(agent);
             self.release_tasks(agent);
+        }
+        // A remote that failed, or could not be reached, has nothing to call off.
+        if abnormal && !matches!(outcome.status, Status::Failed { .. }) {
+            self.recall(agent);
         }
         self.emit(agent, EventKind::RunFinished { run: id, owner, outcome });
         self.effects.push(Effect::Dismiss { agent, run: id, in_flight });

@@ -12,6 +12,7 @@ mod compact;
 mod delegation_tools;
 mod end;
 mod model;
+mod remote;
 mod replay;
 mod send;
 mod spawn;
@@ -35,7 +36,8 @@ use super::profile::Profiles;
 use super::run::Seat;
 use super::session::SessionState;
 use crate::protocol::{
-    AgentId, CommandId, Event, EventKind, Limits, Origin, RunId, SessionId, Setup, Timestamp, Turn,
+    AgentId, CommandId, Event, EventKind, Limits, ModelName, Origin, RemoteTask, RunId, SessionId,
+    Setup, Timestamp, Turn,
 };
 
 /// Tags a call with the `seq` that announced it, so that a late report is known to be stale.
@@ -68,6 +70,8 @@ pub enum Effect {
     Kill(CommandId),
     /// Once aborted calls have been dropped, see to this agent's worktree.
     Chore(AgentId, Chore),
+    /// Once the events so far are committed, ask this remote to cancel its task.
+    Recall(ModelName, Arc<RemoteTask>),
     /// The session is quiet.
     TurnFinished(Arc<Turn>),
 }
@@ -106,7 +110,11 @@ impl Machine {
             description: "main".into(),
             task: Arc::default(),
             parent: None,
-            model: named.or_else(|| models.default.clone()),
+            model: models
+                .default
+                .clone()
+                .filter(|_| !models.default_yields || named.is_none())
+                .or(named),
             effort: definition.effort,
             fork: false,
             isolation: None,

@@ -29,12 +29,18 @@ impl Machine {
             agent: attempt.agent,
             origin: agent.origin.clone(),
             model: agent.origin.model.clone()?,
-            system: agent.profile.system.clone(),
+            system: if agent.origin.is_remote() {
+                agent.profile.definition.prompt.as_str().into()
+            } else {
+                agent.profile.system.clone()
+            },
             tools: agent.profile.specs.clone(),
             thread: agent.thread.messages.clone(),
             start: agent.thread.start,
             max_output_tokens: self.state.limits.max_output_tokens,
             compaction,
+            attachment: agent.attachment.as_deref().cloned(),
+            seed: self.state.setup.seed,
         };
         if compaction {
             self.make_compaction(&mut request);
@@ -52,7 +58,7 @@ impl Machine {
     pub fn model_returned(&mut self, attempt: Attempt, result: Result<Reply, ModelError>) {
         let Some((_, compaction)) = self.calling(attempt) else { return };
         let (agent, price) = (attempt.agent, self.model_info(attempt.agent).price);
-        match result.and_then(within_size) {
+        match result.and_then(|reply| usable(reply, compaction)) {
             Ok(mut reply) => {
                 reply.usage = reply.usage.priced(price);
                 if compaction {
@@ -83,7 +89,11 @@ impl Machine {
         if self.awaits_home(agent) {
             return;
         }
-        self.read_mail(agent);
+        // A remote may already have the last request, so a retry must be the same again.
+        let record = &self.state.agents[agent];
+        if !record.origin.is_remote() || record.run().is_some_and(|run| run.retry.attempts == 0) {
+            self.read_mail(agent);
+        }
         let Some(run) = self.state.agents[agent].run() else { return };
         let (attempt, compaction) =
             (run.retry.attempts.saturating_add(1), self.should_compact(agent));
@@ -97,7 +107,7 @@ impl Machine {
     }
 
     /// The run that makes this call and whether it is a compaction, unless the call is stale.
-    fn calling(&self, attempt: Attempt) -> Option<(&LiveRun, bool)> {
+    pub(super) fn calling(&self, attempt: Attempt) -> Option<(&LiveRun, bool)> {
         let run = self.state.agents[attempt.agent].run()?;
         match run.step {
             Step::Calling { seq, compaction } if seq == attempt.seq => Some((run, compaction)),
@@ -226,11 +236,20 @@ impl Machine {
     }
 }
 
-fn within_size(reply: Reply) -> Result<Reply, ModelError> {
-    if reply.bytes() <= MAX_REPLY_BYTES {
+fn usable(reply: Reply, compaction: bool) -> Result<Reply, ModelError> {
+    let error = if reply.bytes() > MAX_REPLY_BYTES {
+        ModelError::too_large()
+    } else if compaction && reply.text.trim().is_empty() {
+        // Taking it would erase the thread.
+        let kind = if reply.cut { ModelErrorKind::Rejected } else { ModelErrorKind::Unavailable };
+        ModelError::new(
+            kind,
+            "the model gave no summary of its thread; raise max_output_tokens if that cut it short",
+        )
+    } else {
         return Ok(reply);
-    }
-    Err(ModelError::too_large().usage(reply.usage))
+    };
+    Err(error.usage(reply.usage))
 }
 
 /// Gives each call an id of its own, without which its result could not be told from another's.

@@ -55,15 +55,16 @@ impl Machine {
         self.check_spawn_limits(parent.depth)?;
         let name = spawn.name.as_deref().map(|name| self.free_name(name)).transpose()?;
         let chosen = self.choose_definition(by, spawn.definition.as_deref())?;
-        let isolation = chosen.and_then(|it| it.isolation).or(spawn.isolation);
-        if let Some(isolation @ Isolation::Remote) = isolation {
-            return Err(Refusal::IsolationUnavailable { isolation });
-        }
-        let call = call.filter(|_| !chosen.is_some_and(|it| it.background));
+        let required =
+            chosen.and_then(|it| it.remote.as_ref().map(|_| Isolation::Remote).or(it.isolation));
+        let isolation = required.or(spawn.isolation);
+        let is_remote = isolation == Some(Isolation::Remote);
+        let call = call.filter(|_| !is_remote && !chosen.is_some_and(|it| it.background));
         self.check_room(by, call)?;
 
         // A fork keeps its parent's model and effort, or the provider's cache would not serve it.
         let (model, warning) = match chosen {
+            _ if is_remote => (Some(self.choose_remote(parent_id, chosen)?), None),
             Some(definition) => self.choose_model(spawn.model.as_deref(), definition)?,
             None => (None, None),
         };

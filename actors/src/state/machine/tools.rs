@@ -8,8 +8,12 @@ use super::{Attempt, Effect, Machine};
 use crate::protocol::{AgentId, EventKind, Reply, ToolCall, ToolResult, ToolSpec};
 use crate::state::delegation::Delegation;
 use crate::state::profile::{Grant, Profile};
+use crate::state::render::BATCH;
 use crate::state::run::{Calls, Slot};
 use crate::state::text::{clip, head};
+
+/// No result is cut below this for the sake of its batch.
+const LEAST_RESULT: usize = 1_000;
 
 pub(super) const NEVER_STARTED: &str = "Not run: your run ended before this call started.";
 pub(super) const OUTCOME_UNKNOWN: &str = "Outcome unknown: this call started, but was interrupted before its \
@@ -33,10 +37,26 @@ impl Machine {
     /// A tool returned.
     pub fn tool_returned(&mut self, attempt: Attempt, index: u32, output: Result<String, String>) {
         if self.tool_request(attempt, index).is_some() {
-            let most = self.state.limits.max_result_chars as usize;
+            let (Ok(text) | Err(text)) = &output;
+            let most = self.share_of_batch(attempt.agent, text);
             let output = output.map(|text| clip(text, most)).map_err(|text| clip(text, most));
             self.finish_call(attempt.agent, index, output);
         }
+    }
+
+    /// How long a result may be, given the other tools that its reply called.
+    fn share_of_batch(&self, agent: AgentId, result: &str) -> usize {
+        let (most, profile) =
+            (self.state.limits.max_result_chars as usize, &self.state.agents[agent].profile);
+        let Some(calls) = self.calls(agent).filter(|_| result.len() > LEAST_RESULT) else {
+            return most;
+        };
+        let is_tool =
+            |call: &&ToolCall| profile.grant(&call.name).is_some_and(|it| it.delegation.is_none());
+        most.min(
+            (BATCH * most / calls.reply.calls.iter().filter(is_tool).count().max(1))
+                .max(LEAST_RESULT),
+        )
     }
 
     /// Starts or refuses each call of the last reply that has not been started.

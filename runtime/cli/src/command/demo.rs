@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::run::{Run, SessionFlags};
 use crate::exit::{Exit, Usage};
 use crate::host::{Access, Host};
+use crate::team::TeamFlags;
 use crate::{demo, output};
 
 #[derive(Debug, clap::Args)]
@@ -37,14 +38,9 @@ impl Demo {
                 "The model is a rule-based stand-in; the agents, tools and files are real.",
             );
         }
-        let run = Run {
-            prompt: demo::PROMPT.into(),
-            host: Host { model: self.model, access: self.access, demo: true, ..Host::default() },
-            workspace: self.dir,
-            agent: None,
-            team: false,
-            session: self.session,
-        };
+        let host = Host { model: self.model, access: self.access, demo: true, ..Host::default() };
+        let team = TeamFlags { host, workspace: self.dir, agent: None, team: false };
+        let run = Run { prompt: demo::PROMPT.into(), team, session: self.session };
         run.run().await
     }
 }

@@ -3,14 +3,18 @@
 mod agents;
 mod bench;
 mod check;
+mod completions;
 mod demo;
 mod replay;
 mod report;
 mod resume;
 mod run;
+mod serve;
 mod sessions;
 mod show;
 mod sim;
+mod submit;
+mod worker;
 
 use std::ops::Range;
 
@@ -40,12 +44,28 @@ pub(crate) enum Command {
     Sim(sim::Sim),
     /// Compare teams on a suite of tasks
     Bench(bench::Bench),
+    /// Serve a team to other programs, over MCP and A2A
+    Serve(serve::Serve),
+    /// Host a cluster's sessions, and take over those of a worker that dies
+    Worker(worker::Worker),
+    /// Have a cluster run one turn, and print the coordinator's last reply
+    Submit(submit::Submit),
+    /// Print a shell's completions
+    Completions(completions::Completions),
 }
 
 impl Command {
     /// Whether its spans are worth exporting, as those of a simulation are not.
     pub(crate) fn is_real_work(&self) -> bool {
-        matches!(self, Self::Demo(_) | Self::Run(_) | Self::Resume(_) | Self::Bench(_))
+        matches!(
+            self,
+            Self::Demo(_)
+                | Self::Run(_)
+                | Self::Resume(_)
+                | Self::Bench(_)
+                | Self::Serve(_)
+                | Self::Worker(_)
+        )
     }
 
     pub(crate) async fn run(self) -> anyhow::Result<Exit> {
@@ -57,6 +77,14 @@ impl Command {
             Self::Show(command) => command.run().await,
             Self::Sim(command) => command.run().await,
             Self::Bench(command) => command.run().await,
+            Self::Serve(command) => command.run().await,
+            #[cfg(feature = "temporal")]
+            Self::Worker(command) => command.run().await,
+            #[cfg(feature = "temporal")]
+            Self::Submit(command) => Box::pin(command.run()).await,
+            #[cfg(not(feature = "temporal"))]
+            Self::Worker(_) | Self::Submit(_) => Err(crate::cluster::not_built()),
+            Self::Completions(command) => command.run(),
             Self::Report(command) => command.run().await,
             Self::Replay(command) => command.run().await,
             Self::Check(command) => command.run(),

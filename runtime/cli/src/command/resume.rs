@@ -57,6 +57,11 @@ impl Resume {
         let (setup, from_seq) = (stored.setup().await?, stored.seq().await? + 1);
         let model = stored.agent("main").await?.origin.model.as_ref().map(ToString::to_string);
         let mut host = Host::of(&setup)?.unwrap_or(Host { model, ..Host::default() });
+        if !host.demo {
+            // The base URL belongs to that model's provider, whatever the config file now says.
+            host.model =
+                host.model.or(setup.catalog.models.default.as_ref().map(ToString::to_string));
+        }
         host.access = host.access.overridden_by(self.access);
         drop(stored);
 

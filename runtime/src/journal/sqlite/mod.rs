@@ -1,6 +1,5 @@
 //! A journal in one SQLite file.
 
-mod commit;
 mod file;
 mod queries;
 mod writer;
@@ -12,10 +11,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rusqlite::Connection;
 
-use self::commit::Commit;
 use self::file::Location;
 use self::queries::Failure;
 use self::writer::Writer;
+use super::commit::Commit;
 use super::{Epoch, Journal, JournalError};
 use crate::SessionId;
 use crate::event::Event;

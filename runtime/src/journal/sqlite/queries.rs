@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
-use super::commit::{Commit, damaged};
 use crate::SessionId;
 use crate::event::Event;
+use crate::journal::commit::{Commit, damaged, missing, signed};
 use crate::journal::{Epoch, JournalError, check_sequence};
 
 #[derive(Debug, thiserror::Error)]
@@ -25,11 +25,6 @@ struct Head {
     key: i64,
     epoch: Epoch,
     last_seq: u64,
-}
-
-/// SQLite's integers are signed.
-fn signed(number: impl TryInto<i64>) -> i64 {
-    number.try_into().unwrap_or(i64::MAX)
 }
 
 fn unsigned(row: &Row<'_>, column: usize) -> rusqlite::Result<u64> {
@@ -116,8 +111,7 @@ pub(super) fn read(
     while let next = seqs.start + events.len() as u64
         && next < seqs.end
     {
-        let missing = || damaged(session, next, "it is missing");
-        let row = rows.next()?.ok_or_else(missing)?;
+        let row = rows.next()?.ok_or_else(|| missing(session, next))?;
         let lines = row.get_ref(3)?.as_bytes().map_err(|error| damaged(session, next, error))?;
         let commit = Commit {
             first_seq: unsigned(row, 0)?,
@@ -125,9 +119,7 @@ pub(super) fn read(
             crc32: row.get(2)?,
             lines,
         };
-        if commit.first_seq > next {
-            return Err(missing().into());
-        }
+
         commit.decode(session, &(next..seqs.end), &mut events)?;
     }
     Ok(events)

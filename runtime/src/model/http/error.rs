@@ -13,8 +13,9 @@ use crate::model::{ModelError, ModelErrorKind as Kind};
 const MAX_MESSAGE_CHARS: usize = 400;
 
 /// How Anthropic, OpenAI, Gemini, llama.cpp, vLLM and Ollama say that a prompt is too long.
-const OVERFLOW: [&str; 8] = [
+const OVERFLOW: [&str; 9] = [
     "prompt is too long",
+    "exceed context limit",
     "request_too_large",
     "context_length_exceeded",
     "maximum context length",

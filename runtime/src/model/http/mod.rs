@@ -18,8 +18,9 @@ use rig_core::streaming::{Item, StreamEvent};
 use rig_reqwest::ReqwestClient;
 use url::Url;
 
-use super::provider::{Endpoint, Key};
+use super::provider::Endpoint;
 use super::{DeltaKind, Deltas, Model, ModelError, ModelErrorKind, Protocol, Reply, Request};
+use crate::access::Key;
 
 /// Anthropic requires a limit. This is for models that rig has no figure for.
 const ANTHROPIC_MAX_TOKENS: u64 = 8192;

@@ -6,6 +6,7 @@ use rig_core::message::{
     self as rig, AssistantContent, AssistantMessage, CallId, StopReason, ToolFunction, ToolName,
     ToolResultContent,
 };
+use schemars::transform::{RecursiveTransform, Transform};
 use serde_json::json;
 
 use crate::Usage;
@@ -72,9 +73,34 @@ fn native_schema(request: &Request, protocol: Protocol) -> Option<schemars::Sche
         matches!(protocol, Protocol::OpenAi | Protocol::Anthropic) || request.tools().len() == 0;
     // Strict modes have no maps, free values or recursion.
     let text = schema.to_string();
-    let is_closed =
-        !["\"additionalProperties\":{", ":true", "\"$ref\""].iter().any(|form| text.contains(form));
-    schema.clone().try_into().ok().filter(|_| leaves_tools && is_closed)
+    let is_closed = !["\"additionalProperties\":{", ":true", "\"$ref\"", "\"prefixItems\""]
+        .iter()
+        .any(|form| text.contains(form));
+    let mut schema: schemars::Schema =
+        schema.clone().try_into().ok().filter(|_| leaves_tools && is_closed)?;
+    if protocol == Protocol::Anthropic {
+        RecursiveTransform(drop_bounds).transform(&mut schema);
+    }
+    Some(schema)
+}
+
+/// Anthropic refuses a schema that has these. They are still in the prompt, and checked on the reply.
+fn drop_bounds(schema: &mut schemars::Schema) {
+    const BOUNDS: [&str; 10] = [
+        "minimum",
+        "maximum",
+        "exclusiveMinimum",
+        "exclusiveMaximum",
+        "multipleOf",
+        "minLength",
+        "maxLength",
+        "minItems",
+        "maxItems",
+        "uniqueItems",
+    ];
+    for bound in BOUNDS {
+        schema.remove(bound);
+    }
 }
 
 fn level(effort: Effort) -> options::Effort {

@@ -101,8 +101,12 @@ async fn run(
     if context.profile().is_read_only() {
         shell.sandbox.writable.clear();
     } else {
-        let git = context.worktree().map(Worktree::paths_of_a_commit).into_iter().flatten();
-        shell = shell.writing(git.chain([workspace.into()]));
+        let git = context.worktree().map(Worktree::paths_of_a_commit).unwrap_or_default();
+        for folder in &git {
+            // Packing refs removes their folders, and the sandbox can open only one that exists.
+            let _ = tokio::fs::create_dir_all(folder).await;
+        }
+        shell = shell.writing(git.into_iter().chain([workspace.into()]));
     }
     shell.writing([scratch.path()?]).run(script, workspace, scratch.path()?, deadline).await
 }

@@ -30,7 +30,7 @@ impl Commit {
 }
 
 impl Commit<&[u8]> {
-    /// Adds to `events` those of this commit that are in `seqs`.
+    /// Adds to `events` those of this commit that are in `seqs`, which must start within it.
     pub(super) fn decode(
         &self,
         session: &SessionId,
@@ -38,6 +38,9 @@ impl Commit<&[u8]> {
         events: &mut Vec<Event>,
     ) -> Result<(), JournalError> {
         let (first, last) = (self.first_seq, self.last_seq);
+        if first > seqs.start {
+            return Err(missing(session, seqs.start));
+        }
         if crc32fast::hash(self.lines) != self.crc32 {
             return Err(damaged(
                 session,
@@ -61,4 +64,13 @@ pub(super) fn damaged(
     cause: impl std::fmt::Display,
 ) -> JournalError {
     JournalError::Damaged { session: session.clone(), seq, cause: cause.to_string().into() }
+}
+
+pub(super) fn missing(session: &SessionId, seq: u64) -> JournalError {
+    damaged(session, seq, "it is missing")
+}
+
+/// The integers of SQL are signed.
+pub(super) fn signed(number: impl TryInto<i64>) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
 }

@@ -1,0 +1,71 @@
+//! The flags of every command that hosts a team, and the runtime that they describe.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use deputize::definition::Level;
+use deputize::session::SessionBuilder;
+use deputize::{Runtime, RuntimeBuilder};
+
+use crate::exit::Usage;
+use crate::host::{Host, LimitFlags};
+use crate::output;
+
+/// A public collection of agents can have hundreds, which would bury the turn.
+const MAX_WARNINGS: usize = 5;
+
+#[derive(Clone, Debug, clap::Args)]
+pub(crate) struct TeamFlags {
+    /// The workspace: the folder that agents work in
+    #[arg(short = 'C', value_name = "DIR", default_value = ".")]
+    pub(crate) workspace: PathBuf,
+    /// Make this definition the coordinator: NAME, or NAME@VERSION from the registry
+    #[arg(long, value_name = "NAME")]
+    pub(crate) agent: Option<String>,
+    /// Let any two agents message each other, and give them a task board
+    #[arg(long)]
+    pub(crate) team: bool,
+    #[command(flatten)]
+    pub(crate) host: Host,
+}
+
+impl TeamFlags {
+    pub(crate) fn builder(&self) -> Result<RuntimeBuilder> {
+        if let Some(missing) = self.host.agents.iter().find(|path| !path.exists()) {
+            Err(Usage(format!("--agents {}: there is no such file or folder", missing.display())))?;
+        }
+        self.host.builder(&self.workspace)
+    }
+
+    /// What sets up each session as the flags say.
+    pub(crate) fn template(
+        self,
+        limits: LimitFlags,
+    ) -> Result<impl Fn(SessionBuilder) -> SessionBuilder + Send + Sync + use<>> {
+        let Self { agent, team, host, .. } = self;
+        let (key, value) = host.label()?;
+        Ok(move |session: SessionBuilder| {
+            let session = limits
+                .settings()
+                .fold(session.label(key, &value), |it, (name, value)| it.set(name, value));
+            let session = agent.iter().fold(session, SessionBuilder::coordinator);
+            if team { session.team(true) } else { session }
+        })
+    }
+}
+
+/// Builds the runtime, and prints what is wrong with its files.
+pub(crate) fn build(builder: RuntimeBuilder) -> Result<Runtime> {
+    let runtime = builder.build()?;
+    let diagnostics = runtime.files().diagnostics().iter();
+    let (errors, warnings): (Vec<_>, Vec<_>) = diagnostics.partition(|it| it.level == Level::Error);
+    errors
+        .into_iter()
+        .chain(warnings.iter().copied().take(MAX_WARNINGS))
+        .for_each(output::diagnostic);
+    if warnings.len() > MAX_WARNINGS {
+        let more = warnings.len() - MAX_WARNINGS;
+        output::warning(format_args!("and {more} more, which `deputize check` lists"));
+    }
+    Ok(runtime)
+}

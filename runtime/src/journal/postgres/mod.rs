@@ -1,0 +1,125 @@
+//! A journal in PostgreSQL, which any number of machines can share.
+
+mod address;
+mod queries;
+mod schema;
+mod server;
+
+use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
+use std::time::Duration;
+
+use self::server::Server;
+use super::commit::Commit;
+use super::{Epoch, Journal, JournalError, check_sequence};
+use crate::SessionId;
+use crate::event::Event;
+
+/// Keeps sessions in a PostgreSQL database, in tables whose names begin with `deputize_`.
+///
+/// While the server is unreachable, calls wait for it, so sessions pause and then go on. Clones
+/// share a pool of up to 16 connections.
+///
+/// ```no_run
+/// # use deputize::{Runtime, journal::PostgresJournal};
+/// # async fn open() -> Result<(), deputize::Error> {
+/// let journal = PostgresJournal::connect("postgres://deputize@db.example.com/agents").await?;
+/// let runtime = Runtime::builder().journal(journal).build()?;
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+pub struct PostgresJournal {
+    server: Server,
+}
+
+impl PostgresJournal {
+    /// Connects, and makes or migrates the tables. A server that is unreachable now is an error.
+    ///
+    /// The password is the URL's, or else `PGPASSWORD`. Off loopback, TLS is required unless
+    /// `sslmode` says otherwise, and is always verified: against `sslrootcert`, or the system's roots.
+    pub async fn connect(url: &str) -> Result<Self, JournalError> {
+        let server = Server::new(address::parse(url)?)?;
+        server.run(|db| schema::migrate(db, server.location())).await?;
+        Ok(Self { server }.outage_window(Duration::from_mins(10)))
+    }
+
+    /// Sets how long a call waits for an unreachable server. The default is 10 minutes. After that
+    /// its session stops, and can be resumed.
+    #[must_use]
+    pub fn outage_window(mut self, window: Duration) -> Self {
+        self.server.patience = window;
+        self
+    }
+}
+
+/// Marks a write, so that a retry can tell whether the attempt whose answer was lost took effect.
+fn mark() -> i64 {
+    RandomState::new().hash_one(()).cast_signed() | 1
+}
+
+impl Journal for PostgresJournal {
+    async fn create(&self, session: &SessionId, events: Vec<Event>) -> Result<Epoch, JournalError> {
+        check_sequence(session, 0, &events)?;
+        let (commit, mark) = (Commit::encode(&events)?, mark());
+        self.server.run(|db| queries::create(db, session, commit.as_ref(), mark)).await
+    }
+
+    async fn claim(&self, session: &SessionId) -> Result<Epoch, JournalError> {
+        self.server.run(|db| queries::claim(db, session)).await
+    }
+
+    async fn append(
+        &self,
+        session: &SessionId,
+        epoch: Epoch,
+        events: Vec<Event>,
+    ) -> Result<(), JournalError> {
+        // Events with a gap among them are not offered, and are refused with the right `seq`.
+        let start = events.first().map_or(0, |first| first.seq.saturating_sub(1));
+        let commit = if check_sequence(session, start, &events).is_ok() {
+            Commit::encode(&events)?
+        } else {
+            None
+        };
+        let write = queries::Append {
+            session,
+            epoch,
+            events: &events,
+            commit: commit.as_ref(),
+            mark: mark(),
+        };
+        self.server.run(|db| write.run(db)).await
+    }
+
+    async fn read(
+        &self,
+        session: &SessionId,
+        seqs: Range<u64>,
+    ) -> Result<Vec<Event>, JournalError> {
+        self.server.run(|db| queries::read(db, session, seqs.clone())).await
+    }
+
+    async fn sessions(
+        &self,
+        positions: Range<usize>,
+    ) -> Result<Vec<(SessionId, u64)>, JournalError> {
+        self.server.run(|db| queries::sessions(db, positions.clone())).await
+    }
+
+    async fn delete(&self, session: &SessionId) -> Result<(), JournalError> {
+        self.server.run(|db| queries::delete(db, session)).await
+    }
+
+    async fn registry(&self) -> Result<Vec<String>, JournalError> {
+        self.server.run(queries::registry).await
+    }
+
+    async fn append_registry(
+        &self,
+        length: usize,
+        records: Vec<String>,
+    ) -> Result<bool, JournalError> {
+        self.server.run(|db| queries::append_registry(db, length, &records)).await
+    }
+}
