@@ -60,6 +60,6 @@ pub async fn parked() -> Result<()> {
 pub(crate) async fn roomy(runtime: &Runtime) -> Result<Session> {
     let counts = ["max_agents", "max_spawns", "max_messages", "max_model_calls", "max_turns"];
     let session =
-        counts.iter().fold(runtime.session(), |it, name| it.set(name, &u32::MAX.to_string()));
+        counts.iter().fold(runtime.session(), |it, name| it.set(name, u32::MAX.to_string()));
     Ok(session.max_concurrent(25).start().await?)
 }

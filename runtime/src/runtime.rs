@@ -25,6 +25,15 @@ use crate::{Error, Limits, RuntimeBuilder, SessionId};
 /// It runs on the tokio runtime of whoever starts a session, which needs its timer enabled.
 /// Clones are cheap and share everything. **Dropping the last clone suspends every session**, so
 /// keep one for as long as they should work.
+///
+/// ```
+/// # use deputize::{Definition, Runtime};
+/// let runtime = Runtime::builder()
+///     .model("ollama:qwen3")
+///     .agent(Definition::new("researcher", "Finds facts").tools(["Read", "Grep"]))
+///     .build()?;
+/// # Ok::<(), deputize::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Runtime {
     pub(crate) inner: Arc<Inner>,

@@ -19,7 +19,7 @@ class Seen:
 
     def __init__(self, path, body):
         def text(content):
-            return content if isinstance(content, str) else "".join(part.get("text", "") for part in content or [])
+            return content if isinstance(content, str) else " ".join(part.get("text", "") for part in content or [])
 
         def of(role):
             return [text(it.get("content")) for it in body["messages"] if it["role"] == role]

@@ -51,8 +51,8 @@ impl SubmitRequest {
     }
 
     /// Sets one of the session's limits from this turn on, as [`Limits::set`] does.
-    pub fn set(mut self, name: &str, value: &str) -> Self {
-        self.prompt.limits.push((name.into(), value.into()));
+    pub fn set(mut self, name: &str, value: impl std::fmt::Display) -> Self {
+        self.prompt.limits.push((name.into(), value.to_string()));
         self
     }
 

@@ -20,6 +20,13 @@ const MAX_TRIALS: u64 = 1_000_000;
 const MAX_CONFIGURATIONS: usize = 50;
 
 /// Tasks times configurations times repeats.
+///
+/// ```
+/// # async fn compare() -> Result<(), deputize::Error> {
+/// let results = deputize::harness::Suite::load("suite.toml")?.repeats(5).run().await?;
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone)]
 #[must_use = "a suite does nothing until it is run"]
 pub struct Suite {

@@ -29,9 +29,18 @@ use self::timeline::Timeline;
 
 /// A page, which displays as its HTML. It has no script and makes no request, and all text from
 /// models, tools and files is escaped.
+#[derive(Debug)]
+pub struct Report(Page);
+
+impl std::fmt::Display for Report {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
 #[derive(Debug, Template)]
 #[template(path = "report.html")]
-pub struct Report {
+struct Page {
     kind: &'static str,
     title: String,
     subtitle: String,

@@ -42,14 +42,14 @@ impl Report {
         let firsts = bands(&history).filter_map(<[_]>::first);
         let opened: BTreeMap<_, _> =
             listed.into_iter().chain(firsts).map(|it| (it.id, it)).collect();
-        Self {
+        Self(super::Page {
             kind: "Session",
             title,
             subtitle: words::start_of(history.prompt.as_deref().unwrap_or_default(), 300),
             tiles: tiles(&history),
             sections,
             threads: opened.into_values().map(Thread::of).collect(),
-        }
+        })
     }
 }
 

@@ -14,7 +14,7 @@ impl Report {
     pub fn of_simulation(run: &Summary) -> Self {
         let mut history = History::default();
         run.first_log().iter().for_each(|event| history.read(event));
-        let mut report = Self::of_history(format!("Seed {}", run.seed), history);
+        let Self(mut report) = Self::of_history(format!("Seed {}", run.seed), history);
         let sessions = if run.sessions == 1 {
             "one session".into()
         } else {
@@ -40,7 +40,7 @@ impl Report {
             report.sections.insert(0, Section::new("All sessions", "Delegates over time.", charts));
         }
         report.sections.splice(0..0, violations([run]));
-        report
+        Self(report)
     }
 
     /// The page on a sweep: makespan and cost for each value.
@@ -78,7 +78,7 @@ impl Report {
             Section::new(format!("By {}", sweep.setting), "", Body::Charts(charts.collect())),
             Section::new("Runs", "", Body::Table(table)),
         ]);
-        Self {
+        Self(super::Page {
             kind: "Sweep",
             title: sweep.setting.clone(),
             subtitle: sweep
@@ -90,7 +90,7 @@ impl Report {
             tiles: Vec::new(),
             sections: sections.collect(),
             threads: Vec::new(),
-        }
+        })
     }
 
     /// The page on a range of seeds: how the makespan is spread, and what broke.
@@ -118,14 +118,14 @@ impl Report {
             words::number(seeds.runs),
             format!("{} broke", words::number(seeds.broken.len())),
         );
-        Self {
+        Self(super::Page {
             kind: "Simulation",
             title: format!("{} seeds", words::number(seeds.runs)),
             subtitle: String::new(),
             tiles: [runs].into_iter().chain(usage_tiles(seeds.usage)).collect(),
             sections: violations(&seeds.broken).into_iter().chain([spread]).collect(),
             threads: Vec::new(),
-        }
+        })
     }
 }
 

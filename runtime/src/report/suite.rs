@@ -25,7 +25,7 @@ impl Report {
         );
         let sections =
             [Some(scores(results)), differences(results), Some(tasks(results)), misses(results)];
-        Self {
+        Self(super::Page {
             kind: "Suite",
             title: results.suite.clone(),
             subtitle: results
@@ -37,7 +37,7 @@ impl Report {
             tiles: [trials].into_iter().chain(usage_tiles(results.usage)).collect(),
             sections: sections.into_iter().flatten().collect(),
             threads: Vec::new(),
-        }
+        })
     }
 }
 

@@ -1,5 +1,6 @@
 //! Starting and resuming sessions.
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -86,8 +87,8 @@ impl SessionBuilder {
     }
 
     /// Sets one limit by name, as [`Limits::set`] does.
-    pub fn set(mut self, name: &str, value: &str) -> Self {
-        let refused = self.settings.limits.set(name, value).err().map(Error::from);
+    pub fn set(mut self, name: &str, value: impl Display) -> Self {
+        let refused = self.settings.limits.set(name, &value.to_string()).err().map(Error::from);
         self.refused = self.refused.or(refused);
         self
     }
@@ -206,8 +207,8 @@ impl ResumeBuilder {
     }
 
     /// Changes one limit from here on, as [`Limits::set`] does: to lift a spent budget, say.
-    pub fn set(mut self, name: &str, value: &str) -> Self {
-        self.settings.push((name.into(), value.into()));
+    pub fn set(mut self, name: &str, value: impl Display) -> Self {
+        self.settings.push((name.into(), value.to_string()));
         self
     }
 

@@ -40,6 +40,15 @@ use crate::{Error, Party, Refusal, SessionId, Turn};
 /// Wherever a method takes an agent, give its name, its [`AgentId`](crate::AgentId) or `"main"`.
 /// What a method returns is already in the journal. Dropping a method's future does not undo or stop
 /// what it began. Clones are cheap, and dropping the last one [suspends](Self::suspend) the session.
+///
+/// ```
+/// # async fn work(runtime: deputize::Runtime) -> Result<(), deputize::Error> {
+/// let session = runtime.session().set("max_depth", 2).start().await?;
+/// let turn = session.ask("Compare our three storage back ends").await?;
+/// let outcome = session.spawn("Explore", "Who calls flush()?").await?.outcome().await?;
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Session {
     inner: Arc<Inner>,

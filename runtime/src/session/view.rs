@@ -14,6 +14,15 @@ use crate::{Error, Limits, SessionId, Turn, Usage};
 
 /// Reads a session. Lists are read by position, a page at a time: `0..50`, `50..100`, or `..` for
 /// all. It does not keep a live session from being suspended.
+///
+/// ```
+/// # async fn list(session: deputize::Session) -> Result<(), deputize::Error> {
+/// for agent in session.view().agents(..50).await?.items {
+///     println!("{} is {}", agent.origin.label(), agent.state);
+/// }
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone, Debug)]
 pub struct View {
     id: SessionId,

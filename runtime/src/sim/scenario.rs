@@ -14,7 +14,7 @@ use crate::model::Price;
 use crate::toml_file::{LimitTable, TomlFile};
 use crate::{Error, Limits};
 
-/// The most delegates, or tasks, over all sessions. Two million take about 6 GiB.
+/// The most delegates, or tasks, over all sessions. A million take about 3 GiB.
 const MAX_TOTAL: u64 = 2_000_000;
 /// The most model calls that a scenario may ask for.
 const MAX_CALLS: u64 = 100_000_000;
@@ -24,8 +24,7 @@ const MAX_CALLS: u64 = 100_000_000;
 /// ```
 /// use deputize::sim::Scenario;
 ///
-/// let scenario: Scenario = "pattern = 'gossip'".parse()?;
-/// let larger = scenario.set("agents", 200)?.set("faults.crash", 0.01)?;
+/// let scenario: Scenario = "pattern = 'gossip'\nagents = 200".parse()?;
 /// # Ok::<(), deputize::Error>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -146,7 +145,7 @@ impl Scenario {
 
     /// Changes one setting: a limit such as `max_concurrent`, or any key such as `agents` or
     /// `faults.crash`. The value is written as in a file, though text needs no quotes.
-    pub fn set(self, name: &str, value: impl Display) -> Result<Self, Error> {
+    pub(super) fn set(self, name: &str, value: impl Display) -> Result<Self, Error> {
         let refuse = |cause: String| Error::Setting { setting: format!("{name}={value}"), cause };
         let (key, text) = (name.trim().to_lowercase().replace('-', "_"), value.to_string());
         let mut root: Table = self.source.parse()?;

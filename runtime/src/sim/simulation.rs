@@ -23,6 +23,12 @@ type Configure = dyn Fn(RuntimeBuilder) -> RuntimeBuilder + Send + Sync;
 ///
 /// Running it blocks until it is over, on a thread and a paused clock of its own. From async code,
 /// use `tokio::task::spawn_blocking` for one that is large.
+///
+/// ```
+/// let simulation = deputize::sim::Simulation::new("pattern = 'fanout'".parse()?);
+/// assert_eq!(simulation.set("max_concurrent", 25)?.run()?.makespan_s, 10.0);
+/// # Ok::<(), deputize::Error>(())
+/// ```
 #[derive(Clone)]
 #[must_use = "a simulation does nothing until it is run"]
 pub struct Simulation {
@@ -70,7 +76,7 @@ impl Simulation {
         Self { seed, ..self }
     }
 
-    /// Changes one setting of the scenario, as [`Scenario::set`] does.
+    /// Changes a limit, or any key of the scenario such as `faults.crash`.
     pub fn set(self, name: &str, value: impl fmt::Display) -> Result<Self, Error> {
         if self.recording.is_some() {
             Recording::check_setting(name)?;

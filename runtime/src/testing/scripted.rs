@@ -15,6 +15,16 @@ use crate::{AgentId, SessionId};
 ///
 /// An agent with no step left fails with a message that says so. End each test with
 /// [`assert_finished`](Self::assert_finished), which also catches steps that were never played.
+///
+/// ```
+/// # use deputize::{model::Reply, testing::ScriptedModel};
+/// let model = ScriptedModel::new()
+///     .script("main", [Reply::call("Agent", r#"{"name": "a", "prompt": "Look"}"#), Reply::text("Waiting")])
+///     .script("a", [Reply::text("Found it")])
+///     .script("main", [Reply::text("It was found")]);
+/// let runtime = deputize::Runtime::builder().model(model.clone()).build()?;
+/// # Ok::<(), deputize::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct ScriptedModel(Arc<Mutex<Stage>>);
 

@@ -22,6 +22,14 @@ use crate::{Session, SessionId};
 ///
 /// Each step has a key, which no other step of the workflow may have. Its result is in the journal
 /// before the code goes on, and a resumed workflow gets that result without taking the step again.
+///
+/// ```
+/// # use deputize::workflow::{Flow, WorkflowError};
+/// async fn review(flow: Flow, commit: String) -> Result<String, WorkflowError> {
+///     let notes = flow.ask("read", "Explore", format!("Read {commit}")).await?;
+///     flow.ask("judge", "Plan", format!("What is left to do?\n{notes}")).retries(1).await
+/// }
+/// ```
 #[derive(Clone)]
 pub struct Flow(pub(super) Arc<Shared>);
 

@@ -17,15 +17,17 @@ async fn commands_keep_their_flags() {
             match indent {
                 0 if !text.is_empty() => section = text.into(),
                 2 if section == "Commands:" && first != "help" => {
-                    subcommands.push(format!("{command} {first}"))
+                    subcommands.push(format!("{command} {first}"));
                 }
                 2 | 6 if text.starts_with(['-', '<', '[']) && !first.ends_with("--help") => {
-                    flags.push(first)
+                    flags.push(first);
                 }
                 _ => {}
             }
         }
-        flags.iter().for_each(|flag| writeln!(surface, "deputize{command} {flag}").unwrap());
+        for flag in flags {
+            writeln!(surface, "deputize{command} {flag}").unwrap();
+        }
         pending.extend(subcommands.into_iter().rev());
     }
     insta::assert_snapshot!(surface);

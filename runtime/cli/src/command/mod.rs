@@ -79,7 +79,7 @@ impl Command {
             Self::Bench(command) => command.run().await,
             Self::Serve(command) => command.run().await,
             #[cfg(feature = "temporal")]
-            Self::Worker(command) => command.run().await,
+            Self::Worker(command) => Box::pin(command.run()).await,
             #[cfg(feature = "temporal")]
             Self::Submit(command) => Box::pin(command.run()).await,
             #[cfg(not(feature = "temporal"))]
