@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use deputize::journal::SqliteJournal;
-use deputize::model::{Deltas, Message, Model, ModelError, Reply, Request};
+use deputize::model::{DeltaSink, Message, Model, ModelError, Reply, Request};
 use deputize::{AgentId, Definition, Runtime, RuntimeBuilder, Tool, Usage};
 use serde_json::json;
 use tokio::sync::Semaphore;
@@ -45,7 +45,7 @@ fn tasks() -> impl Iterator<Item = String> {
 }
 
 impl Model for Script {
-    async fn reply(&self, request: &Request, _: &Deltas) -> Result<Reply, ModelError> {
+    async fn reply(&self, request: &Request, _: &DeltaSink) -> Result<Reply, ModelError> {
         let reply = if request.agent() == AgentId::MAIN {
             self.coordinator_calls.fetch_add(1, Relaxed);
             coordinate(request)

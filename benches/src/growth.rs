@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use deputize::model::{Deltas, Model, ModelError, Reply, Request};
+use deputize::model::{DeltaSink, Model, ModelError, Reply, Request};
 use deputize::{Runtime, Tool};
 use parking_lot::Mutex;
 
@@ -15,7 +15,7 @@ use crate::memory::roomy;
 struct Stepper(Arc<Mutex<Vec<Instant>>>);
 
 impl Model for Stepper {
-    async fn reply(&self, request: &Request, _: &Deltas) -> Result<Reply, ModelError> {
+    async fn reply(&self, request: &Request, _: &DeltaSink) -> Result<Reply, ModelError> {
         self.0.lock().push(Instant::now());
         Ok(if request.messages().len() < 1_100 {
             Reply::call("echo", "{}")
@@ -51,7 +51,7 @@ pub async fn step() -> Result<()> {
 struct Prompt;
 
 impl Model for Prompt {
-    async fn reply(&self, _: &Request, _: &Deltas) -> Result<Reply, ModelError> {
+    async fn reply(&self, _: &Request, _: &DeltaSink) -> Result<Reply, ModelError> {
         Ok(Reply::text("done"))
     }
 }

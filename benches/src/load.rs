@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use deputize::journal::SqliteJournal;
-use deputize::model::{Deltas, Model, ModelError, Reply, Request};
+use deputize::model::{DeltaSink, Model, ModelError, Reply, Request};
 use deputize::{AgentId, Runtime};
 use futures::future::try_join_all;
 use parking_lot::Mutex;
@@ -51,7 +51,7 @@ struct Timekeeper {
 }
 
 impl Model for Timekeeper {
-    async fn reply(&self, request: &Request, _: &Deltas) -> Result<Reply, ModelError> {
+    async fn reply(&self, request: &Request, _: &DeltaSink) -> Result<Reply, ModelError> {
         if request.agent() != AgentId::MAIN {
             tokio::time::sleep(Duration::from_millis(fastrand::u64(1..200))).await;
             return Ok(Reply::text(self.origin.elapsed().as_nanos().to_string()));

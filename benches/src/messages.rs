@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Result, ensure};
 use deputize::Runtime;
-use deputize::model::{Deltas, Model, ModelError, Reply, Request};
+use deputize::model::{DeltaSink, Model, ModelError, Reply, Request};
 use futures::future::try_join_all;
 
 use crate::figure::rate;
@@ -19,7 +19,7 @@ const IN_FLIGHT: usize = 25;
 struct Reader(Arc<AtomicUsize>);
 
 impl Model for Reader {
-    async fn reply(&self, request: &Request, _: &Deltas) -> Result<Reply, ModelError> {
+    async fn reply(&self, request: &Request, _: &DeltaSink) -> Result<Reply, ModelError> {
         let new = request.last_text().map_or(0, |mail| mail.matches("</message>").count());
         if self.0.fetch_add(new, Relaxed) + new < BATCH {
             tokio::task::yield_now().await;

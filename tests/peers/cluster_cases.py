@@ -53,6 +53,9 @@ class Commands(Case):
         self.assertIn("re: two", self.deputize("show", "s", "main", *journal))
         self.deputize("report", "s", "-o", "page.html", *journal)
         self.assertIn("re: two", (self.folder / "page.html").read_text())
+        (self.folder / "swarm.toml").write_text("pattern = 'fanout'")
+        self.deputize("sim", "swarm.toml", *journal)
+        self.assertIn("agent:25", self.deputize("show", "sim-1", *journal))
         self.assertIn("certificate", self.ended(self.start("sessions", "--journal", f"{self.journal[1]}&sslmode=require"), 1))
 
     def test_a_damaged_commit_and_a_newer_format_are_refused(self):

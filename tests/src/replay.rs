@@ -119,3 +119,18 @@ async fn the_command_replays_a_session_or_a_file() {
     write(&cli.path().join("cut.jsonl"), "\n{\"seq\": 1");
     assert_has!(cli.run("replay cut.jsonl").await.failed(2), "cut.jsonl:2");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_path_that_only_contains_the_new_workspace_is_no_divergence() {
+    let (first, second) = (folder(&[]), folder(&[]));
+    let text = format!("src{}.rs", second.path().canonicalize().unwrap().display());
+    for workspace in [&first, &second] {
+        write(&workspace.path().join("note.txt"), &text);
+    }
+
+    let today = Runtime::builder()
+        .agent(reader("Read."))
+        .workspace(second.path())
+        .tool(Naps::default().tool());
+    assert_eq!(record(first.path()).await.run(today).await.unwrap().divergence, None);
+}

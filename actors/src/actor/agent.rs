@@ -16,7 +16,7 @@ use super::panic_text;
 use super::session::Input;
 use super::spans::CallSpan;
 use super::tool_job::ToolJob;
-use crate::port::{Background, Deltas};
+use crate::port::{Background, DeltaSink};
 use crate::protocol::{
     AgentId, CommandId, Failure, ModelError, ModelErrorKind, Reply, Request, SessionId, Status,
 };
@@ -115,7 +115,7 @@ impl AgentActor {
         if self.shared.has_ended() {
             return None;
         }
-        let mut deltas = Deltas::new(job.attempt.agent, self.shared.deltas.clone());
+        let mut deltas = DeltaSink::new(job.attempt.agent, self.shared.deltas.clone());
         if job.request.origin().is_remote() {
             let (session, attempt) = (self.session.clone(), job.attempt);
             deltas.on_attach(move |task| drop(session.cast(Input::Attached(attempt, task))));

@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::port::{Deltas, DynModel};
+use crate::port::{DeltaSink, DynModel};
 use crate::protocol::{Message, ModelError, ModelErrorKind, Reply, Request};
 
 const MINUTE: Duration = Duration::from_mins(1);
@@ -90,7 +90,7 @@ impl Gateway {
         &self,
         Pass(number): Pass,
         request: &Request,
-        deltas: &Deltas,
+        deltas: &DeltaSink,
         stall_timeout: Duration,
     ) -> Result<Reply, ModelError> {
         let result = tokio::select! {

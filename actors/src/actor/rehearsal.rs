@@ -84,13 +84,25 @@ impl Rehearsal {
         }
         let recorded = std::mem::replace(&mut job.context.workspace, self.workspace.clone());
         let (then, now) = (recorded.to_str()?, self.workspace.to_str()?);
-        job.arguments = job.arguments.replace(then, now).into();
+        job.arguments = rebase(&job.arguments, then, now).into();
         let output = match Box::new(job).run().await {
-            Ok(ToolOutput::Text(text)) => Ok(text.replace(now, then)),
+            Ok(ToolOutput::Text(text)) => Ok(rebase(&text, now, then)),
             Ok(ToolOutput::Background(_)) => return None,
-            Err(text) => Err(text.replace(now, then)),
+            Err(text) => Err(rebase(&text, now, then)),
         };
         self.tools_run += 1;
         Some(output)
     }
+}
+
+/// Replaces a folder where it begins a path, and not where it is only part of one.
+fn rebase(text: &str, from: &str, to: &str) -> String {
+    let in_name = |c: char| c.is_alphanumeric() || "-_".contains(c);
+    let mut pieces = text.split(from);
+    let mut rebased = pieces.next().unwrap_or_default().to_owned();
+    for after in pieces {
+        let is_part = rebased.ends_with(|c| in_name(c) || c == '.') || after.starts_with(in_name);
+        rebased.extend([if is_part { from } else { to }, after]);
+    }
+    rebased
 }

@@ -24,7 +24,7 @@ use crate::protocol::{
 /// struct Parrot;
 ///
 /// impl Model for Parrot {
-///     async fn reply(&self, request: &Request, deltas: &Deltas) -> Result<Reply, ModelError> {
+///     async fn reply(&self, request: &Request, deltas: &DeltaSink) -> Result<Reply, ModelError> {
 ///         let text = request.last_text().unwrap_or_default();
 ///         deltas.text(text);
 ///         Ok(Reply::text(text))
@@ -36,7 +36,7 @@ pub trait Model: Send + Sync + 'static {
     fn reply(
         &self,
         request: &Request,
-        deltas: &Deltas,
+        deltas: &DeltaSink,
     ) -> impl Future<Output = Result<Reply, ModelError>> + Send;
 }
 
@@ -46,7 +46,7 @@ pub trait DynModel: Send + Sync {
     fn reply<'a>(
         &'a self,
         request: &'a Request,
-        deltas: &'a Deltas,
+        deltas: &'a DeltaSink,
     ) -> BoxFuture<'a, Result<Reply, ModelError>>;
 }
 
@@ -54,7 +54,7 @@ impl<M: Model> DynModel for M {
     fn reply<'a>(
         &'a self,
         request: &'a Request,
-        deltas: &'a Deltas,
+        deltas: &'a DeltaSink,
     ) -> BoxFuture<'a, Result<Reply, ModelError>> {
         Box::pin(Model::reply(self, request, deltas))
     }
@@ -121,7 +121,7 @@ pub enum DeltaKind {
 }
 
 /// Takes the pieces of one reply. They reach subscribers, and show that the call has not stalled.
-pub struct Deltas {
+pub struct DeltaSink {
     agent: AgentId,
     subscribers: Arc<OnceLock<broadcast::Sender<Delta>>>,
     last_content: Mutex<Option<Instant>>,
@@ -130,13 +130,13 @@ pub struct Deltas {
     on_attach: Option<Box<dyn Fn(RemoteTask) + Send + Sync>>,
 }
 
-impl fmt::Debug for Deltas {
+impl fmt::Debug for DeltaSink {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Deltas").field("agent", &self.agent).finish_non_exhaustive()
+        f.debug_struct("DeltaSink").field("agent", &self.agent).finish_non_exhaustive()
     }
 }
 
-impl Deltas {
+impl DeltaSink {
     pub(crate) fn new(
         agent: AgentId,
         subscribers: Arc<OnceLock<broadcast::Sender<Delta>>>,

@@ -230,7 +230,7 @@ impl<E: fmt::Display> From<E> for ToolError {
 }
 
 impl ToolError {
-    #[doc(hidden)]
+    /// What the model is told.
     pub fn into_text(self) -> String {
         self.0
     }

@@ -45,6 +45,7 @@ pub enum Delivery {
     /// its owner.
     Mailbox,
     /// The recipient was idle, and the message started a run.
+    #[non_exhaustive]
     NewRun {
         /// Who will get the outcome.
         owner: Party,

@@ -10,49 +10,68 @@ pub enum Refusal {
     #[error("no model is named: give one as PROVIDER:NAME, such as anthropic:claude-sonnet-4-6")]
     NoModel,
     #[error("the model {model:?} is not among the host's choices; use one of: {}", list(valid))]
+    #[non_exhaustive]
     ModelNotAllowed { model: String, valid: Vec<String> },
     #[error("no agent type {name:?} can be spawned here; use one of: {}", list(valid))]
+    #[non_exhaustive]
     UnknownDefinition { name: String, valid: Vec<String> },
     #[error("no agent is named {name:?}; use one of: {}", list(valid))]
+    #[non_exhaustive]
     UnknownAgent { name: String, valid: Vec<String> },
     #[error("the name {name:?} is held by an open agent; choose another, or message that agent")]
+    #[non_exhaustive]
     NameTaken { name: String },
     #[error(
         "{name:?} cannot be a name: use 1 to 64 letters, digits, spaces or any of -_. and not \
          main, host or session"
     )]
+    #[non_exhaustive]
     InvalidName { name: String },
     #[error("{agent} is closed; spawn a new agent instead")]
+    #[non_exhaustive]
     Closed { agent: String },
     #[error(
         "{agent} was stopped by the host and takes no more messages; spawn a new agent instead"
     )]
+    #[non_exhaustive]
     StoppedByHost { agent: String },
     #[error("{agent} is still busy; its outcome will arrive, and SendMessage reaches it meanwhile")]
+    #[non_exhaustive]
     Busy { agent: String },
     #[error("{agent} is out of reach: {rule}")]
+    #[non_exhaustive]
     OutOfReach { agent: String, rule: &'static str },
     #[error("{what} is empty; say what is to be done")]
+    #[non_exhaustive]
     Empty { what: &'static str },
     #[error("{what} is {bytes} bytes, past the limit of 1 MiB; put it in a file and name the file")]
+    #[non_exhaustive]
     TooLarge { what: &'static str, bytes: usize },
     #[error("the limit {name} ({value}) is reached; {advice}")]
+    #[non_exhaustive]
     Limit { name: &'static str, value: u32, advice: &'static str },
     #[error("the host has no remote named {name:?}; it has: {}", list(valid))]
+    #[non_exhaustive]
     UnknownRemote { name: String, valid: Vec<String> },
     #[error("the agent cannot be sent to a remote: {why}")]
+    #[non_exhaustive]
     NotRemote { why: &'static str },
     #[error("the session has no task board; turn on `team` to get one")]
     NoBoard,
     #[error("the board has no task {task}; list the tasks to see their ids")]
+    #[non_exhaustive]
     UnknownTask { task: TaskId },
     #[error("task {task} is held by {owner}; take another")]
+    #[non_exhaustive]
     TaskClaimed { task: TaskId, owner: String },
     #[error("task {task} is already completed; take another")]
+    #[non_exhaustive]
     TaskCompleted { task: TaskId },
     #[error("task {task} is blocked by task {by}, which is not completed; take another")]
+    #[non_exhaustive]
     TaskBlocked { task: TaskId, by: TaskId },
     #[error("task {task} cannot be blocked by task {by}: that would make a cycle")]
+    #[non_exhaustive]
     TaskCycle { task: TaskId, by: TaskId },
 }
 

@@ -74,6 +74,11 @@ impl Setup {
         &self.catalog.coordinator
     }
 
+    /// The model that the host or its config file named, if either did.
+    pub fn default_model(&self) -> Option<&ModelName> {
+        self.catalog.models.default.as_ref()
+    }
+
     /// The definitions that can be spawned.
     pub fn delegates(&self) -> impl ExactSizeIterator<Item = &Definition> {
         self.catalog.delegates.iter().map(Arc::as_ref)

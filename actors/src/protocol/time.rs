@@ -53,10 +53,12 @@ impl fmt::Display for Timestamp {
 }
 
 impl FromStr for Timestamp {
-    type Err = std::io::Error;
+    type Err = super::InvalidId;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        humantime::parse_rfc3339(text).map(Self::from).map_err(std::io::Error::other)
+        humantime::parse_rfc3339(text)
+            .map(Self::from)
+            .map_err(|_| super::InvalidId::new(text, "a time, such as 2030-01-31T12:00:00Z"))
     }
 }
 

@@ -22,7 +22,7 @@ mod workflow;
 pub use delegation::DELEGATION_TOOLS;
 pub use fold::Inconsistent;
 pub use machine::{
-    Attempt, Chore, ChoreDone, Effect, Halt, Machine, Outgoing, Source, Spawn, StepEnd,
+    Attempt, Chore, ChoreDone, Effect, Halt, Machine, Outgoing, Source, Spawn, StepEnd, check_text,
 };
 pub use profile::{Offer, Profile, Profiles};
 pub use session::SessionState;

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-use deputize_actors::protocol::MAX_MESSAGE_BYTES;
+use deputize_actors::state::check_text;
 use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -18,7 +18,7 @@ use super::placement::{Backlog, Placement};
 use super::trail::Trail;
 use crate::journal::JournalError;
 use crate::workflow::{WorkflowStatus, output_of};
-use crate::{Error, Limits, Refusal, SessionId, Status, Turn};
+use crate::{Error, Limits, SessionId, Status, Turn};
 
 /// How often a turn is looked for in the journal, while later ones keep its session's queue going.
 const POLL: Duration = Duration::from_millis(500);
@@ -58,12 +58,7 @@ impl SubmitRequest {
 
     async fn submit(self) -> Result<SubmittedTurn, Error> {
         let Self { cluster, session, id, prompt } = self;
-        let (what, bytes) = ("the prompt", prompt.text.len());
-        if bytes > MAX_MESSAGE_BYTES {
-            return Err(Refusal::TooLarge { what, bytes }.into());
-        } else if prompt.text.trim().is_empty() {
-            return Err(Refusal::Empty { what }.into());
-        }
+        check_text("the prompt", &prompt.text)?;
         prompt.limits.iter().try_for_each(|(name, value)| Limits::default().set(name, value))?;
 
         let key = format!(

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Trial, Verdict};
+use super::Trial;
 use crate::{Error, Usage};
 
 /// One line of the file. The key is a hash of all that decides the trial.
@@ -50,7 +50,7 @@ impl Ledger {
                 io::Error::other("it is not a suite's checkpoint; name another file")
             })?;
             (ledger.spent, whole) = (ledger.spent + trial.usage, whole + line.len() as u64);
-            ledger.finished.extend((trial.verdict != Verdict::Skipped).then_some((key, trial)));
+            ledger.finished.extend(trial.verdict.is_judged().then_some((key, trial)));
         }
         file.set_len(whole)?;
         Ok(Self { file: Some((path.into(), file)), ..ledger })

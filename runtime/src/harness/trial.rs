@@ -104,8 +104,16 @@ impl Plan<'_> {
     pub(super) fn key(&self) -> u64 {
         let (task, configuration) = (self.task, self.configuration);
         let checks: Vec<String> = self.checks().map(Check::to_string).collect();
-        let asked = (&task.id, &task.prompt, checks, self.repeat);
-        let team = (&configuration.name, &configuration.source, &self.runtime.inner.teams.fixed);
+        let workspace = task.workspace.as_ref().or(self.suite.workspace.as_ref());
+        let workspace =
+            workspace.and_then(|it| Some(it.canonicalize().ok()?.display().to_string()));
+        let asked = (&task.id, &task.prompt, checks, self.repeat, workspace, self.suite.timeout);
+        let team = (
+            &configuration.name,
+            &configuration.source,
+            &self.runtime.inner.teams.fixed,
+            &self.runtime.inner.defaults.limits,
+        );
         xxh3_64(serde_json::json!((asked, team)).to_string().as_bytes())
     }
 
@@ -195,6 +203,18 @@ impl Plan<'_> {
             };
             *self.spent.lock() += event.kind.usage().unwrap_or_default();
             match event.kind {
+                // The session has the suite's cost limit too, and can reach it before another call is seen.
+                EventKind::TurnFinished(turn)
+                    if self.is_over_budget()
+                        && turn.coordinator().is_some_and(|it| {
+                            matches!(
+                                it.status,
+                                Status::Exhausted { limit: crate::Budget::MaxCost, .. }
+                            )
+                        }) =>
+                {
+                    return Ok(Ending::OverBudget);
+                }
                 EventKind::TurnFinished(turn) => {
                     return Ok(cut.unwrap_or(Ending::Quiet((*turn).clone())));
                 }

@@ -10,7 +10,7 @@ use futures::future::BoxFuture;
 
 use super::{Approval, DynHook, Hook, ToolUse};
 use crate::Tool;
-use crate::model::{Deltas, Model, ModelError, Reply, Request};
+use crate::model::{DeltaSink, Model, ModelError, Reply, Request};
 use crate::tool::{ToolContext, ToolError};
 
 /// Whether a call is within some patterns, whose meaning is the tool's own.
@@ -154,7 +154,7 @@ struct Hooked {
 }
 
 impl Model for Hooked {
-    async fn reply(&self, request: &Request, deltas: &Deltas) -> Result<Reply, ModelError> {
+    async fn reply(&self, request: &Request, deltas: &DeltaSink) -> Result<Reply, ModelError> {
         for hook in &self.guard.hooks {
             hook.before_model(request).await?;
         }

@@ -6,7 +6,7 @@ mod provider;
 mod settings;
 
 #[doc(inline)]
-pub use deputize_actors::port::{Delta, DeltaKind, Deltas, Model, ModelChoice};
+pub use deputize_actors::port::{Delta, DeltaKind, DeltaSink, Model, ModelChoice};
 #[doc(inline)]
 pub use deputize_actors::protocol::{
     Effort, Message, ModelError, ModelErrorKind, ModelName, Price, Reply, Request, ToolCall,

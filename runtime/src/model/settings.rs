@@ -7,7 +7,8 @@ use deputize_actors::actor::{Gateway, Ports, Rates};
 use deputize_actors::protocol::{Models, RemoteTask};
 
 use super::{
-    Deltas, Model, ModelError, ModelErrorKind, ModelName, Price, Protocol, Provider, Reply, Request,
+    DeltaSink, Model, ModelError, ModelErrorKind, ModelName, Price, Protocol, Provider, Reply,
+    Request,
 };
 use crate::hook::Guard;
 use crate::{Definition, Error, Remote};
@@ -174,7 +175,7 @@ fn published_window(provider: &Provider, model: &ModelName) -> Option<u64> {
 struct Unusable(String);
 
 impl Model for Unusable {
-    async fn reply(&self, _: &Request, _: &Deltas) -> Result<Reply, ModelError> {
+    async fn reply(&self, _: &Request, _: &DeltaSink) -> Result<Reply, ModelError> {
         Err(ModelError::new(ModelErrorKind::NotConfigured, self.0.as_str()))
     }
 }

@@ -12,7 +12,9 @@ use futures::future::BoxFuture;
 use serde_json::json;
 
 use super::client::Client;
-use crate::model::{Deltas, Message, Model, ModelError, ModelErrorKind, ModelName, Reply, Request};
+use crate::model::{
+    DeltaSink, Message, Model, ModelError, ModelErrorKind, ModelName, Reply, Request,
+};
 
 /// Tasks are polled, which every agent supports and no outage can make miss an update.
 const FIRST_POLL: Duration = Duration::from_millis(25);
@@ -23,7 +25,7 @@ const RECALL_TIMEOUT: Duration = Duration::from_secs(5);
 pub(super) struct Clients(pub(super) BTreeMap<String, Arc<Client>>);
 
 impl Model for Clients {
-    async fn reply(&self, request: &Request, deltas: &Deltas) -> Result<Reply, ModelError> {
+    async fn reply(&self, request: &Request, deltas: &DeltaSink) -> Result<Reply, ModelError> {
         let name = request.model().name();
         let client = self.0.get(name).ok_or_else(|| {
             ModelError::new(
@@ -61,7 +63,7 @@ impl Remotes for Clients {
 struct Exchange<'a> {
     client: &'a Client,
     request: &'a Request,
-    deltas: &'a Deltas,
+    deltas: &'a DeltaSink,
 }
 
 impl Exchange<'_> {

@@ -24,7 +24,7 @@ pub use deputize_actors::state::{AgentInfo, Page, RunInfo};
 use deputize_actors::state::{Halt, Machine};
 pub use events::{DeltaStream, Events};
 pub(crate) use lease::Lease;
-pub use requests::{AskRequest, SendRequest, SpawnRequest, Task};
+pub use requests::{AskRequest, Run, SendRequest, SpawnRequest};
 #[cfg(any(feature = "serve", feature = "temporal"))]
 pub(crate) use template::SessionTemplate;
 pub use typed::TypedRequest;
@@ -97,7 +97,7 @@ impl Session {
     }
 
     /// Starts a delegate without asking the coordinator. The host owns the run, and gets its
-    /// outcome from the [`Task`].
+    /// outcome from the [`Run`].
     pub fn spawn(&self, definition: impl Into<String>, task: impl Into<String>) -> SpawnRequest {
         SpawnRequest::new(self.clone(), definition.into(), task.into())
     }
@@ -109,8 +109,8 @@ impl Session {
     }
 
     /// A handle to the run that a message reached, for its outcome.
-    pub fn task(&self, receipt: Receipt) -> Task {
-        Task::new(self.clone(), receipt.to, receipt.run)
+    pub fn run(&self, receipt: Receipt) -> Run {
+        Run::new(self.clone(), receipt.to, receipt.run)
     }
 
     /// Stops an agent's run and all that it owns or started. When this returns, their calls have

@@ -108,7 +108,7 @@ impl SpawnRequest {
         self
     }
 
-    /// Waits for its reply as a `T`, rather than giving a [`Task`].
+    /// Waits for its reply as a `T`, rather than giving a [`Run`].
     pub fn typed<T: serde::de::DeserializeOwned + schemars::JsonSchema>(self) -> TypedRequest<T> {
         TypedRequest::new(self)
     }
@@ -121,14 +121,14 @@ impl SpawnRequest {
 }
 
 impl IntoFuture for SpawnRequest {
-    type Output = Result<Task, Error>;
+    type Output = Result<Run, Error>;
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
         let Self { session, spawn } = self;
         Box::pin(async move {
             let (agent, run) = session.act(|machine| machine.spawn(spawn)).await?;
-            Ok(Task::new(session, agent, run))
+            Ok(Run::new(session, agent, run))
         })
     }
 }
@@ -171,15 +171,15 @@ impl IntoFuture for SendRequest {
 
 /// One run of one agent. Dropping it does not stop the run.
 #[derive(Clone, Debug)]
-pub struct Task {
+pub struct Run {
     pub(super) session: Session,
     agent: AgentId,
-    run: RunId,
+    id: RunId,
 }
 
-impl Task {
-    pub(crate) fn new(session: Session, agent: AgentId, run: RunId) -> Self {
-        Self { session, agent, run }
+impl Run {
+    pub(crate) fn new(session: Session, agent: AgentId, id: RunId) -> Self {
+        Self { session, agent, id }
     }
 
     /// The agent.
@@ -187,14 +187,14 @@ impl Task {
         self.agent
     }
 
-    /// The run.
-    pub fn run(&self) -> RunId {
-        self.run
+    /// Its id.
+    pub fn id(&self) -> RunId {
+        self.id
     }
 
     /// Waits for the run to end. A run that failed has an outcome too, so look at its status.
     pub async fn outcome(&self) -> Result<Outcome, Error> {
-        let outcome = self.session.inner.handle.outcome(self.run).await;
+        let outcome = self.session.inner.handle.outcome(self.id).await;
         outcome.map(Arc::unwrap_or_clone).map_err(Error::ended)
     }
 }

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{SpawnRequest, Task};
+use super::{Run, SpawnRequest};
 use crate::{Error, Status};
 
 /// How often a reply that does not fit is sent back, unless the host says otherwise.
@@ -65,7 +65,7 @@ pub(crate) fn schema<T: JsonSchema>() -> Arc<Value> {
 
 /// The value in a run's reply, and the reply's text.
 pub(crate) async fn reply(
-    mut task: Task,
+    mut task: Run,
     mut repairs: u32,
     read: Reader,
 ) -> Result<(Value, Arc<str>), Error> {
@@ -81,7 +81,7 @@ pub(crate) async fn reply(
                 let message = format!(
                     "Your reply does not fit the schema: {cause:.500}. Reply again, with only the JSON."
                 );
-                task = task.session.task(task.session.send(task.agent(), message).await?);
+                task = task.session.run(task.session.send(task.agent(), message).await?);
                 repairs -= 1;
             }
         }

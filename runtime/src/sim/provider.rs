@@ -11,7 +11,7 @@ use super::scenario::Settings;
 use super::tap::Tap;
 use super::values::Count;
 use super::{Dice, world};
-use crate::model::{Deltas, Model, ModelError, ModelErrorKind, Reply, Request};
+use crate::model::{DeltaSink, Model, ModelError, ModelErrorKind, Reply, Request};
 use crate::{AgentId, Usage};
 
 /// Decides what a model says, and for a recorded call how long that takes.
@@ -50,7 +50,7 @@ pub(super) struct Minute {
 }
 
 impl Model for SimulatedProvider {
-    async fn reply(&self, request: &Request, deltas: &Deltas) -> Result<Reply, ModelError> {
+    async fn reply(&self, request: &Request, deltas: &DeltaSink) -> Result<Reply, ModelError> {
         self.tap.count_model_call();
         let (result, latency) = self.plan(request);
         self.admit(result.as_ref().map_or(0, |reply| reply.usage.total()))?;

@@ -43,7 +43,13 @@ pub(super) fn run(simulation: &Simulation) -> Result<Summary, Error> {
                     .enable_time()
                     .start_paused(true)
                     .build();
-                tokio.map_err(internal)?.block_on(simulate(simulation))
+                let (mut summary, tap) = tokio.map_err(internal)?.block_on(simulate(simulation))?;
+                if let Some(journal) = &simulation.journal {
+                    // A real journal needs real time, and perhaps a network.
+                    let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build();
+                    summary.kept = tokio.map_err(internal)?.block_on(copy(&tap, &**journal))?;
+                }
+                Ok(summary)
             });
         thread
             .map_err(internal)?
@@ -52,7 +58,7 @@ pub(super) fn run(simulation: &Simulation) -> Result<Summary, Error> {
     })
 }
 
-async fn simulate(simulation: &Simulation) -> Result<Summary, Error> {
+async fn simulate(simulation: &Simulation) -> Result<(Summary, Tap), Error> {
     let (settings, origin) = (&simulation.scenario.settings, Timestamp::default() + ORIGIN);
     let mut tally = Tally::new(origin);
     let expected = u64::from(settings.sessions()) * u64::from(settings.agents());
@@ -82,10 +88,7 @@ async fn simulate(simulation: &Simulation) -> Result<Summary, Error> {
     summary.recorded_makespan_s = simulation.recording.as_ref().map(|it| it.makespan.as_secs_f64());
     summary.detail.first_log =
         tap.read(&session_id(1)?, 1..u64::MAX).await.unwrap_or_default().into();
-    if let Some(journal) = &simulation.journal {
-        summary.kept = copy(&tap, &**journal).await?;
-    }
-    Ok(summary)
+    Ok((summary, tap))
 }
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]

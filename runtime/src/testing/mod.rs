@@ -33,7 +33,7 @@ pub use deputize_actors::actor::Rerun;
 pub use replay::{Divergence, Replay, Replayed};
 pub use scripted::{ScriptedModel, Step};
 
-use crate::model::{Deltas, Message, Model, ModelError, ModelErrorKind, Reply, Request};
+use crate::model::{DeltaSink, Message, Model, ModelError, ModelErrorKind, Reply, Request};
 
 /// A model from an async closure, for behaviour that a script cannot give. Like a hosted API, it
 /// refuses a transcript that is not valid.
@@ -51,7 +51,7 @@ where
     R: Fn(Request) -> F + Send + Sync + 'static,
     F: Future<Output = Result<Reply, ModelError>> + Send,
 {
-    async fn reply(&self, request: &Request, _: &Deltas) -> Result<Reply, ModelError> {
+    async fn reply(&self, request: &Request, _: &DeltaSink) -> Result<Reply, ModelError> {
         check_transcript(request)
             .map_err(|fault| ModelError::new(ModelErrorKind::Rejected, fault))?;
         self.0(request.clone()).await

@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::check_transcript;
-use crate::model::{Deltas, Model, ModelError, ModelErrorKind, Reply, Request};
+use crate::model::{DeltaSink, Model, ModelError, ModelErrorKind, Reply, Request};
 use crate::{AgentId, SessionId};
 
 /// Plays a script for each agent, so that parallel agents cannot race for replies. Clones share
@@ -179,7 +179,7 @@ impl Stage {
 }
 
 impl Model for ScriptedModel {
-    async fn reply(&self, request: &Request, deltas: &Deltas) -> Result<Reply, ModelError> {
+    async fn reply(&self, request: &Request, deltas: &DeltaSink) -> Result<Reply, ModelError> {
         let step = self.0.lock().next_step(request);
         let step = step.map_err(|fault| {
             self.0.lock().faults.push(fault.clone());

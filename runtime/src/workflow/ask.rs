@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use super::attempts::{Attempt, Attempts, Done, Options, step_options};
 use super::{Flow, Memory, MemoryEntry, StepKind, WorkflowError, decode, encode};
-use crate::session::Task;
+use crate::session::Run;
 use crate::session::typed::{self, Reader};
 use crate::{AgentId, Error};
 
@@ -170,7 +170,7 @@ impl Request {
         // From the state, so that a resume carries on in the middle of a repair.
         let progress = self.flow.act(move |machine| machine.state().progress(agent)).await;
         let (run, runs, definition) = progress.ok_or("its agent is missing")?;
-        let task = Task::new(self.flow.0.session.clone(), agent, run);
+        let task = Run::new(self.flow.0.session.clone(), agent, run);
         let (value, reply) =
             match typed::reply(task, self.repairs.saturating_sub(runs - 1), self.read).await {
                 Err(Error::Suspended | Error::Journal(_) | Error::Internal(_)) => {

@@ -14,7 +14,7 @@ async fn g2_a_message_during_the_last_model_call_is_read_in_the_same_run() {
 
     let receipt = session.send("a", "one more thing").summary("more").await.unwrap();
 
-    assert_eq!((receipt.delivery, receipt.run), (Delivery::Mailbox, task.run()));
+    assert_eq!((receipt.delivery, receipt.run), (Delivery::Mailbox, task.id()));
     assert_eq!(&*task.outcome().await.unwrap().text, "second");
     let envelope = "<message from=\"host\" summary=\"more\">one more thing</message>";
     assert_eq!(model.requests()[1].last_text(), Some(envelope));
@@ -145,8 +145,8 @@ async fn g2_a_message_to_an_idle_agent_starts_a_run_with_its_context() {
 
     for (notify, owner) in [(true, Party::Host), (false, Party::Session)] {
         let receipt = session.send("a", "more").notify(notify).await.unwrap();
-        assert_eq!(receipt.delivery, Delivery::NewRun { owner });
-        session.task(receipt).outcome().await.unwrap();
+        assert_fits!(receipt.delivery, Delivery::NewRun { owner: actual, .. } if actual == owner);
+        session.run(receipt).outcome().await.unwrap();
     }
 
     assert_eq!(model.requests()[2].messages().len(), 5);

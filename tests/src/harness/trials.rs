@@ -222,3 +222,17 @@ async fn answers_stay_text_in_a_spreadsheet() {
         "\"'=HYPERLINK(\"\"x\"\", \"\"a,b\"\")\n\u{fffd}[2J\"\n"
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_trial_that_spends_the_whole_budget_is_skipped_and_not_failed() {
+    let costly = Configuration::new("costly", |builder| {
+        let model = model_fn(|_| async {
+            Ok(Reply::call("Missing", "{}").usage(Usage::new(1_000_000, 0)))
+        });
+        builder.model(model).price("custom:model", deputize::model::Price::per_million(1.0, 1.0))
+    });
+
+    let results = numbered(1).configuration(costly).max_cost(0.5).run().await.unwrap();
+
+    assert_eq!(verdicts(&results), [Verdict::Skipped]);
+}

@@ -1,6 +1,6 @@
 //! Retries, the shared cooldown, rate limits and the stall timer, in virtual time.
 
-use deputize::model::{Deltas, Model, Provider};
+use deputize::model::{DeltaSink, Model, Provider};
 
 use crate::support::*;
 
@@ -101,7 +101,7 @@ async fn rate_limits_hold_across_sessions() {
 struct Trickle(&'static str);
 
 impl Model for Trickle {
-    async fn reply(&self, _: &Request, deltas: &Deltas) -> Result<Reply, ModelError> {
+    async fn reply(&self, _: &Request, deltas: &DeltaSink) -> Result<Reply, ModelError> {
         for _ in 0..6 {
             sleep(secs(10)).await;
             deltas.text(self.0);

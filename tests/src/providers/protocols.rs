@@ -57,7 +57,7 @@ async fn g8_a_stopped_and_resumed_transcript_is_accepted_on_every_protocol() {
 
         let session = first.runtime.resume(first.id()).await.unwrap();
         let outcome =
-            session.task(session.send("a", "go on").await.unwrap()).outcome().await.unwrap();
+            session.run(session.send("a", "go on").await.unwrap()).outcome().await.unwrap();
 
         assert_eq!(outcome.status, Status::Completed, "{protocol}");
         assert_has!(mock.seen()[1].results()[0], "Outcome unknown");

@@ -46,7 +46,7 @@ async fn a_remote_delegate_is_spawned_asks_and_is_messaged_like_any_other() {
     assert_has!(bench.results("main").await[0], "in the background");
 
     let receipt = bench.send("r", "once more").await.unwrap();
-    assert_has!(bench.task(receipt).outcome().await.unwrap().text, "vague", "the red", "once more");
+    assert_has!(bench.run(receipt).outcome().await.unwrap().text, "vague", "the red", "once more");
     let tasks: Vec<_> =
         bench.log().await.all("remote.attached").iter().map(|it| it["task"].clone()).collect();
     assert_fits!(&tasks[..], [asked, answered, next] if asked == answered && next != asked);

@@ -55,7 +55,7 @@ async fn a_question_waits_for_the_replys_other_calls_and_frees_the_permit() {
     assert_fits!((outcome.status, outcome.duration.as_secs()), (Status::AwaitingReply(it), 5) if it.question == "Which?");
     other.outcome().await.unwrap();
     assert!(session.view().agent("a").await.unwrap().question.is_some());
-    session.task(session.send("a", "That").await.unwrap()).outcome().await.unwrap();
+    session.run(session.send("a", "That").await.unwrap()).outcome().await.unwrap();
     assert_eq!(session.view().agent("a").await.unwrap().question, None);
     model.assert_finished();
 }
@@ -89,7 +89,7 @@ async fn a_run_times_out_on_running_time_alone_and_can_be_resumed() {
     let outcome = session.hire("parent").await.outcome().await.unwrap();
 
     assert_eq!((outcome.status, outcome.duration), (Status::TimedOut, secs(9 + 4 + 9 + 6)));
-    let again = session.task(session.send("parent", "go on").await.unwrap());
+    let again = session.run(session.send("parent", "go on").await.unwrap());
     assert_eq!(&*again.outcome().await.unwrap().text, "resumed");
 }
 

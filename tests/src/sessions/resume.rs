@@ -28,7 +28,7 @@ async fn a_resumed_agent_keeps_its_model_prompt_tools_and_limits() {
     let later = runtime("new", &["Grep"]).build().unwrap();
 
     let session = later.resume(first.id()).await.unwrap();
-    session.task(session.send("a", "more").await.unwrap()).outcome().await.unwrap();
+    session.run(session.send("a", "more").await.unwrap()).outcome().await.unwrap();
 
     let request = &model.requests()[1];
     assert_eq!((request.model().name(), request.system()), ("old", "old"));

@@ -46,7 +46,7 @@ pub(crate) fn led_by_all_tools(model: impl Into<ModelChoice>) -> RuntimeBuilder 
 
 impl Bench {
     /// Spawns a general-purpose delegate for the host.
-    pub(crate) async fn hire(&self, name: &str) -> deputize::session::Task {
+    pub(crate) async fn hire(&self, name: &str) -> deputize::session::Run {
         self.spawn("general-purpose", format!("Task of {name}")).name(name).await.unwrap()
     }
 

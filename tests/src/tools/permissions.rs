@@ -229,3 +229,15 @@ async fn a_turns_own_tool_is_gone_when_the_turn_ends() {
     assert_eq!([&session.results("main").await[1], &session.results("a").await[0]], ["2", "2"]);
     assert_has!(session.results("main").await[2], "you have no tool");
 }
+
+#[tokio::test]
+async fn a_denial_may_name_a_program_by_its_path() {
+    let calls =
+        ["./deploy.sh now", "env /bin/true"].map(|command| ("Bash", json!({ "command": command })));
+    let definition = worker().deny(["Bash(./deploy.sh:*)", "Bash(/bin/true)"]);
+    let workspace = folder(&[]);
+
+    for result in run_as(super::trusting(&workspace), definition, &calls).await {
+        assert_has!(result, "does not allow this call");
+    }
+}

@@ -57,7 +57,7 @@ impl Repository {
     }
 }
 
-async fn isolated(session: &Session, task: &str) -> deputize::session::Task {
+async fn isolated(session: &Session, task: &str) -> deputize::session::Run {
     session.spawn("general-purpose", task).isolation(Isolation::Worktree).await.unwrap()
 }
 
@@ -72,7 +72,7 @@ fn shell() -> impl deputize::model::Model {
 }
 
 async fn again(session: &Session, command: &str) -> Outcome {
-    session.task(session.send("agent:1", command).await.unwrap()).outcome().await.unwrap()
+    session.run(session.send("agent:1", command).await.unwrap()).outcome().await.unwrap()
 }
 
 #[tokio::test]

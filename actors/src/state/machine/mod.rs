@@ -27,7 +27,7 @@ use std::sync::Arc;
 pub use end::Halt;
 pub use replay::Source;
 pub use send::Outgoing;
-pub use spawn::Spawn;
+pub use spawn::{Spawn, check_text};
 pub use workflow::StepEnd;
 pub use worktrees::{Chore, ChoreDone};
 

@@ -214,7 +214,8 @@ pub(super) fn below(
     if count < value { Ok(()) } else { Err(Refusal::Limit { name, value, advice }) }
 }
 
-pub(super) fn check_text(what: &'static str, text: &str) -> Result<(), Refusal> {
+/// Refuses a task or a message that is empty or too large.
+pub fn check_text(what: &'static str, text: &str) -> Result<(), Refusal> {
     if text.len() > MAX_MESSAGE_BYTES {
         Err(Refusal::TooLarge { what, bytes: text.len() })
     } else if text.trim().is_empty() {

@@ -77,7 +77,7 @@ impl Command {
             Self::Show(command) => command.run().await,
             Self::Sim(command) => command.run().await,
             Self::Bench(command) => command.run().await,
-            Self::Serve(command) => command.run().await,
+            Self::Serve(command) => Box::pin(command.run()).await,
             #[cfg(feature = "temporal")]
             Self::Worker(command) => Box::pin(command.run()).await,
             #[cfg(feature = "temporal")]

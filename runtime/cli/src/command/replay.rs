@@ -67,7 +67,10 @@ impl Replay {
         if self.permissions != Permissions::default() {
             host.permissions = self.permissions;
         }
-        let workspace = self.workspace.unwrap_or_else(|| replay.setup().workspace.to_path_buf());
+        let recorded = &*replay.setup().workspace;
+        let is_needed = recorded.is_dir() || !matches!(self.rerun, Tools::Nothing);
+        let workspace =
+            self.workspace.unwrap_or_else(|| if is_needed { recorded.into() } else { ".".into() });
         if !workspace.is_dir() {
             Err(Usage(format!(
                 "the workspace {} is not there; give one with -C",

@@ -59,8 +59,7 @@ impl Resume {
         let mut host = Host::of(&setup)?.unwrap_or(Host { model, ..Host::default() });
         if !host.demo {
             // The base URL belongs to that model's provider, whatever the config file now says.
-            host.model =
-                host.model.or(setup.catalog.models.default.as_ref().map(ToString::to_string));
+            host.model = host.model.or(setup.default_model().map(ToString::to_string));
         }
         host.access = host.access.overridden_by(self.access);
         drop(stored);

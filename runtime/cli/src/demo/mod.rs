@@ -9,7 +9,7 @@ mod surveyor;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
-use deputize::model::{Deltas, Model, ModelError, Price, Provider, Reply, Request};
+use deputize::model::{DeltaSink, Model, ModelError, Price, Provider, Reply, Request};
 use deputize::{AgentId, Definition, Limits, RuntimeBuilder};
 
 pub(crate) const PROMPT: &str = "Survey this folder: how many files and TODOs does each part have?";
@@ -55,7 +55,7 @@ struct StandIn {
 }
 
 impl Model for StandIn {
-    async fn reply(&self, request: &Request, _: &Deltas) -> Result<Reply, ModelError> {
+    async fn reply(&self, request: &Request, _: &DeltaSink) -> Result<Reply, ModelError> {
         let number = request.agent().index() as u64;
         if self.paced && number <= 24 {
             tokio::time::sleep(Duration::from_millis(250 + number * 130 % 400)).await;

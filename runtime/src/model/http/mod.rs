@@ -19,7 +19,7 @@ use rig_reqwest::ReqwestClient;
 use url::Url;
 
 use super::provider::Endpoint;
-use super::{DeltaKind, Deltas, Model, ModelError, ModelErrorKind, Protocol, Reply, Request};
+use super::{DeltaKind, DeltaSink, Model, ModelError, ModelErrorKind, Protocol, Reply, Request};
 use crate::access::Key;
 
 /// Anthropic requires a limit. This is for models that rig has no figure for.
@@ -90,7 +90,7 @@ impl HttpModel {
 }
 
 impl Model for HttpModel {
-    async fn reply(&self, request: &Request, deltas: &Deltas) -> Result<Reply, ModelError> {
+    async fn reply(&self, request: &Request, deltas: &DeltaSink) -> Result<Reply, ModelError> {
         let wire = self.wire(request.model().name())?;
         let outgoing = transcript::request(request, self.endpoint.protocol);
         let mut stream = wire.stream(outgoing).map_err(|error| self.classify(&error))?;

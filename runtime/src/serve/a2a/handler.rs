@@ -10,7 +10,7 @@ use a2a::{
     SendMessageResponse, StreamResponse, SubscribeToTaskRequest, Task, TaskPushNotificationConfig,
 };
 use a2a_server::{RequestHandler, ServiceParams};
-use deputize_actors::protocol::MAX_MESSAGE_BYTES;
+use deputize_actors::state::check_text;
 use futures::stream::BoxStream;
 
 use super::contexts::{Contexts, Purpose, digest};
@@ -77,13 +77,9 @@ fn text_of(parts: &[Part]) -> Answered<String> {
         PartContent::Data(data) => Ok(data.to_string()),
         PartContent::Raw(_) | PartContent::Url(_) => Err(A2AError::content_type_not_supported()),
     };
-    match parts.iter().map(text).collect::<Answered<Vec<_>>>()?.join("\n") {
-        text if text.trim().is_empty() => Err(A2AError::invalid_params("the message is empty")),
-        text if text.len() > MAX_MESSAGE_BYTES => {
-            Err(A2AError::invalid_params("the message is past the limit of 1 MiB"))
-        }
-        text => Ok(text),
-    }
+    let text = parts.iter().map(text).collect::<Answered<Vec<_>>>()?.join("\n");
+    check_text("the message", &text).map_err(|refusal| protocol_error(refusal.into()))?;
+    Ok(text)
 }
 
 #[async_trait::async_trait]

@@ -116,7 +116,7 @@ impl Recording {
             }
             for &earlier in self.answered.get(awaited..action.after).unwrap_or_default() {
                 if let Some(Some(task)) = tasks.get(earlier) {
-                    crate::session::Task::outcome(task).await?;
+                    crate::session::Run::outcome(task).await?;
                 }
             }
             awaited = action.after;
@@ -126,7 +126,7 @@ impl Recording {
                     session.spawn("general-purpose", "Work.").name(name(*agent)).model(model).await
                 }
                 Deed::Send(agent) => {
-                    session.send(name(*agent), marked("host")).await.map(|it| session.task(it))
+                    session.send(name(*agent), marked("host")).await.map(|it| session.run(it))
                 }
             };
             tasks.push(task.ok()); // Other limits may refuse what these allowed.

@@ -21,9 +21,14 @@ pub(in crate::tool) fn judge(call: &ToolUse, scope: &Scope) -> bool {
     let is_denied = |words: &[String]| {
         // At any word and under any folder, to catch `env rm` and `/bin/rm`.
         let mut words = words.to_vec();
-        while let Some(first) = words.first_mut() {
-            first.drain(..first.rfind('/').map_or(0, |slash| slash + 1));
-            if scope.except.iter().any(|pattern| matches(pattern, &words)) {
+        let is_listed =
+            |words: &[String]| scope.except.iter().any(|pattern| matches(pattern, words));
+        while !words.is_empty() {
+            let as_written = is_listed(&words);
+            if let Some(first) = words.first_mut() {
+                first.drain(..first.rfind('/').map_or(0, |slash| slash + 1));
+            }
+            if as_written || is_listed(&words) {
                 return true;
             }
             words.remove(0);
