@@ -95,6 +95,7 @@ impl Error {
         Self::File(Box::new(Diagnostic::error(path, line, cause.to_string())))
     }
 
+    #[cfg(any(feature = "harness", feature = "temporal"))]
     pub(crate) fn setting(setting: impl Into<String>, cause: impl std::fmt::Display) -> Self {
         Self::Setting { setting: setting.into(), cause: cause.to_string() }
     }

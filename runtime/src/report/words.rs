@@ -43,6 +43,7 @@ pub(super) fn dollars(dollars: f64) -> String {
     format!("${}.{:0<2}", number(whole.parse::<u64>().unwrap_or(0)), fraction.trim_end_matches('0'))
 }
 
+#[cfg(any(feature = "harness", feature = "sim"))]
 pub(super) fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
 }
