@@ -66,7 +66,8 @@ class Served(Case, unittest.IsolatedAsyncioTestCase):
     async def test_mcp_over_http_with_a_token(self):
         url = self.listen(DEPUTIZE_TOKEN="sesame")
         async with httpx2.AsyncClient(headers=TOKEN, timeout=60) as http:
-            await self.drive_mcp(streamable_http_client(f"{url}/mcp", http_client=http))
+            with self.assertNoLogs("mcp", "WARNING"):
+                await self.drive_mcp(streamable_http_client(f"{url}/mcp", http_client=http))
 
     async def test_a2a_send_stream_get_and_cancel(self):
         url = self.listen(DEPUTIZE_TOKEN="sesame")

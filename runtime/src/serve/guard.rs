@@ -75,7 +75,13 @@ pub(super) async fn check(
             "the server has max_sessions open; try again later",
         ));
     }
-    Ok(next.run(Request::from_parts(head, Body::from(body))).await)
+    let disconnects = head.method == Method::DELETE;
+    let mut response = next.run(Request::from_parts(head, Body::from(body))).await;
+    // The connection has been closed by now, and Python's client takes a 202 for a failure.
+    if disconnects && response.status() == StatusCode::ACCEPTED {
+        *response.status_mut() = StatusCode::NO_CONTENT;
+    }
+    Ok(response)
 }
 
 impl Guard {

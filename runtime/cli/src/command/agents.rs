@@ -12,6 +12,9 @@ use crate::journal::JournalFlag;
 use crate::output;
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  deputize agents publish .claude/agents
+  deputize agents show lead@1")]
 pub(crate) struct Agents {
     #[command(subcommand)]
     action: Action,

@@ -9,6 +9,9 @@ use crate::journal::JournalFlag;
 use crate::output;
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  deputize sessions --limit 20
+  deputize sessions delete 3f9a2c41d07b")]
 pub(crate) struct Sessions {
     #[command(subcommand)]
     action: Option<Action>,

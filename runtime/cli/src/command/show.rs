@@ -16,6 +16,10 @@ use crate::output::{self, brief};
 use crate::progress::Narrator;
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  deputize show 3f9a2c41d07b
+  deputize show 3f9a2c41d07b main
+  deputize show 3f9a2c41d07b --follow")]
 pub(crate) struct Show {
     /// The session's id
     session: String,
