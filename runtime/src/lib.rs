@@ -2,45 +2,36 @@
 //!
 #![cfg_attr(any(doc, doctest), doc = include_str!("../docs/library.md"))]
 
-mod access;
-mod builder;
-#[cfg(feature = "temporal")]
-pub mod cluster;
-mod config;
-pub mod definition;
-mod error;
-#[cfg(feature = "harness")]
-pub mod harness;
-pub mod hook;
-#[cfg(any(feature = "a2a", feature = "mcp", feature = "providers"))]
-mod http;
+// The layers, from the bottom. Each imports only from those before it, which `tests/layers` checks.
+mod support;
+
 pub mod journal;
-pub mod mcp;
+
+pub mod definition;
+
 pub mod model;
-mod process;
-mod remote;
-#[cfg(feature = "report")]
-pub mod report;
+
+pub mod tool;
+
 mod runtime;
+
 #[cfg(feature = "serve")]
 pub mod serve;
-pub mod session;
+
+#[cfg(feature = "temporal")]
+pub mod cluster;
+
+#[cfg(feature = "harness")]
+pub mod harness;
+
+#[cfg(feature = "report")]
+pub mod report;
+
+pub mod testing;
+
 #[cfg(feature = "sim")]
 pub mod sim;
-#[cfg(any(feature = "harness", feature = "report", feature = "sim"))]
-mod stats;
-mod team;
-pub mod testing;
-mod text_file;
-mod toml_file;
-pub mod tool;
-mod toolbox;
-pub mod workflow;
-#[cfg(feature = "commands")]
-mod worktree;
 
-pub use builder::RuntimeBuilder;
-pub use config::Config;
 #[doc(inline)]
 pub use deputize_actors::port::Tool;
 #[doc(inline)]
@@ -48,19 +39,41 @@ pub use deputize_actors::protocol::{
     AgentId, AgentOutcome, AgentState, Budget, Cost, Definition, Failure, InvalidId, LimitError,
     Limits, Outcome, Party, Question, Refusal, RunId, SessionId, Status, Turn, Usage, WhenFull,
 };
-pub use error::Error;
-pub use remote::Remote;
-pub use runtime::Runtime;
+pub use model::remote::Remote;
 #[doc(inline)]
-pub use session::Session;
+pub use runtime::session::Session;
+pub use runtime::{Config, Runtime, RuntimeBuilder};
+#[doc(inline)]
+pub use runtime::{recipe, session, workflow};
+pub use support::error::Error;
+
+pub mod command {
+    //! All that a host can do to a session, as data. Give one to [`Session::command`](crate::Session::command).
+
+    #[doc(inline)]
+    pub use deputize_actors::protocol::{HostCommand, HostReply, Outgoing, Spawn};
+}
+
+pub mod hook {
+    //! The host's say in what agents do: hooks around every call, and approval of those that it has
+    //! not allowed beforehand.
+
+    pub use crate::tool::hook::{Approval, Hook, ToolUse};
+}
+
+pub mod mcp {
+    //! The Model Context Protocol: tools from other programs.
+
+    pub use crate::definition::mcp_server::McpServer;
+}
 
 pub mod event {
     //! What a session's log holds.
 
     #[doc(inline)]
     pub use deputize_actors::protocol::{
-        CloseReason, CommandId, Envelope, Event, EventKind, MessageId, Origin, RemoteTask, Setup,
-        Timestamp,
+        CloseReason, CommandId, Envelope, Event, EventKind, KeyUse, MessageId, Origin, RemoteTask,
+        Setup, Timestamp,
     };
 }
 

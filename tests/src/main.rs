@@ -23,4 +23,5 @@ mod support;
 mod teams;
 mod testing;
 mod tools;
+mod words;
 mod workflows;

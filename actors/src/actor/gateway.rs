@@ -33,7 +33,7 @@ pub struct Gateway {
     rates: Rates,
     cooldown: Mutex<Option<Instant>>,
     /// Fair, so that calls pass the rate limit in the order in which they came.
-    turnstile: tokio::sync::Mutex<()>,
+    queue: tokio::sync::Mutex<()>,
     window: Mutex<Window>,
 }
 
@@ -48,13 +48,13 @@ struct Window {
 
 /// Leave to make one call.
 #[derive(Debug)]
-pub(super) struct Pass(Option<usize>);
+pub(super) struct Admission(Option<usize>);
 
 impl Gateway {
     /// Puts a model behind these rates.
     pub fn new(model: Arc<dyn DynModel>, rates: Rates) -> Self {
         let (cooldown, window) = (Mutex::default(), Mutex::default());
-        Self { model, rates, cooldown, turnstile: tokio::sync::Mutex::default(), window }
+        Self { model, rates, cooldown, queue: tokio::sync::Mutex::default(), window }
     }
 
     /// Waits until the request may be sent. A cooldown longer than `patience` is an error at once.
@@ -62,21 +62,21 @@ impl Gateway {
         &self,
         request: &Request,
         patience: Duration,
-    ) -> Result<Pass, ModelError> {
+    ) -> Result<Admission, ModelError> {
         let give_up_at = Instant::now() + patience.max(DEFAULT_COOLDOWN);
         self.cool_down(give_up_at).await?;
         if self.rates == Rates::default() {
-            return Ok(Pass(None));
+            return Ok(Admission(None));
         }
         let bytes =
             request.system().len() + request.messages().iter().map(Message::bytes).sum::<usize>();
         let tokens = bytes as u64 / 4;
-        let _first_in_line = self.turnstile.lock().await;
+        let _first_in_line = self.queue.lock().await;
         loop {
             self.cool_down(Instant::now() + patience.max(DEFAULT_COOLDOWN)).await?;
             let entered = self.window.lock().enter(self.rates, tokens);
             match entered {
-                Ok(number) => return Ok(Pass(Some(number))),
+                Ok(number) => return Ok(Admission(Some(number))),
                 // A call that settles below its estimate makes room sooner, so look again.
                 Err(full_until) => {
                     sleep_until(full_until.min(Instant::now() + DEFAULT_COOLDOWN)).await;
@@ -88,7 +88,7 @@ impl Gateway {
     /// Makes the call, under the stall timer.
     pub(super) async fn call(
         &self,
-        Pass(number): Pass,
+        Admission(number): Admission,
         request: &Request,
         deltas: &DeltaSink,
         stall_timeout: Duration,

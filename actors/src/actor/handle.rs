@@ -5,17 +5,22 @@ use std::sync::{Arc, OnceLock};
 
 use ractor::{Actor, ActorRef};
 use tokio::sync::{broadcast, oneshot, watch};
-
 use tracing::Span;
 
 use super::clock::Clock;
 use super::gateway::Gateway;
-use super::outbox::Outbox;
-use super::session::{Input, SessionActor, Start};
+use super::session::{Input, SessionActor, Start, Submission, TurnRequest};
 use super::spans::RunSpans;
-use crate::port::{Delta, DynJournal, Epoch, JournalError, Remotes, Shelf, Tool, Tools, Worktrees};
-use crate::protocol::{Limits, Outcome, Refusal, RunId, SessionId, Setup, Timestamp, Turn};
-use crate::state::{Machine, Outgoing, Profiles, SessionState};
+use super::waiters::HeldAnswer;
+use crate::machine::Machine;
+use crate::port::{
+    Delta, DynJournal, Epoch, JournalError, Remotes, SessionLocals, Tool, Tools, Worktrees,
+};
+use crate::profile::Profiles;
+use crate::protocol::{
+    HostCommand, HostReply, Limits, Outcome, Refusal, RunId, SessionId, Setup, Timestamp, Turn,
+};
+use crate::state::SessionState;
 
 /// How many deltas a subscriber may fall behind before it skips some.
 const DELTA_BACKLOG: usize = 4096;
@@ -64,7 +69,7 @@ pub(super) struct Shared {
     pub(super) journal: Arc<dyn DynJournal>,
     /// Made by the first subscriber, so that other sessions do not pay for its buffer.
     pub(super) deltas: Arc<OnceLock<broadcast::Sender<Delta>>>,
-    pub(super) shelf: Arc<Shelf>,
+    pub(super) locals: Arc<SessionLocals>,
     ended: OnceLock<Ended>,
 }
 
@@ -76,6 +81,10 @@ impl Shared {
 
     pub(super) fn has_ended(&self) -> bool {
         self.ended.get().is_some()
+    }
+
+    fn cause(&self) -> Ended {
+        self.ended.get().cloned().unwrap_or_else(|| Ended::Broken("its actor stopped".into()))
     }
 }
 
@@ -107,7 +116,8 @@ impl SessionHandle {
     ) -> Result<Self, Ended> {
         let clock = ports.clock.unwrap_or_else(|| Clock::start(Timestamp::default()));
         let mut machine = Machine::start(id.clone(), setup, profiles, clock.now());
-        let epoch = journal.create(&id, machine.take_events()).await.map_err(Ended::Journal)?;
+        let created = machine.take_batch().commit(|events| journal.create(&id, events));
+        let (epoch, _no_effects_yet) = created.await.map_err(Ended::Journal)?;
         let committed = machine.state().seq();
         Self::launch(machine, committed, epoch, clock, ports, journal).await
     }
@@ -138,7 +148,7 @@ impl SessionHandle {
             ports,
             journal,
             deltas: Arc::default(),
-            shelf: Arc::default(),
+            locals: Arc::default(),
             ended: OnceLock::new(),
         });
         let (sender, committed) = watch::channel(committed);
@@ -156,77 +166,60 @@ impl SessionHandle {
         Ok(Self { actor, shared, committed, clock })
     }
 
-    /// Does something to the machine, and returns once that is committed. So even a mere look
-    /// never shows what a crash could take back.
-    pub async fn act<T: Send + 'static>(
+    /// Gives the session a command, and resolves once what it did is committed. The command is sent
+    /// at once, whether or not this is awaited, so commands take effect in the order of the calls.
+    pub fn command(
         &self,
-        action: impl FnOnce(&mut Machine) -> T + Send + 'static,
-    ) -> Result<T, Ended> {
-        self.request(|machine, outbox, to| outbox.answer(to, action(machine))).await
+        command: HostCommand,
+        key: Option<Arc<str>>,
+    ) -> impl Future<Output = Result<Result<HostReply, Refusal>, Ended>> + use<> {
+        self.submit(command, key, None)
     }
 
-    /// Does something to the machine without waiting, unless the session has ended.
-    pub fn tell(&self, action: impl FnOnce(&mut Machine) + Send + 'static) {
+    /// Gives the session a command whose reply nobody needs, unless the session has ended.
+    pub fn command_unanswered(&self, command: HostCommand) {
         if !self.has_ended() {
-            let _ = self
-                .actor
-                .cast(Input::Host(Box::new(|machine, _| action(machine)), Span::current()));
+            drop(self.command(command, None));
         }
+    }
+
+    /// Prompts the coordinator, and gives the turn that accepted the prompt, which has `tools` too.
+    pub async fn ask(
+        &self,
+        prompt: Arc<str>,
+        key: Option<Arc<str>>,
+        tools: Vec<Tool>,
+    ) -> Result<Result<Asked, Refusal>, Ended> {
+        let (waiter, turn) = oneshot::channel();
+        match self.submit(HostCommand::Ask { prompt }, key, Some((tools, waiter))).await? {
+            Ok(HostReply::Asked { first_seq, .. }) => Ok(Ok(Asked { first_seq, turn })),
+            Ok(other) => Err(Ended::Broken(format!("a prompt was answered with {other:?}").into())),
+            Err(refusal) => Ok(Err(refusal)),
+        }
+    }
+
+    /// Reads the state, and gives the answer once all that it could have seen is committed.
+    pub async fn query<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&SessionState) -> T + Send + 'static,
+    ) -> Result<T, Ended> {
+        let input = |to| Input::Query(Box::new(|state| HeldAnswer::new(to, query(state), false)));
+        self.request(input).await
+    }
+
+    /// Waits until the session is quiet, and gives its last turn.
+    pub async fn quiet(&self) -> Result<Option<Arc<Turn>>, Ended> {
+        self.request(Input::WaitForQuiet).await
+    }
+
+    /// Waits for a run's outcome.
+    pub async fn outcome(&self, run: RunId) -> Result<Arc<Outcome>, Ended> {
+        self.request(|to| Input::WaitForRun(run, to)).await
     }
 
     /// When the session's clock will show a time.
     pub fn instant(&self, at: Timestamp) -> tokio::time::Instant {
         self.clock.instant(at)
-    }
-
-    /// Like [`act`](Self::act), but also waits until the calls that it aborted have been dropped.
-    pub async fn act_and_settle<T: Send + 'static>(
-        &self,
-        action: impl FnOnce(&mut Machine) -> T + Send + 'static,
-    ) -> Result<T, Ended> {
-        self.request(|machine, outbox, to| outbox.answer_when_settled(to, action(machine))).await
-    }
-
-    /// Sends a message, and gives the turn that accepted it, which has `tools` too.
-    pub async fn ask(
-        &self,
-        message: Outgoing,
-        tools: Vec<Tool>,
-    ) -> Result<Result<Asked, Refusal>, Ended> {
-        let (waiter, turn) = oneshot::channel();
-        let sent = self.request(|machine, outbox, to| {
-            let first_seq = machine.state().seq() + 1;
-            let sent = machine.send(message).map(|_| first_seq);
-            if sent.is_ok() {
-                outbox.turn_waiters.push(waiter);
-            }
-            if sent.is_ok() && !tools.is_empty() {
-                machine.attach(tools.iter().map(|tool| tool.spec().clone()).collect());
-                outbox
-                    .attached
-                    .extend(tools.into_iter().map(|tool| (tool.spec().name.clone(), tool)));
-            }
-            outbox.answer(to, sent);
-        });
-        Ok(sent.await?.map(|first_seq| Asked { first_seq, turn }))
-    }
-
-    /// Waits until the session is quiet, and gives its last turn.
-    pub async fn quiet(&self) -> Result<Option<Arc<Turn>>, Ended> {
-        self.request(|machine, outbox, to| match machine.state() {
-            state if state.is_quiet() => outbox.answer_when_settled(to, state.last_turn().cloned()),
-            _ => outbox.turn_waiters.push(to),
-        })
-        .await
-    }
-
-    /// Waits for a run's outcome.
-    pub async fn outcome(&self, run: RunId) -> Result<Arc<Outcome>, Ended> {
-        self.request(move |machine, outbox, to| match machine.state().outcome(run) {
-            Some(outcome) => outbox.answer_when_settled(to, outcome.clone()),
-            None => outbox.run_waiters.entry(run).or_default().push(to),
-        })
-        .await
     }
 
     /// The `seq` of the last committed event. It closes when the actor has stopped.
@@ -260,23 +253,37 @@ impl SessionHandle {
         let _ = self.committed().wait_for(|_| false).await;
     }
 
-    async fn request<T: Send + 'static>(
-        &self,
-        action: impl FnOnce(&mut Machine, &mut Outbox, oneshot::Sender<T>) + Send + 'static,
-    ) -> Result<T, Ended> {
-        let (to, answer) = oneshot::channel();
-        let action =
-            Box::new(|machine: &mut Machine, outbox: &mut Outbox| action(machine, outbox, to));
-        self.actor.cast(Input::Host(action, Span::current())).map_err(|_| self.cause())?;
-        answer.await.map_err(|_| self.cause())
-    }
-
     /// Why the actor has stopped.
     pub fn cause(&self) -> Ended {
-        self.shared
-            .ended
-            .get()
-            .cloned()
-            .unwrap_or_else(|| Ended::Broken("its actor stopped".into()))
+        self.shared.cause()
+    }
+
+    fn submit(
+        &self,
+        command: HostCommand,
+        key: Option<Arc<str>>,
+        turn: Option<TurnRequest>,
+    ) -> impl Future<Output = Result<Result<HostReply, Refusal>, Ended>> + use<> {
+        let ((reply, answer), span) = (oneshot::channel(), Span::current());
+        self.send(Input::Command(Box::new(Submission { command, key, span, reply, turn })), answer)
+    }
+
+    async fn request<T>(
+        &self,
+        input: impl FnOnce(oneshot::Sender<T>) -> Input,
+    ) -> Result<T, Ended> {
+        let (to, answer) = oneshot::channel();
+        self.send(input(to), answer).await
+    }
+
+    fn send<T>(
+        &self,
+        input: Input,
+        answer: oneshot::Receiver<T>,
+    ) -> impl Future<Output = Result<T, Ended>> + use<T> {
+        // If the actor has stopped, this drops the answer's sender.
+        let _ = self.actor.cast(input);
+        let shared = self.shared.clone();
+        async move { answer.await.map_err(|_| shared.cause()) }
     }
 }

@@ -1,31 +1,29 @@
-//! The actors, which feed the state machine and carry out its effects.
+//! The actors, which feed the machine and carry out its effects.
 //!
 //! ```text
-//! SessionHandle ─▶ session actor ── supervises ──▶ agent actor ── owns ──▶ call tasks
-//!                   ▲     │                        (one a run)                 │
-//!                   │     └─▶ journal                                          │
-//!                   └──────────────────────── reports ─────────────────────────┘
+//! SessionHandle ─▶ session actor ── supervises ──▶ job actor ─── owns ──▶ call tasks
+//!                   ▲     │                        (one a run)                │
+//!                   │     └─▶ journal                                         │
+//!                   └──────────────────────── results ────────────────────────┘
 //! ```
 //!
 //! No handler awaits a model, a tool or the journal.
 
-mod agent;
+mod children;
 mod clock;
-mod crew;
+mod effects;
 mod gateway;
 mod handle;
-mod load;
-mod outbox;
-mod rehearsal;
+mod job;
+mod permits;
 mod session;
 mod spans;
-mod tool_job;
+pub(crate) mod tool_job;
+mod waiters;
 
 pub use clock::Clock;
 pub use gateway::{Gateway, Rates};
 pub use handle::{Asked, Ended, Ports, SessionHandle};
-pub use load::Loader;
-pub use rehearsal::{Rehearsal, Rerun};
 
 /// The text of a panic.
 pub fn panic_text(panic: &(dyn std::any::Any + Send)) -> &str {

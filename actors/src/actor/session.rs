@@ -3,47 +3,61 @@
 //! Inputs are recorded as they come, and acted on together when the `Flush` that the first of them
 //! queued comes round. So a burst of inputs makes one commit, and wakes an owner once.
 
+use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures::FutureExt;
-use futures::future::OptionFuture;
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
+use tokio::sync::oneshot::Sender;
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
 use tracing::Span;
 
-use super::agent::{AgentActor, Job, ModelJob};
+use super::children::{Children, Role};
 use super::clock::Clock;
-use super::crew::{Crew, Post};
 use super::handle::{Ended, Shared};
-use super::outbox::{Deferred, Outbox};
+use super::job::JobActor;
 use super::panic_text;
-use super::spans::{CallSpan, RunSpans};
-use super::tool_job::ToolJob;
-use crate::port::{Epoch, JournalError, ToolOutput};
+use super::permits::Permits;
+use super::spans::RunSpans;
+use super::waiters::{HeldAnswer, Waiters};
+use crate::machine::{CallTag, Effect, Machine, WorkResult, WorktreeJob};
+use crate::port::{Background, Epoch, JournalError, Tool, Tools};
 use crate::protocol::{
-    AgentId, CommandId, ModelError, ModelName, RemoteTask, Reply, Status, Timestamp,
+    AgentId, CommandId, HostCommand, HostReply, Outcome, Refusal, RunId, Timestamp, Turn,
 };
-use crate::state::{Attempt, ChoreDone, Effect, Machine};
+use crate::state::SessionState;
 
-pub(super) type Action = Box<dyn FnOnce(&mut Machine, &mut Outbox) + Send>;
-type Handled = Result<(), ActorProcessingErr>;
+pub(super) type Handled = Result<(), ActorProcessingErr>;
 
 pub(super) enum Input {
-    /// With the span that the host acted in.
-    Host(Action, Span),
-    ModelReturned(Attempt, Result<Reply, ModelError>),
-    ToolReturned(Attempt, u32, Result<ToolOutput, String>),
-    CommandReturned(CommandId, Status, String),
-    ChoreDone(AgentId, ChoreDone),
-    Attached(Attempt, RemoteTask),
-    Recalled(Result<(), String>),
+    Command(Box<Submission>),
+    Query(Box<dyn FnOnce(&SessionState) -> HeldAnswer + Send>),
+    WaitForQuiet(Sender<Option<Arc<Turn>>>),
+    WaitForRun(RunId, Sender<Arc<Outcome>>),
+    Result(WorkResult),
+    /// The tool call at this index asks to go on in the background.
+    Detach(CallTag, u32, Background),
     Alarm,
-    Committed(Result<(), JournalError>),
+    /// The commit in flight is done, and has freed these effects.
+    Committed(Result<Vec<Effect>, JournalError>),
     Flush,
     Suspend,
 }
+
+/// A command, with what the host sends along that is not data.
+pub(super) struct Submission {
+    pub(super) command: HostCommand,
+    pub(super) key: Option<Arc<str>>,
+    /// The span that the host acted in.
+    pub(super) span: Span,
+    pub(super) reply: Sender<Result<HostReply, Refusal>>,
+    pub(super) turn: Option<TurnRequest>,
+}
+
+/// For a prompt: the tools of its turn, and who waits for that turn.
+pub(super) type TurnRequest = (Vec<Tool>, Sender<Option<Arc<Turn>>>);
 
 pub(super) struct SessionActor;
 
@@ -56,31 +70,39 @@ pub(super) struct Start {
     pub(super) spans: RunSpans,
 }
 
-pub(super) struct Shell {
-    myself: ActorRef<Input>,
-    machine: Machine,
+/// The session actor's state.
+pub(super) struct Supervisor {
+    pub(super) myself: ActorRef<Input>,
+    pub(super) machine: Machine,
+    pub(super) shared: Arc<Shared>,
+    pub(super) children: Children,
+    pub(super) waiters: Waiters,
+    pub(super) spans: RunSpans,
+    /// The tools of the turn in progress.
+    pub(super) turn_tools: Tools,
+    /// The work of the commands whose start is not yet in the journal.
+    pub(super) unstarted_commands: HashMap<CommandId, Background>,
+    /// These wait for aborted calls to be dropped, so that no worktree is judged clean while a
+    /// command could still write to it.
+    pub(super) worktree_jobs: Vec<(AgentId, WorktreeJob)>,
+    /// How many remotes are being asked to cancel a task.
+    pub(super) cancellations: usize,
+    permits: Permits,
     epoch: Epoch,
     clock: Clock,
-    shared: Arc<Shared>,
-    crew: Crew,
-    outbox: Outbox,
-    spans: RunSpans,
-    effects: Vec<Effect>,
-    phase: Phase,
+    stage: Stage,
     flush_queued: bool,
-    /// The commit in flight: its last `seq`, and what waits for it.
-    committing: Option<(u64, Vec<Deferred>)>,
+    /// The commit in flight: its last `seq`, and the answers that wait for it.
+    committing: Option<(u64, Vec<HeldAnswer>)>,
     alarm: Option<(Timestamp, AbortHandle)>,
-    /// How many remotes are being asked to cancel a task.
-    recalls: usize,
-    /// The tasks of that commit, that alarm and those recalls.
+    /// The tasks of that commit, that alarm and those cancellations.
     tasks: JoinSet<()>,
     /// Last, so that whoever sees it close finds everything else dropped.
     committed: watch::Sender<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Phase {
+enum Stage {
     Working,
     /// Aborting calls. Those that have just returned are still recorded, since they are paid for.
     Draining,
@@ -90,80 +112,47 @@ enum Phase {
 
 impl Actor for SessionActor {
     type Msg = Input;
-    type State = Box<Shell>;
+    type State = Box<Supervisor>;
     type Arguments = Box<Start>;
 
     async fn pre_start(
         &self,
         myself: ActorRef<Input>,
         start: Box<Start>,
-    ) -> Result<Box<Shell>, ActorProcessingErr> {
+    ) -> Result<Box<Supervisor>, ActorProcessingErr> {
         let Start { machine, epoch, clock, shared, committed, spans } = *start;
-        let template = AgentActor { session: myself.clone(), shared: shared.clone() };
-        let mut shell = Box::new(Shell {
-            crew: Crew::new(template, machine.state().limits().max_concurrent),
+        let mut supervisor = Box::new(Supervisor {
+            children: Children::new(JobActor { session: myself.clone(), shared: shared.clone() }),
             myself,
             machine,
+            shared,
+            waiters: Waiters::default(),
+            spans,
+            turn_tools: Tools::new(),
+            unstarted_commands: HashMap::new(),
+            worktree_jobs: Vec::new(),
+            cancellations: 0,
+            permits: Permits::new(),
             epoch,
             clock,
-            shared,
-            outbox: Outbox::default(),
-            spans,
-            effects: Vec::new(),
-            phase: Phase::Working,
+            stage: Stage::Working,
             flush_queued: false,
             committing: None,
             alarm: None,
-            recalls: 0,
             tasks: JoinSet::new(),
             committed,
         });
-        shell.queue_flush();
-        Ok(shell)
+        supervisor.queue_flush();
+        Ok(supervisor)
     }
 
-    async fn handle(&self, _: ActorRef<Input>, input: Input, shell: &mut Box<Shell>) -> Handled {
-        shell.machine.set_time(shell.clock.now());
-        match input {
-            Input::Flush => {
-                shell.flush_queued = false;
-                return shell.flush().await;
-            }
-            Input::Committed(result) => shell.finish_commit(result).await?,
-            _ if shell.phase == Phase::Closing => {}
-            Input::ModelReturned(attempt, result) => shell.machine.model_returned(attempt, result),
-            Input::ToolReturned(attempt, call, output) => {
-                shell.tool_returned(attempt, call, output);
-            }
-            Input::CommandReturned(command, status, output) => {
-                shell.machine.command_returned(command, status, output);
-            }
-            Input::ChoreDone(home, done) => {
-                shell.crew.dismiss(Post::Worktree(home), false);
-                shell.machine.chore_done(home, done);
-            }
-            Input::Attached(attempt, task) => shell.machine.attached(attempt, task),
-            Input::Recalled(result) => {
-                shell.recalls -= 1;
-                result.unwrap_or_else(|cause| shell.machine.warn(&cause));
-            }
-            _ if shell.phase == Phase::Draining => {}
-            Input::Host(action, span) => {
-                action(&mut shell.machine, &mut shell.outbox);
-                shell.spans.follow(shell.machine.events(), shell.machine.state(), &span);
-            }
-            Input::Alarm => {
-                shell.alarm = None;
-                shell.machine.ring_alarms();
-            }
-            Input::Suspend => {
-                shell.phase = Phase::Draining;
-                shell.crew.dismiss_all();
-            }
-        }
-        shell.take_effects();
-        shell.queue_flush();
-        Ok(())
+    async fn handle(
+        &self,
+        _: ActorRef<Input>,
+        input: Input,
+        supervisor: &mut Box<Supervisor>,
+    ) -> Handled {
+        supervisor.take(input).await
     }
 
     /// Outcomes are events, and are never inferred from an actor's end. By default ractor would
@@ -172,45 +161,96 @@ impl Actor for SessionActor {
         &self,
         _: ActorRef<Input>,
         event: SupervisionEvent,
-        shell: &mut Box<Shell>,
+        supervisor: &mut Box<Supervisor>,
     ) -> Handled {
         match event {
-            SupervisionEvent::ActorTerminated(actor, ..) if shell.crew.gone(actor.get_id()) => {}
+            SupervisionEvent::ActorTerminated(actor, ..)
+                if supervisor.children.note_stopped(actor.get_id()) => {}
             SupervisionEvent::ActorFailed(actor, cause) => {
-                if let Some(agent) = shell.crew.failed(actor.get_id()) {
-                    tracing::warn!(session = %shell.machine.state().id(), %agent, %cause, "an agent panicked");
-                    shell.machine.set_time(shell.clock.now());
-                    shell.machine.actor_failed(agent, &cause.to_string());
-                    shell.take_effects();
+                if let Some(agent) = supervisor.children.note_failed(actor.get_id()) {
+                    tracing::warn!(session = %supervisor.machine.state().id(), %agent, %cause, "an agent panicked");
+                    let panic = WorkResult::Panic(agent, cause.to_string());
+                    return supervisor.take(Input::Result(panic)).await;
                 }
             }
             _ => return Ok(()),
         }
-        shell.queue_flush();
+        supervisor.queue_flush();
         Ok(())
     }
 }
 
-impl Drop for Shell {
+impl Drop for Supervisor {
     /// A handle can outlive its session, and must not keep the session's temporary files.
     fn drop(&mut self) {
-        self.shared.shelf.clear();
+        self.shared.locals.clear();
     }
 }
 
-impl Shell {
-    /// Whether all the work of every ended run has been dropped or called off.
-    fn is_settled(&self) -> bool {
-        self.crew.is_settled() && self.recalls == 0
+impl Supervisor {
+    async fn take(&mut self, input: Input) -> Handled {
+        self.machine.set_time(self.clock.now());
+        match input {
+            Input::Flush => {
+                self.flush_queued = false;
+                return self.flush().await;
+            }
+            Input::Committed(result) => self.finish_commit(result).await?,
+            _ if self.stage == Stage::Closing => {}
+            Input::Result(result) => {
+                match result {
+                    WorkResult::Worktree(agent, _) => {
+                        self.children.stop(Role::Worktree(agent), false);
+                    }
+                    WorkResult::RemoteCancelled(_) => self.cancellations -= 1,
+                    _ => {}
+                }
+                self.machine.result(result);
+            }
+            Input::Detach(tag, index, work) => {
+                let id = self.machine.detach(tag, index, &work.description, work.wake);
+                self.unstarted_commands.extend(id.map(|id| (id, work)));
+            }
+            _ if self.stage == Stage::Draining => {}
+            Input::Command(submission) => self.submit(*submission),
+            Input::Query(query) => self.waiters.hold(query(self.machine.state())),
+            Input::WaitForQuiet(to) => {
+                let state = self.machine.state();
+                self.waiters.wait_for_turn(state, state.turn_number(), to);
+            }
+            Input::WaitForRun(run, to) => self.waiters.wait_for_run(self.machine.state(), run, to),
+            Input::Alarm => {
+                self.alarm = None;
+                self.machine.ring_alarms();
+            }
+            Input::Suspend => {
+                self.stage = Stage::Draining;
+                self.children.stop_all();
+            }
+        }
+        self.carry_out_early_effects();
+        self.queue_flush();
+        Ok(())
     }
 
-    fn recall(&mut self, remote: &ModelName, task: Arc<RemoteTask>) {
-        let recall = self.shared.ports.remotes.as_ref().map(|port| port.recall(remote, task));
-        let myself = self.myself.clone();
-        self.spawn(async move {
-            let result = OptionFuture::from(recall).await.unwrap_or(Ok(()));
-            let _ = myself.cast(Input::Recalled(result));
-        });
+    fn submit(&mut self, Submission { command, key, span, reply, turn }: Submission) {
+        let ends_work = command.ends_work();
+        let answer = self.machine.command(command, key);
+        if let (Ok(HostReply::Asked { turn: number, .. }), Some((tools, waiter))) = (&answer, turn)
+        {
+            self.waiters.wait_for_turn(self.machine.state(), *number, waiter);
+            if !tools.is_empty() && self.machine.state().is_in_turn(*number) {
+                self.machine.attach(tools.iter().map(|tool| tool.spec().clone()).collect());
+                self.turn_tools.extend(tools.into_iter().map(|it| (it.spec().name.clone(), it)));
+            }
+        }
+        self.spans.follow(self.machine.events(), self.machine.state(), &span);
+        self.waiters.hold(HeldAnswer::new(reply, answer, ends_work));
+    }
+
+    /// Whether all the work of every ended run has been dropped or called off.
+    fn is_settled(&self) -> bool {
+        self.children.is_settled() && self.cancellations == 0
     }
 
     fn queue_flush(&mut self) {
@@ -219,42 +259,23 @@ impl Shell {
         }
     }
 
-    fn tool_returned(&mut self, attempt: Attempt, call: u32, output: Result<ToolOutput, String>) {
-        match output {
-            Ok(ToolOutput::Text(text)) => self.machine.tool_returned(attempt, call, Ok(text)),
-            Err(text) => self.machine.tool_returned(attempt, call, Err(text)),
-            Ok(ToolOutput::Background(command)) => {
-                let id = self.machine.detach(attempt, call, &command.description, command.wake);
-                self.outbox.uncommitted.extend(id.map(|id| Deferred::Command(id, command)));
-            }
-        }
-    }
-
     async fn flush(&mut self) -> Handled {
-        match self.phase {
-            Phase::Working if !self.shared.has_ended() => {
-                self.settle();
-                self.set_alarm();
-            }
-            Phase::Draining if self.is_settled() => {
-                self.machine.suspend();
-                self.phase = Phase::Closing;
-            }
-            _ => {}
+        if self.stage == Stage::Working && !self.shared.has_ended() {
+            self.settle();
+            self.set_alarm();
         }
-        if let Some((seq, fault)) = self.machine.fault() {
-            self.end(Ended::Broken(format!("event {seq} was refused: {fault}").into()));
-        } else if self.committing.is_none() {
+        self.commit().await?;
+        // Only now, since a commit can free a cancellation that must not be cut short.
+        if self.stage == Stage::Draining && self.committing.is_none() && self.is_settled() {
+            self.machine.suspend();
+            self.stage = Stage::Closing;
             self.commit().await?;
         }
         if self.is_settled() {
-            self.outbox.unsettled.drain(..).for_each(|answer| answer());
-            for (home, chore) in std::mem::take(&mut self.outbox.chores) {
-                let job = Job::Chore(self.machine.state().id().clone(), home, chore);
-                self.assign(Post::Worktree(home), job).await?;
-            }
+            self.waiters.settled();
+            self.start_worktree_jobs().await?;
         }
-        if self.phase == Phase::Closing && self.committing.is_none() {
+        if self.stage == Stage::Closing && self.committing.is_none() {
             self.myself.stop(None);
         }
         Ok(())
@@ -264,42 +285,18 @@ impl Shell {
     fn settle(&mut self) {
         loop {
             self.machine.settle();
-            self.take_effects();
+            self.carry_out_early_effects();
             let mut admitted = false;
-            while self.machine.state().has_queued() && self.crew.seat(|| self.machine.admit()) {
+            while self.machine.state().has_queued()
+                && let Some(permit) =
+                    self.permits.take(self.machine.state().limits().max_concurrent)
+                && let Some(agent) = self.machine.admit()
+            {
+                self.children.give_permit(agent, permit);
                 admitted = true;
             }
             if !admitted {
                 return;
-            }
-        }
-    }
-
-    /// Stopping needs no commit, since an aborted call is one that a crash could have lost anyway.
-    fn take_effects(&mut self) {
-        self.machine.take_effects(&mut self.effects);
-        for effect in self.effects.drain(..) {
-            match effect {
-                Effect::CallModel(attempt) => {
-                    self.outbox.uncommitted.push(Deferred::CallModel(attempt));
-                }
-                Effect::CallTool(attempt, call) => {
-                    self.outbox.uncommitted.push(Deferred::CallTool(attempt, call));
-                }
-                Effect::Release(agent) => self.crew.release(agent),
-                Effect::Dismiss { agent, run, in_flight } => {
-                    self.crew.dismiss(Post::Run(agent), in_flight);
-                    if let Some(outcome) = self.machine.state().outcome(run) {
-                        self.outbox.run_finished(run, outcome);
-                    }
-                }
-                Effect::Kill(command) => self.crew.dismiss(Post::Command(command), true),
-                Effect::Chore(home, chore) => self.outbox.chores.push((home, chore)),
-                Effect::Recall(remote, task) => {
-                    self.recalls += 1;
-                    self.outbox.uncommitted.push(Deferred::Recall(remote, task));
-                }
-                Effect::TurnFinished(turn) => self.outbox.turn_finished(&turn),
             }
         }
     }
@@ -320,96 +317,56 @@ impl Shell {
         }
     }
 
-    /// Starts a commit of all new events. While it is in flight, the next batch gathers.
+    /// Starts a commit of all new events, unless one is in flight. Meanwhile the next batch gathers.
     async fn commit(&mut self) -> Handled {
-        let (events, state) = (self.machine.take_events(), self.machine.state());
-        self.spans.follow(&events, state, &Span::none());
-        self.committing = Some((state.seq(), std::mem::take(&mut self.outbox.uncommitted)));
-        if events.is_empty() {
-            return self.finish_commit(Ok(())).await;
+        if let Some((seq, fault)) = self.machine.fault() {
+            self.end(Ended::Broken(format!("event {seq} was refused: {fault}").into()));
+            return Ok(());
         }
+        if self.committing.is_some() {
+            return Ok(());
+        }
+        let state = self.machine.state();
+        self.spans.follow(self.machine.events(), state, &Span::none());
+        self.committing = Some((state.seq(), self.waiters.take_uncommitted()));
         let (journal, id, epoch) = (self.shared.journal.clone(), state.id().clone(), self.epoch);
-        let append = AssertUnwindSafe(async move { journal.append(&id, epoch, events).await });
-        let mut append = Box::pin(append.catch_unwind().map(|result| {
-            result.unwrap_or_else(|panic| {
-                Err(JournalError::storage(format_args!("it panicked: {}", panic_text(&*panic))))
-            })
-        }));
+        let stored = self.machine.take_batch().commit(move |events| async move {
+            if events.is_empty() { Ok(()) } else { journal.append(&id, epoch, events).await }
+        });
+        let mut committed =
+            Box::pin(AssertUnwindSafe(stored).catch_unwind().map(|result| match result {
+                Ok(stored) => stored.map(|((), effects)| effects),
+                Err(panic) => {
+                    Err(JournalError::storage(format_args!("it panicked: {}", panic_text(&*panic))))
+                }
+            }));
         // A journal that has nothing to wait for needs no task.
-        if let Some(result) = (&mut append).now_or_never() {
+        if let Some(result) = (&mut committed).now_or_never() {
             return self.finish_commit(result).await;
         }
         let myself = self.myself.clone();
-        self.spawn(async move { drop(myself.cast(Input::Committed(append.await))) });
+        self.spawn(async move { drop(myself.cast(Input::Committed(committed.await))) });
         Ok(())
     }
 
-    async fn finish_commit(&mut self, result: Result<(), JournalError>) -> Handled {
-        if let Err(error) = result {
-            self.end(Ended::Journal(error));
-            return Ok(());
-        }
-        let Some((seq, deferred)) = self.committing.take() else { return Ok(()) };
-        self.committed.send_if_modified(|committed| std::mem::replace(committed, seq) != seq);
-        for deferred in deferred {
-            let job = match deferred {
-                Deferred::CallModel(attempt) => self.model_job(attempt),
-                Deferred::CallTool(attempt, call) => self.tool_job(attempt, call),
-                Deferred::Command(id, command) => self
-                    .machine
-                    .is_live(id)
-                    .then_some((Post::Command(id), Job::Command(id, command))),
-                Deferred::Recall(remote, task) => {
-                    self.recall(&remote, task);
-                    continue;
-                }
-                Deferred::Answer(answer) => {
-                    answer();
-                    continue;
-                }
-                Deferred::AnswerWhenSettled(answer) => {
-                    self.outbox.unsettled.push(answer);
-                    continue;
-                }
-            };
-            // There is no job if the run ended while the commit was in flight.
-            if let Some((post, job)) = job {
-                self.assign(post, job).await?;
+    async fn finish_commit(&mut self, result: Result<Vec<Effect>, JournalError>) -> Handled {
+        let effects = match result {
+            Ok(effects) => effects,
+            Err(error) => {
+                self.end(Ended::Journal(error));
+                return Ok(());
             }
+        };
+        let Some((seq, answers)) = self.committing.take() else { return Ok(()) };
+        self.committed.send_if_modified(|committed| std::mem::replace(committed, seq) != seq);
+        self.waiters.committed(answers);
+        for effect in effects {
+            self.carry_out(effect).await?;
         }
         Ok(())
     }
 
-    async fn assign(&mut self, post: Post, job: Job) -> Handled {
-        if self.shared.has_ended() { Ok(()) } else { self.crew.assign(post, job).await }
-    }
-
-    fn model_job(&self, attempt: Attempt) -> Option<(Post, Job)> {
-        let (request, patience) = self.machine.model_request(attempt)?;
-        let stall_timeout = self.machine.state().limits().stall_timeout;
-        let chat = |run| CallSpan::chat(run, &request, self.shared.ports.trace_content);
-        let span = self.spans.of(attempt.agent).map_or_else(CallSpan::none, chat);
-        Some((
-            Post::Run(attempt.agent),
-            Job::Model(ModelJob { attempt, request, patience, stall_timeout, span }),
-        ))
-    }
-
-    fn tool_job(&self, attempt: Attempt, index: u32) -> Option<(Post, Job)> {
-        let ports = &self.shared.ports;
-        let find = |name: &str| self.outbox.attached.get(name).or_else(|| ports.tools.get(name));
-        let mut job = ToolJob::new(&self.machine, (attempt, index), &self.shared.shelf, find)?;
-        if let Some(run) = self.spans.of(attempt.agent) {
-            job.span = CallSpan::tool(
-                run,
-                self.machine.tool_request(attempt, index)?.0,
-                ports.trace_content,
-            );
-        }
-        Some((Post::Run(attempt.agent), Job::Tool(Box::new(job))))
-    }
-
-    fn spawn(&mut self, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
+    pub(super) fn spawn(&mut self, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
         while self.tasks.try_join_next().is_some() {}
         self.tasks.spawn(task)
     }

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use crate::profile::Profile;
 use crate::protocol::{AgentId, Origin, SessionId, Worktree};
-use crate::state::Profile;
 
 /// Who is calling a tool, and from where.
 #[derive(Clone, Debug)]
@@ -21,14 +21,14 @@ pub struct ToolContext {
     pub(crate) worktree: Option<Arc<Worktree>>,
     pub(crate) deadline: Instant,
     pub(crate) profile: Arc<Profile>,
-    pub(crate) shelf: Arc<Shelf>,
+    pub(crate) locals: Arc<SessionLocals>,
 }
 
 /// What tools keep for as long as a session is live: one value of each type.
 #[derive(Debug, Default)]
-pub(crate) struct Shelf(Mutex<Vec<Arc<dyn Any + Send + Sync>>>);
+pub(crate) struct SessionLocals(Mutex<Vec<Arc<dyn Any + Send + Sync>>>);
 
-impl Shelf {
+impl SessionLocals {
     pub(crate) fn clear(&self) {
         self.0.lock().clear();
     }
@@ -79,7 +79,7 @@ impl ToolContext {
     /// The session's one value of a type, which is not stored.
     #[doc(hidden)]
     pub fn shared<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
-        let mut held = self.shelf.0.lock();
+        let mut held = self.locals.0.lock();
         held.iter().find_map(|it| it.clone().downcast().ok()).unwrap_or_else(|| {
             let value = Arc::new(T::default());
             held.push(value.clone());

@@ -10,7 +10,7 @@ mod remotes;
 mod tool;
 mod worktrees;
 
-pub(crate) use context::Shelf;
+pub(crate) use context::SessionLocals;
 pub use context::ToolContext;
 pub use journal::{DynJournal, Epoch, Journal, JournalError};
 pub use model::{Delta, DeltaKind, DeltaSink, DynModel, Model, ModelChoice};

@@ -10,7 +10,7 @@ use crate::protocol::{ModelName, RemoteTask};
 /// The programs that run delegates elsewhere.
 pub trait Remotes: Send + Sync {
     /// Asks a remote to cancel a task. It gives up within seconds, and says why.
-    fn recall(
+    fn cancel(
         &self,
         remote: &ModelName,
         task: Arc<RemoteTask>,

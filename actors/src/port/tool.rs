@@ -12,7 +12,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::ToolContext;
-use crate::protocol::{Status, ToolSpec, ToolTraits, misfit};
+use crate::prompt::calls;
+use crate::protocol::{Status, ToolSpec, ToolTraits};
 
 /// Something that an agent can call.
 ///
@@ -169,7 +170,7 @@ impl Tool {
             async move {
                 Ok(ToolOutput::Text(match serde_json::to_value(running.await?)? {
                     Value::String(text) => text,
-                    Value::Null => "Done.".into(),
+                    Value::Null => calls::DONE.into(),
                     other => other.to_string(),
                 }))
             }
@@ -190,7 +191,7 @@ fn takes_nothing<A: JsonSchema>() -> bool {
 
 fn parse<A: DeserializeOwned + JsonSchema>(arguments: &str) -> Result<A, ToolError> {
     let arguments = if takes_nothing::<A>() { "null" } else { arguments };
-    serde_json::from_str(arguments).map_err(|error| ToolError(misfit(&error)))
+    serde_json::from_str(arguments).map_err(|error| ToolError(calls::misfit(&error)))
 }
 
 /// Inlined and untitled, since some providers take no `$ref` and all charge for every word.

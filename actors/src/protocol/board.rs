@@ -44,7 +44,8 @@ impl fmt::Display for TaskStatus {
 }
 
 /// A change to a task on the board. It is made whole or not at all.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct TaskChange {
     /// A new title.

@@ -24,7 +24,7 @@ pub struct Envelope {
 }
 
 /// Proof that a message was accepted: it will be read once, or returned.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Receipt {
     /// The message.
@@ -34,11 +34,13 @@ pub struct Receipt {
     /// The run that will read it.
     pub run: RunId,
     /// Whether that run is new.
+    #[serde(flatten)]
     pub delivery: Delivery,
 }
 
 /// How a message reached its recipient.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "delivery", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Delivery {
     /// The recipient was busy, and reads the message before its next model call. Its run keeps

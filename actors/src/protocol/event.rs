@@ -10,9 +10,9 @@ use serde_json::Value;
 
 use super::time::millis;
 use super::{
-    AgentId, BoardTask, CommandId, Effort, Envelope, Isolation, Limits, MemoryEntry, MessageId,
-    ModelError, ModelName, Outcome, Party, RemoteTask, Reply, RunId, SessionId, Setup, StepKind,
-    Timestamp, ToolResult, Turn, Usage, WorkflowError, Worktree,
+    AgentId, BoardTask, CommandId, Effort, Envelope, Isolation, KeyUse, Limits, MemoryEntry,
+    MessageId, ModelError, ModelName, Outcome, Party, RemoteTask, Reply, RunId, SessionId, Setup,
+    StepKind, Timestamp, ToolResult, Turn, Usage, WorkflowError, Worktree,
 };
 
 /// One change to a session.
@@ -50,6 +50,14 @@ pub enum EventKind {
     #[serde(rename = "session.resumed")]
     #[non_exhaustive]
     SessionResumed { limits: Box<Limits> },
+    /// The host changed the limits, which are now these. Nothing in flight is disturbed.
+    #[serde(rename = "limits.changed")]
+    #[non_exhaustive]
+    LimitsChanged { limits: Box<Limits> },
+    /// A command with a key was answered. It commits with the command's own events, and the same key
+    /// again gets this answer.
+    #[serde(rename = "key.used")]
+    KeyUsed(Arc<KeyUse>),
 
     /// The host acted on a quiet session.
     #[serde(rename = "turn.started")]

@@ -1,9 +1,11 @@
-//! Plain data: what is stored, what is sent to models, and what is shown to the host.
+//! Plain data: commands, events, and what is in them.
 
 mod board;
 mod definition;
+mod delegation_tool;
 mod envelope;
 mod event;
+mod host_command;
 mod id;
 mod limits;
 mod model_error;
@@ -18,19 +20,23 @@ mod time;
 mod transcript;
 mod usage;
 mod workflow;
+mod workflow_command;
 mod worktree;
 
 pub use board::{BoardTask, TaskChange, TaskStatus};
 pub use definition::{Definition, Effort, Isolation, Skill};
+pub use delegation_tool::DELEGATION_TOOLS;
+pub(crate) use delegation_tool::{DEFAULT_DEFINITION, DelegationTool, FORK};
 pub use envelope::{Delivery, Envelope, Receipt};
 pub use event::{AgentState, CloseReason, Event, EventKind, Origin};
+pub use host_command::{HostCommand, HostReply, KeyUse, Outgoing, Spawn};
 pub use id::{AgentId, CommandId, InvalidId, MessageId, Party, RunId, SessionId, TaskId};
 pub use limits::{LimitError, Limits, MAX_MESSAGE_BYTES, MAX_REPLY_BYTES, WhenFull};
 pub use model_error::{ModelError, ModelErrorKind};
 pub use outcome::{AgentOutcome, Budget, Failure, Outcome, Question, Status, Turn};
-pub use refusal::Refusal;
+pub(crate) use refusal::check_value;
+pub use refusal::{Refusal, check_text};
 pub use remote::{Attachment, RemoteTask};
-pub(crate) use request::misfit;
 pub use request::{Request, ToolSpec, ToolTraits};
 pub use rule::{InvalidRule, Scope, ToolRule};
 pub use setup::{Catalog, ModelInfo, ModelName, Models, Setup};
@@ -41,4 +47,5 @@ pub use usage::{Cost, Price, Usage};
 pub use workflow::{
     Lifecycle, Memory, MemoryEntry, StepInfo, StepKind, StepStatus, WorkflowError, WorkflowStatus,
 };
+pub use workflow_command::{StepEnd, WorkflowCommand};
 pub use worktree::Worktree;

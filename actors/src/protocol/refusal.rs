@@ -1,6 +1,13 @@
 //! Why a session refused an action. The host and the models read the same words.
 
-use super::TaskId;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{LimitError, MAX_MESSAGE_BYTES, TaskId};
+
+/// JSON is read to a depth of 127, and an event has a value up to three deep.
+const MAX_DEPTH: usize = 124;
 
 /// An action that a session refused. Nothing was changed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -73,6 +80,45 @@ pub enum Refusal {
     #[error("task {task} cannot be blocked by task {by}: that would make a cycle")]
     #[non_exhaustive]
     TaskCycle { task: TaskId, by: TaskId },
+    #[error(transparent)]
+    Setting(LimitError),
+    #[error("the session is no workflow, or its workflow has ended")]
+    NoWorkflow,
+    #[error("{what} is nested more than {MAX_DEPTH} deep, and could not be read back from the log")]
+    #[non_exhaustive]
+    TooDeep { what: &'static str },
+    #[error("a key must have 1 to 256 bytes")]
+    InvalidKey,
+    #[error("the key {key:?} was used for a command of the type `{command}`; choose another key")]
+    #[non_exhaustive]
+    KeyReused { key: Arc<str>, command: Arc<str> },
+    /// The first command with this key was refused, in these words.
+    #[error("{message}")]
+    #[non_exhaustive]
+    Repeated { message: Arc<str> },
+}
+
+/// Refuses a task or a message that is empty or too large.
+pub fn check_text(what: &'static str, text: &str) -> Result<(), Refusal> {
+    if text.len() > MAX_MESSAGE_BYTES {
+        Err(Refusal::TooLarge { what, bytes: text.len() })
+    } else if text.trim().is_empty() {
+        Err(Refusal::Empty { what })
+    } else {
+        Ok(())
+    }
+}
+
+/// Refuses JSON that would spoil the log.
+pub(crate) fn check_value(what: &'static str, value: &Value) -> Result<(), Refusal> {
+    fn fits(value: &Value, depth: usize) -> bool {
+        match value {
+            Value::Array(items) => depth > 0 && items.iter().all(|it| fits(it, depth - 1)),
+            Value::Object(fields) => depth > 0 && fields.values().all(|it| fits(it, depth - 1)),
+            _ => true,
+        }
+    }
+    if fits(value, MAX_DEPTH) { Ok(()) } else { Err(Refusal::TooDeep { what }) }
 }
 
 /// A session can have thousands of names, and a model pays for each that it is shown.

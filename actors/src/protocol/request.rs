@@ -154,9 +154,3 @@ impl Request {
         self.compaction
     }
 }
-
-/// What a model is told when its arguments are JSON, but not of the tool's shape.
-pub(crate) fn misfit(error: &serde_json::Error) -> String {
-    let error: String = error.to_string().chars().take(500).collect();
-    format!("Not run: the arguments do not fit this tool ({error}). Send the call again.")
-}

@@ -3,90 +3,90 @@
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
-use super::profile::Profile;
-use super::run::{LiveRun, Seat, Step};
+use super::run::{LiveRun, Permit, Phase};
 use super::thread::Thread;
+use crate::profile::Profile;
 use crate::protocol::{
     AgentId, AgentState, Attachment, CommandId, Envelope, Limits, Origin, RunId, Timestamp, Usage,
 };
 
 #[derive(Debug)]
-pub(super) struct Agent {
-    pub(super) origin: Arc<Origin>,
-    pub(super) profile: Arc<Profile>,
-    pub(super) depth: u32,
+pub(crate) struct Agent {
+    pub(crate) origin: Arc<Origin>,
+    pub(crate) profile: Arc<Profile>,
+    pub(crate) depth: u32,
     /// The isolated agent whose worktree it works in: itself, or an ancestor.
-    pub(super) home: Option<AgentId>,
-    pub(super) children: Vec<AgentId>,
-    pub(super) life: Life,
-    pub(super) stopped_by_host: bool,
-    pub(super) thread: Thread,
-    pub(super) attachment: Option<Box<Attachment>>,
-    pub(super) mailbox: Mailbox,
-    pub(super) usage: Usage,
-    pub(super) last_run: Option<RunId>,
-    pub(super) runs: u32,
+    pub(crate) worktree_owner: Option<AgentId>,
+    pub(crate) children: Vec<AgentId>,
+    pub(crate) life: Life,
+    pub(crate) stopped_by_host: bool,
+    pub(crate) thread: Thread,
+    pub(crate) attachment: Option<Box<Attachment>>,
+    pub(crate) mailbox: Mailbox,
+    pub(crate) usage: Usage,
+    pub(crate) last_run: Option<RunId>,
+    pub(crate) runs: u32,
     /// The entry that it has in the session's alarms.
-    pub(super) alarm: Option<Timestamp>,
+    pub(crate) alarm: Option<Timestamp>,
 }
 
 #[derive(Debug)]
-pub(super) enum Life {
+pub(crate) enum Life {
     Idle { since: Timestamp },
     Live(Box<LiveRun>),
     Closed,
 }
 
 impl Agent {
-    pub(super) fn run(&self) -> Option<&LiveRun> {
+    pub(crate) fn run(&self) -> Option<&LiveRun> {
         match &self.life {
             Life::Live(run) => Some(run),
             Life::Idle { .. } | Life::Closed => None,
         }
     }
 
-    pub(super) fn run_mut(&mut self) -> Option<&mut LiveRun> {
+    pub(crate) fn run_mut(&mut self) -> Option<&mut LiveRun> {
         match &mut self.life {
             Life::Live(run) => Some(run),
             Life::Idle { .. } | Life::Closed => None,
         }
     }
 
-    pub(super) fn is_closed(&self) -> bool {
+    pub(crate) fn is_closed(&self) -> bool {
         matches!(self.life, Life::Closed)
     }
 
-    pub(super) fn state(&self) -> AgentState {
+    pub(crate) fn state(&self) -> AgentState {
         match &self.life {
             Life::Idle { .. } => AgentState::Idle,
             Life::Closed => AgentState::Closed,
-            Life::Live(run) => match run.seat {
-                Seat::Queued => AgentState::Queued,
-                Seat::Running { .. } => AgentState::Running,
-                Seat::Waiting => AgentState::Waiting,
+            Life::Live(run) => match run.permit {
+                Permit::Queued => AgentState::Queued,
+                Permit::Running { .. } => AgentState::Running,
+                Permit::Waiting => AgentState::Waiting,
             },
         }
     }
 
     /// When its run times out, or it has been idle for too long. The coordinator has no such end.
-    pub(super) fn expiry(&self, limits: &Limits) -> Option<Timestamp> {
+    pub(crate) fn expiry(&self, limits: &Limits) -> Option<Timestamp> {
         self.origin.parent?;
         match &self.life {
             Life::Idle { since } => Some(*since + limits.idle_ttl),
-            Life::Live(run) => match run.seat {
-                Seat::Running { since } => {
+            Life::Live(run) => match run.permit {
+                Permit::Running { since } => {
                     Some(since + limits.run_timeout.saturating_sub(run.ran_for))
                 }
-                Seat::Queued | Seat::Waiting => None,
+                Permit::Queued | Permit::Waiting => None,
             },
             Life::Closed => None,
         }
     }
 
     /// The next moment at which time alone changes something for it.
-    pub(super) fn deadline(&self, limits: &Limits) -> Option<Timestamp> {
-        let retry = self.run().and_then(|run| match (run.seat, &run.step) {
-            (Seat::Running { .. }, Step::Backoff { until }) => Some(*until),
+    pub(crate) fn deadline(&self, limits: &Limits) -> Option<Timestamp> {
+        let retry = self.run().and_then(|run| match (run.permit, &run.phase) {
+            (Permit::Running { .. }, Phase::Backoff { until }) => Some(*until),
             _ => None,
         });
         [retry, self.expiry(limits)].into_iter().flatten().min()
@@ -95,13 +95,13 @@ impl Agent {
 
 /// What an agent has been sent and has not read. The session holds it, so no panic can lose it.
 #[derive(Debug, Default)]
-pub(super) struct Mailbox {
+pub(crate) struct Mailbox {
     items: Vec<Mail>,
     messages: u32,
 }
 
 #[derive(Debug)]
-pub(super) enum Mail {
+pub(crate) enum Mail {
     Message(Arc<Envelope>),
     /// The notification that a run has ended.
     Outcome(RunId),
@@ -112,32 +112,32 @@ pub(super) enum Mail {
 }
 
 impl Mailbox {
-    pub(super) fn push(&mut self, mail: Mail) {
+    pub(crate) fn push(&mut self, mail: Mail) {
         self.messages += u32::from(matches!(mail, Mail::Message(_)));
         self.items.push(mail);
     }
 
-    pub(super) fn items(&self) -> &[Mail] {
+    pub(crate) fn items(&self) -> &[Mail] {
         &self.items
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.items.is_empty()
     }
 
     /// The messages, without the notifications.
-    pub(super) fn messages(&self) -> impl Iterator<Item = &Arc<Envelope>> {
+    pub(crate) fn messages(&self) -> impl Iterator<Item = &Arc<Envelope>> {
         self.items.iter().filter_map(|mail| match mail {
             Mail::Message(envelope) => Some(envelope),
             _ => None,
         })
     }
 
-    pub(super) fn message_count(&self) -> u32 {
+    pub(crate) fn message_count(&self) -> u32 {
         self.messages
     }
 
-    pub(super) fn remove(&mut self, envelope: &Envelope) -> Option<()> {
+    pub(crate) fn remove(&mut self, envelope: &Envelope) -> Option<()> {
         let is_it = |mail: &Mail| matches!(mail, Mail::Message(it) if it.id == envelope.id);
         self.items.remove(self.items.iter().position(is_it)?);
         self.messages -= 1;
@@ -150,30 +150,30 @@ impl Mailbox {
 /// The fold uses `checked`, since a log can name anything. Decisions index, since their ids come from
 /// the state, and agents are never removed.
 #[derive(Debug, Default)]
-pub(super) struct Agents(Vec<Agent>);
+pub(crate) struct Agents(Vec<Agent>);
 
 impl Agents {
-    pub(super) fn checked(&self, id: AgentId) -> Option<&Agent> {
+    pub(crate) fn checked(&self, id: AgentId) -> Option<&Agent> {
         self.0.get(id.index())
     }
 
-    pub(super) fn checked_mut(&mut self, id: AgentId) -> Option<&mut Agent> {
+    pub(crate) fn checked_mut(&mut self, id: AgentId) -> Option<&mut Agent> {
         self.0.get_mut(id.index())
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.0.len()
     }
 
-    pub(super) fn next_id(&self) -> AgentId {
+    pub(crate) fn next_id(&self) -> AgentId {
         AgentId(u32::try_from(self.0.len()).unwrap_or(u32::MAX))
     }
 
-    pub(super) fn push(&mut self, agent: Agent) {
+    pub(crate) fn push(&mut self, agent: Agent) {
         self.0.push(agent);
     }
 
-    pub(super) fn ids(&self) -> impl DoubleEndedIterator<Item = AgentId> + use<> {
+    pub(crate) fn ids(&self) -> impl DoubleEndedIterator<Item = AgentId> + use<> {
         (0..self.next_id().0).map(AgentId)
     }
 }

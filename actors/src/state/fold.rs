@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::agent::{Agent, Life, Mail, Mailbox};
-use super::home::Home;
-use super::run::{Calls, LiveRun, Retry, Run, Seat, Slot, Step};
+use super::run::{CallState, Calls, LiveRun, Permit, Phase, Retry, Run};
 use super::session::{OpenTurn, SessionState};
 use super::thread::Thread;
+use super::worktree::AgentWorktree;
 use crate::protocol::{
     AgentId, Attachment, BoardTask, Envelope, Event, EventKind, Isolation, Limits, Message,
     ModelErrorKind, Origin, Outcome, Party, Reply, RunId, Status, Timestamp, ToolResult, Usage,
@@ -41,13 +41,17 @@ impl SessionState {
                 self.workflow.iter_mut().for_each(|it| it.suspended = true);
             }
             EventKind::SessionResumed { limits } => self.resumed(limits, previous)?,
+            EventKind::LimitsChanged { limits } => self.set_limits(limits)?,
+            EventKind::KeyUsed(used) => {
+                require(self.keys.insert(used.key.clone(), used.clone()).is_none())?;
+            }
             EventKind::TurnStarted { turn } => {
                 let open = OpenTurn { number: *turn, started_at: self.at, ..OpenTurn::default() };
                 require(self.turn.replace(open).is_none())?;
             }
             EventKind::TurnFinished(turn) => {
                 self.turn.take().filter(|_| !self.has_work())?;
-                self.last_turn = Some(turn.clone());
+                self.turns.push(turn.clone());
             }
             EventKind::TaskCreated { task } | EventKind::TaskUpdated { task } => {
                 self.put_task(task)?;
@@ -79,15 +83,15 @@ impl SessionState {
                 self.run_queued(id, LiveRun::new(run, owner, started_by, call))?;
             }
             EventKind::RunStarted { run } | EventKind::RunContinued { run } => {
-                self.reseat(id, Seat::Running { since: at })?;
+                self.move_run(id, Permit::Running { since: at })?;
                 self.run_mut(*run)?.started_at.get_or_insert(at);
             }
-            EventKind::RunWaiting { .. } => self.reseat(id, Seat::Waiting)?,
-            EventKind::RunRequeued { .. } => self.reseat(id, Seat::Queued)?,
+            EventKind::RunWaiting { .. } => self.move_run(id, Permit::Waiting)?,
+            EventKind::RunRequeued { .. } => self.move_run(id, Permit::Queued)?,
             EventKind::RunFinished { run, outcome, .. } => self.run_finished(id, *run, outcome)?,
             &EventKind::ModelRequested { attempt, compaction } => {
                 let run = agent.run_mut().filter(|run| run.calls().is_none())?;
-                run.step = Step::Calling { seq, compaction };
+                run.phase = Phase::Calling { seq, compaction };
                 run.retry.attempts = attempt;
                 run.model_calls += u32::from(attempt == 1 && !compaction);
                 self.turn.as_mut()?.model_calls += 1;
@@ -101,7 +105,7 @@ impl SessionState {
             EventKind::ModelReplied(reply) => replied(agent, reply)?,
             EventKind::ModelRetrying { delay, .. } => {
                 let run = calling(agent)?;
-                run.step = Step::Backoff { until: at + *delay };
+                run.phase = Phase::Backoff { until: at + *delay };
                 run.retry.failing_since.get_or_insert(at);
             }
             EventKind::ModelFailed { error } => {
@@ -109,16 +113,16 @@ impl SessionState {
                 let must_compact = error.kind == ModelErrorKind::ContextOverflow;
                 let overflows = run.retry.overflows + u32::from(must_compact);
                 run.retry = Retry { overflows, must_compact, ..Retry::default() };
-                run.step = Step::Ready;
+                run.phase = Phase::Ready;
             }
             EventKind::ThreadCompacted { summary, kept, first_chars, .. } => {
                 let run = calling(agent)?;
                 run.retry = Retry { overflows: run.retry.overflows, ..Retry::default() };
-                run.step = Step::Ready;
+                run.phase = Phase::Ready;
                 agent.thread.compact(summary.clone(), *kept as usize, *first_chars)?;
             }
             EventKind::ToolStarted { call, .. } => {
-                agent.run_mut()?.calls_mut()?.set(*call, Slot::Executing { seq })?;
+                agent.run_mut()?.calls_mut()?.set(*call, CallState::Executing { seq })?;
             }
             EventKind::ToolFinished { call, result } => tool_finished(agent, *call, result)?,
             EventKind::MessageSent(envelope) => self.message_sent(id, envelope)?,
@@ -145,32 +149,36 @@ impl SessionState {
 
     /// `stopped_at` is the last moment known before the downtime, which no run is charged for.
     fn resumed(&mut self, limits: &Limits, stopped_at: Timestamp) -> Option<()> {
-        limits.validate().ok()?;
-        self.limits = limits.clone();
         self.workflow.iter_mut().for_each(|workflow| workflow.suspended = false);
-        self.homes.values_mut().for_each(|home| home.ready = false);
+        self.worktrees.values_mut().for_each(|worktree| worktree.ready = false);
         for id in self.agents.ids() {
             if let Some(run) = self.agents[id].run_mut() {
                 run.lose_calls();
                 run.retry.failing_since = None;
-                if let Seat::Running { since } = &mut run.seat {
+                if let Permit::Running { since } = &mut run.permit {
                     run.ran_for += stopped_at.since(std::mem::replace(since, self.at));
                 }
             }
-            self.set_alarm(id);
         }
+        self.set_limits(limits)
+    }
+
+    fn set_limits(&mut self, limits: &Limits) -> Option<()> {
+        limits.validate().ok()?;
+        self.limits = limits.clone();
+        self.agents.ids().for_each(|id| self.set_alarm(id));
         Some(())
     }
 
     fn spawned(&mut self, id: AgentId, origin: &Arc<Origin>) -> Option<()> {
         require(id == self.agents.next_id() && origin.parent.is_none() == (id == AgentId::MAIN))?;
-        let (mut depth, mut home, mut thread) = (0, None, Thread::default());
+        let (mut depth, mut worktree_owner, mut thread) = (0, None, Thread::default());
         let profile = if let Some(parent) = origin.parent {
             self.turn.as_mut()?.spawns += 1;
             self.open_delegates += 1;
             let parent = self.agents.checked_mut(parent)?;
             parent.children.push(id);
-            (depth, home) = (parent.depth + 1, parent.home);
+            (depth, worktree_owner) = (parent.depth + 1, parent.worktree_owner);
             let profile = if origin.fork {
                 thread = parent.thread.fork();
                 parent.profile.clone()
@@ -187,13 +195,13 @@ impl SessionState {
             require(self.names.insert(name.clone(), id).is_none())?;
         }
         if origin.isolation == Some(Isolation::Worktree) {
-            self.homes.insert(*home.insert(id), Home::default());
+            self.worktrees.insert(*worktree_owner.insert(id), AgentWorktree::default());
         }
         self.agents.push(Agent {
             origin: origin.clone(),
             profile,
             depth,
-            home,
+            worktree_owner,
             children: Vec::new(),
             life: Life::Idle { since: self.at },
             stopped_by_host: false,
@@ -228,54 +236,54 @@ impl SessionState {
             let owner = self.agents.checked_mut(owner)?.run_mut()?;
             owner.owned.insert(id);
             if let Some(call) = run.call {
-                owner.calls_mut()?.set(call, Slot::Delegated)?;
+                owner.calls_mut()?.set(call, CallState::Delegated)?;
             }
         }
         let (owner, queued_at) = (run.owner, self.at);
         self.runs.push(Run { agent: id, owner, queued_at, started_at: None, outcome: None });
         self.live.insert(id);
-        self.count_user(id, 1);
+        self.count_worktree_user(id, 1);
         // It joins the queue as a run that wakes does.
-        run.seat = Seat::Waiting;
+        run.permit = Permit::Waiting;
         self.agents[id].last_run = Some(run.id);
         self.agents[id].runs += 1;
         self.agents[id].life = Life::Live(Box::new(run));
-        self.reseat(id, Seat::Queued)
+        self.move_run(id, Permit::Queued)
     }
 
     /// Moves a run between the queue, a permit and waiting. A run that loses its permit to a
     /// resume keeps its ticket, and so stays ahead of those that were queued behind it.
-    fn reseat(&mut self, id: AgentId, seat: Seat) -> Option<()> {
+    fn move_run(&mut self, id: AgentId, permit: Permit) -> Option<()> {
         let run = self.agents[id].run_mut()?;
-        let left = std::mem::replace(&mut run.seat, seat);
+        let left = std::mem::replace(&mut run.permit, permit);
         if id == AgentId::MAIN {
             return Some(());
         }
         match left {
-            Seat::Queued => drop(self.queue.remove(&run.ticket)),
-            Seat::Waiting => run.ticket = self.seq,
-            Seat::Running { since } => {
+            Permit::Queued => drop(self.queue.remove(&run.ticket)),
+            Permit::Waiting => run.ticket = self.seq,
+            Permit::Running { since } => {
                 run.ran_for += self.at.since(since);
                 self.running -= 1;
             }
         }
-        match seat {
-            Seat::Queued => drop(self.queue.insert(run.ticket, id)),
-            Seat::Running { .. } => self.running += 1,
-            Seat::Waiting => {}
+        match permit {
+            Permit::Queued => drop(self.queue.insert(run.ticket, id)),
+            Permit::Running { .. } => self.running += 1,
+            Permit::Waiting => {}
         }
         Some(())
     }
 
     fn run_finished(&mut self, id: AgentId, run: RunId, outcome: &Arc<Outcome>) -> Option<()> {
-        self.reseat(id, Seat::Waiting)?;
+        self.move_run(id, Permit::Waiting)?;
         let idle = Life::Idle { since: self.at };
         let Life::Live(live) = std::mem::replace(&mut self.agents[id].life, idle) else {
             return None;
         };
         require(live.id == run && !live.owns_work() && live.calls().is_none())?;
         self.live.remove(&id);
-        self.count_user(id, -1);
+        self.count_worktree_user(id, -1);
         self.run_mut(run)?.outcome = Some(outcome.clone());
         if let Party::Agent(owner) = live.owner {
             let owner = &mut self.agents[owner];
@@ -353,7 +361,7 @@ impl SessionState {
 
 /// The agent's run, if it has a model call in flight.
 fn calling(agent: &mut Agent) -> Option<&mut LiveRun> {
-    agent.run_mut().filter(|run| matches!(run.step, Step::Calling { .. }))
+    agent.run_mut().filter(|run| matches!(run.phase, Phase::Calling { .. }))
 }
 
 fn replied(agent: &mut Agent, reply: &Arc<Reply>) -> Option<()> {
@@ -368,10 +376,10 @@ fn replied(agent: &mut Agent, reply: &Arc<Reply>) -> Option<()> {
                 .map_or_else(|| reply.text.clone(), |it| format!("{it}\n\n{}", reply.text).into()),
         );
     }
-    run.step = if reply.calls.is_empty() {
-        Step::Replied { cut: reply.cut }
+    run.phase = if reply.calls.is_empty() {
+        Phase::Replied { cut: reply.cut }
     } else {
-        Step::Tools(Calls::new(reply.clone()))
+        Phase::Tools(Calls::new(reply.clone()))
     };
     agent.thread.push(Message::Assistant(reply.clone()));
     Some(())
@@ -381,9 +389,9 @@ fn tool_finished(agent: &mut Agent, call: u32, result: &Arc<ToolResult>) -> Opti
     let run = agent.run_mut()?;
     run.tool_uses += 1;
     let calls = run.calls_mut()?;
-    calls.set(call, Slot::Done(result.clone()))?;
+    calls.set(call, CallState::Done(result.clone()))?;
     if let Some(results) = calls.results() {
-        run.step = Step::Ready;
+        run.phase = Phase::Ready;
         agent.thread.push(Message::ToolResults(results));
     }
     Some(())
@@ -391,7 +399,7 @@ fn tool_finished(agent: &mut Agent, call: u32, result: &Arc<ToolResult>) -> Opti
 
 fn mail_read(agent: &mut Agent, text: &Arc<str>, chain_depth: u32) -> Option<()> {
     let run = agent.run_mut().filter(|run| run.calls().is_none())?;
-    (run.step, run.chain_depth) = (Step::Ready, chain_depth);
+    (run.phase, run.chain_depth) = (Phase::Ready, chain_depth);
     if run.model_calls == 0 {
         run.opening = Some(text.clone());
     }

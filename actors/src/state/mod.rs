@@ -1,29 +1,18 @@
-//! The state machines. Nothing here awaits, reads a clock or does I/O.
+//! The fold of a session's events, and the questions that can be asked of it.
 //!
-//! [`SessionState`] is the fold of a session's events, and the only thing that changes it is
-//! [`SessionState::apply`]. [`Machine`] decides which events come next. So whatever a live
-//! session knows, a resumed one knows too.
+//! The only thing that changes a [`SessionState`] is [`SessionState::apply`]. So whatever a live
+//! session knows, a resumed one knows too. Nothing here decides, awaits, reads a clock or does I/O.
 
-mod agent;
-mod command;
-mod delegation;
+pub(crate) mod agent;
+pub(crate) mod background;
 mod fold;
-mod home;
-mod machine;
-mod profile;
-mod render;
-mod run;
+pub(crate) mod run;
 mod session;
-mod text;
-mod thread;
+pub(crate) mod thread;
 mod view;
 mod workflow;
+mod worktree;
 
-pub use delegation::DELEGATION_TOOLS;
 pub use fold::Inconsistent;
-pub use machine::{
-    Attempt, Chore, ChoreDone, Effect, Halt, Machine, Outgoing, Source, Spawn, StepEnd, check_text,
-};
-pub use profile::{Offer, Profile, Profiles};
 pub use session::SessionState;
 pub use view::{AgentInfo, Page, RunInfo};

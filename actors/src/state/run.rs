@@ -8,48 +8,48 @@ use crate::protocol::{AgentId, Outcome, Party, Reply, RunId, Timestamp, ToolResu
 
 /// What is kept of every run.
 #[derive(Debug)]
-pub(super) struct Run {
-    pub(super) agent: AgentId,
-    pub(super) owner: Party,
-    pub(super) queued_at: Timestamp,
-    pub(super) started_at: Option<Timestamp>,
-    pub(super) outcome: Option<Arc<Outcome>>,
+pub(crate) struct Run {
+    pub(crate) agent: AgentId,
+    pub(crate) owner: Party,
+    pub(crate) queued_at: Timestamp,
+    pub(crate) started_at: Option<Timestamp>,
+    pub(crate) outcome: Option<Arc<Outcome>>,
 }
 
 /// A run that has not ended.
 #[derive(Debug)]
-pub(super) struct LiveRun {
-    pub(super) id: RunId,
-    pub(super) owner: Party,
-    pub(super) started_by: Party,
+pub(crate) struct LiveRun {
+    pub(crate) id: RunId,
+    pub(crate) owner: Party,
+    pub(crate) started_by: Party,
     /// In the foreground, the index of the owner's call that the outcome answers.
-    pub(super) call: Option<u32>,
-    pub(super) seat: Seat,
+    pub(crate) call: Option<u32>,
+    pub(crate) permit: Permit,
     /// Its place in the queue: the `seq` at which it joined.
-    pub(super) ticket: u64,
-    pub(super) step: Step,
+    pub(crate) ticket: u64,
+    pub(crate) phase: Phase,
     /// The agents whose live runs it owns.
-    pub(super) owned: BTreeSet<AgentId>,
+    pub(crate) owned: BTreeSet<AgentId>,
     /// How many live commands it owns.
-    pub(super) commands: u32,
+    pub(crate) commands: u32,
     /// The depth that a command would have if it started one now.
-    pub(super) chain_depth: u32,
+    pub(crate) chain_depth: u32,
     /// Time spent running before the present stretch.
-    pub(super) ran_for: Duration,
-    pub(super) model_calls: u32,
-    pub(super) tool_uses: u32,
-    pub(super) usage: Usage,
+    pub(crate) ran_for: Duration,
+    pub(crate) model_calls: u32,
+    pub(crate) tool_uses: u32,
+    pub(crate) usage: Usage,
     /// The last thing that the model said in this run.
-    pub(super) output: Option<Arc<str>>,
+    pub(crate) output: Option<Arc<str>>,
     /// The mail that started it, which a compaction restates.
-    pub(super) opening: Option<Arc<str>>,
-    pub(super) retry: Retry,
-    pub(super) restarts: Vec<Timestamp>,
+    pub(crate) opening: Option<Arc<str>>,
+    pub(crate) retry: Retry,
+    pub(crate) restarts: Vec<Timestamp>,
 }
 
-/// Where a live run stands with the semaphore.
+/// Whether a live run waits for a permit, holds one, or needs none for now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Seat {
+pub(crate) enum Permit {
     Queued,
     Running { since: Timestamp },
     Waiting,
@@ -57,7 +57,7 @@ pub(super) enum Seat {
 
 /// Where a live run is in its loop of model calls and tool calls.
 #[derive(Debug)]
-pub(super) enum Step {
+pub(crate) enum Phase {
     /// The model is to be called.
     Ready,
     /// The call announced at `seq` is in flight.
@@ -72,19 +72,19 @@ pub(super) enum Step {
 
 /// How the present model request has fared.
 #[derive(Debug, Default)]
-pub(super) struct Retry {
-    pub(super) attempts: u32,
-    pub(super) failing_since: Option<Timestamp>,
+pub(crate) struct Retry {
+    pub(crate) attempts: u32,
+    pub(crate) failing_since: Option<Timestamp>,
     /// Overflow errors since the last reply. Each halves what a compaction keeps.
-    pub(super) overflows: u32,
-    pub(super) must_compact: bool,
+    pub(crate) overflows: u32,
+    pub(crate) must_compact: bool,
 }
 
 /// The tool calls of one reply.
 #[derive(Debug)]
-pub(super) struct Calls {
-    pub(super) reply: Arc<Reply>,
-    slots: Vec<Slot>,
+pub(crate) struct Calls {
+    pub(crate) reply: Arc<Reply>,
+    slots: Vec<CallState>,
     // Counted as slots change, so that a reply of 100,000 calls is not scanned for each.
     unstarted: usize,
     executing: usize,
@@ -95,7 +95,7 @@ pub(super) struct Calls {
 }
 
 #[derive(Debug)]
-pub(super) enum Slot {
+pub(crate) enum CallState {
     Pending,
     /// Started, and then lost to a crash or a restart.
     Interrupted,
@@ -109,8 +109,8 @@ pub(super) enum Slot {
 }
 
 impl Calls {
-    pub(super) fn new(reply: Arc<Reply>) -> Self {
-        let slots: Vec<Slot> = reply.calls.iter().map(|_| Slot::Pending).collect();
+    pub(crate) fn new(reply: Arc<Reply>) -> Self {
+        let slots: Vec<CallState> = reply.calls.iter().map(|_| CallState::Pending).collect();
         Self {
             unstarted: slots.len(),
             executing: 0,
@@ -122,54 +122,54 @@ impl Calls {
         }
     }
 
-    pub(super) fn slot(&self, call: u32) -> Option<&Slot> {
+    pub(crate) fn slot(&self, call: u32) -> Option<&CallState> {
         self.slots.get(call as usize)
     }
 
     /// Moves a call on. `None` if there is no such call, or it already has its result.
-    pub(super) fn set(&mut self, call: u32, slot: Slot) -> Option<()> {
+    pub(crate) fn set(&mut self, call: u32, slot: CallState) -> Option<()> {
         let held = self.slots.get_mut(call as usize)?;
         match held {
-            Slot::Pending | Slot::Interrupted => self.unstarted -= 1,
-            Slot::Executing { .. } => self.executing -= 1,
-            Slot::Delegated => {}
-            Slot::Done(_) => return None,
+            CallState::Pending | CallState::Interrupted => self.unstarted -= 1,
+            CallState::Executing { .. } => self.executing -= 1,
+            CallState::Delegated => {}
+            CallState::Done(_) => return None,
         }
         match slot {
-            Slot::Pending | Slot::Interrupted => self.unstarted += 1,
-            Slot::Executing { .. } => self.executing += 1,
-            Slot::Delegated => self.foreground += 1,
-            Slot::Done(_) => self.done += 1,
+            CallState::Pending | CallState::Interrupted => self.unstarted += 1,
+            CallState::Executing { .. } => self.executing += 1,
+            CallState::Delegated => self.foreground += 1,
+            CallState::Done(_) => self.done += 1,
         }
         *held = slot;
-        while matches!(self.slot(self.first_open), Some(Slot::Done(_))) {
+        while matches!(self.slot(self.first_open), Some(CallState::Done(_))) {
             self.first_open += 1;
         }
         Some(())
     }
 
-    pub(super) fn first_open(&self) -> u32 {
+    pub(crate) fn first_open(&self) -> u32 {
         self.first_open
     }
 
-    pub(super) fn any_unstarted(&self) -> bool {
+    pub(crate) fn any_unstarted(&self) -> bool {
         self.unstarted > 0
     }
 
-    pub(super) fn any_executing(&self) -> bool {
+    pub(crate) fn any_executing(&self) -> bool {
         self.executing > 0
     }
 
     /// How many of the calls were answered, or will be, by a foreground run.
-    pub(super) fn foreground(&self) -> usize {
+    pub(crate) fn foreground(&self) -> usize {
         self.foreground
     }
 
     /// The results in the order of the calls, once there is one for each.
-    pub(super) fn results(&self) -> Option<Arc<[Arc<ToolResult>]>> {
+    pub(crate) fn results(&self) -> Option<Arc<[Arc<ToolResult>]>> {
         (self.done == self.slots.len()).then(|| {
-            let result = |slot: &Slot| match slot {
-                Slot::Done(result) => Some(result.clone()),
+            let result = |slot: &CallState| match slot {
+                CallState::Done(result) => Some(result.clone()),
                 _ => None,
             };
             self.slots.iter().filter_map(result).collect()
@@ -177,23 +177,24 @@ impl Calls {
     }
 
     fn interrupt(&mut self) {
-        for slot in self.slots.iter_mut().filter(|slot| matches!(slot, Slot::Executing { .. })) {
-            *slot = Slot::Interrupted;
+        for slot in self.slots.iter_mut().filter(|slot| matches!(slot, CallState::Executing { .. }))
+        {
+            *slot = CallState::Interrupted;
         }
         self.unstarted += std::mem::take(&mut self.executing);
     }
 }
 
 impl LiveRun {
-    pub(super) fn new(id: RunId, owner: Party, started_by: Party, call: Option<u32>) -> Self {
+    pub(crate) fn new(id: RunId, owner: Party, started_by: Party, call: Option<u32>) -> Self {
         Self {
             id,
             owner,
             started_by,
             call,
-            seat: Seat::Queued,
+            permit: Permit::Queued,
             ticket: 0,
-            step: Step::Ready,
+            phase: Phase::Ready,
             owned: BTreeSet::new(),
             commands: 0,
             chain_depth: 0,
@@ -208,35 +209,36 @@ impl LiveRun {
         }
     }
 
-    pub(super) fn calls(&self) -> Option<&Calls> {
-        match &self.step {
-            Step::Tools(calls) => Some(calls),
+    pub(crate) fn calls(&self) -> Option<&Calls> {
+        match &self.phase {
+            Phase::Tools(calls) => Some(calls),
             _ => None,
         }
     }
 
-    pub(super) fn calls_mut(&mut self) -> Option<&mut Calls> {
-        match &mut self.step {
-            Step::Tools(calls) => Some(calls),
+    pub(crate) fn calls_mut(&mut self) -> Option<&mut Calls> {
+        match &mut self.phase {
+            Phase::Tools(calls) => Some(calls),
             _ => None,
         }
     }
 
-    pub(super) fn owns_work(&self) -> bool {
+    pub(crate) fn owns_work(&self) -> bool {
         !self.owned.is_empty() || self.commands > 0
     }
 
     /// Whether a model call or a tool call is in flight.
-    pub(super) fn in_flight(&self) -> bool {
-        matches!(self.step, Step::Calling { .. }) || self.calls().is_some_and(Calls::any_executing)
+    pub(crate) fn in_flight(&self) -> bool {
+        matches!(self.phase, Phase::Calling { .. })
+            || self.calls().is_some_and(Calls::any_executing)
     }
 
     /// Forgets the calls in flight, whose results can no longer arrive.
-    pub(super) fn lose_calls(&mut self) {
-        match &mut self.step {
-            Step::Calling { .. } => self.step = Step::Ready,
-            Step::Tools(calls) => calls.interrupt(),
-            Step::Ready | Step::Backoff { .. } | Step::Replied { .. } => {}
+    pub(crate) fn lose_calls(&mut self) {
+        match &mut self.phase {
+            Phase::Calling { .. } => self.phase = Phase::Ready,
+            Phase::Tools(calls) => calls.interrupt(),
+            Phase::Ready | Phase::Backoff { .. } | Phase::Replied { .. } => {}
         }
     }
 }

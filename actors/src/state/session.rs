@@ -4,67 +4,69 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::agent::Agents;
-use super::command::Command;
-use super::home::Home;
-use super::profile::Profiles;
+use super::background::BackgroundCommand;
 use super::run::Run;
 use super::workflow::Workflow;
+use super::worktree::AgentWorktree;
+use crate::profile::Profiles;
 use crate::protocol::{
-    AgentId, AgentOutcome, BoardTask, Budget, CommandId, Envelope, Limits, Outcome, Party, Refusal,
-    RunId, SessionId, Setup, TaskId, Timestamp, Turn, Usage,
+    AgentId, AgentOutcome, BoardTask, Budget, CommandId, Envelope, KeyUse, Limits, Outcome, Party,
+    Refusal, RunId, SessionId, Setup, TaskId, Timestamp, Turn, Usage,
 };
 
 /// The fold of a session's events.
 #[derive(Debug)]
 pub struct SessionState {
-    pub(super) id: SessionId,
-    pub(super) setup: Arc<Setup>,
-    pub(super) profiles: Arc<Profiles>,
-    pub(super) limits: Limits,
+    pub(crate) id: SessionId,
+    pub(crate) setup: Arc<Setup>,
+    pub(crate) profiles: Arc<Profiles>,
+    pub(crate) limits: Limits,
     /// The `seq` and time of the last event.
-    pub(super) seq: u64,
-    pub(super) at: Timestamp,
+    pub(crate) seq: u64,
+    pub(crate) at: Timestamp,
 
-    pub(super) agents: Agents,
+    pub(crate) agents: Agents,
     /// The names of open agents.
-    pub(super) names: BTreeMap<Arc<str>, AgentId>,
-    pub(super) open_delegates: u32,
-    pub(super) runs: Vec<Run>,
+    pub(crate) names: BTreeMap<Arc<str>, AgentId>,
+    pub(crate) open_delegates: u32,
+    pub(crate) runs: Vec<Run>,
     /// The agents that have a run.
-    pub(super) live: BTreeSet<AgentId>,
+    pub(crate) live: BTreeSet<AgentId>,
     /// Delegates that wait for a permit, by ticket.
-    pub(super) queue: BTreeMap<u64, AgentId>,
+    pub(crate) queue: BTreeMap<u64, AgentId>,
     /// Delegates that hold one.
-    pub(super) running: u32,
-    pub(super) alarms: BTreeSet<(Timestamp, AgentId)>,
+    pub(crate) running: u32,
+    pub(crate) alarms: BTreeSet<(Timestamp, AgentId)>,
     /// The runs that asked the questions that are still open.
-    pub(super) questions: BTreeMap<AgentId, RunId>,
-    pub(super) commands: Vec<Command>,
-    pub(super) live_commands: BTreeSet<CommandId>,
+    pub(crate) questions: BTreeMap<AgentId, RunId>,
+    pub(crate) commands: Vec<BackgroundCommand>,
+    pub(crate) live_commands: BTreeSet<CommandId>,
     /// By the agent that each was made for, and those of them that have yet to be closed.
-    pub(super) homes: BTreeMap<AgentId, Home>,
-    pub(super) open_homes: BTreeSet<AgentId>,
-    pub(super) messages: u32,
-    pub(super) board: Vec<Arc<BoardTask>>,
+    pub(crate) worktrees: BTreeMap<AgentId, AgentWorktree>,
+    pub(crate) open_worktrees: BTreeSet<AgentId>,
+    pub(crate) messages: u32,
+    pub(crate) board: Vec<Arc<BoardTask>>,
 
-    pub(super) usage: Usage,
-    pub(super) turn: Option<OpenTurn>,
-    pub(super) last_turn: Option<Arc<Turn>>,
-    pub(super) workflow: Option<Box<Workflow>>,
+    pub(crate) usage: Usage,
+    pub(crate) turn: Option<OpenTurn>,
+    /// Those that have finished, in order.
+    pub(crate) turns: Vec<Arc<Turn>>,
+    pub(crate) keys: BTreeMap<Arc<str>, Arc<KeyUse>>,
+    pub(crate) workflow: Option<Box<Workflow>>,
 }
 
 /// The tallies of the turn in progress.
 #[derive(Debug, Default)]
-pub(super) struct OpenTurn {
-    pub(super) number: u32,
-    pub(super) started_at: Timestamp,
-    pub(super) spawns: u32,
-    pub(super) messages: u32,
-    pub(super) model_calls: u32,
-    pub(super) usage: Usage,
-    pub(super) coordinator: Option<Arc<Outcome>>,
-    pub(super) unfinished: Vec<RunId>,
-    pub(super) returned: Vec<Arc<Envelope>>,
+pub(crate) struct OpenTurn {
+    pub(crate) number: u32,
+    pub(crate) started_at: Timestamp,
+    pub(crate) spawns: u32,
+    pub(crate) messages: u32,
+    pub(crate) model_calls: u32,
+    pub(crate) usage: Usage,
+    pub(crate) coordinator: Option<Arc<Outcome>>,
+    pub(crate) unfinished: Vec<RunId>,
+    pub(crate) returned: Vec<Arc<Envelope>>,
 }
 
 impl SessionState {
@@ -88,13 +90,14 @@ impl SessionState {
             questions: BTreeMap::new(),
             commands: Vec::new(),
             live_commands: BTreeSet::new(),
-            homes: BTreeMap::new(),
-            open_homes: BTreeSet::new(),
+            worktrees: BTreeMap::new(),
+            open_worktrees: BTreeSet::new(),
             messages: 0,
             board: Vec::new(),
             usage: Usage::default(),
             turn: None,
-            last_turn: None,
+            turns: Vec::new(),
+            keys: BTreeMap::new(),
             workflow: None,
         }
     }
@@ -134,9 +137,25 @@ impl SessionState {
         self.turn.is_none()
     }
 
+    /// The number of the turn in progress, or else of the last. It is 0 before the first.
+    pub fn turn_number(&self) -> u32 {
+        let last = || self.turns.last().map_or(0, |turn| turn.number);
+        self.turn.as_ref().map_or_else(last, |turn| turn.number)
+    }
+
+    /// Whether the turn of this number is in progress.
+    pub(crate) fn is_in_turn(&self, number: u32) -> bool {
+        self.turn.as_ref().is_some_and(|turn| turn.number == number)
+    }
+
     /// The last turn that finished.
     pub fn last_turn(&self) -> Option<&Arc<Turn>> {
-        self.last_turn.as_ref()
+        self.turns.last()
+    }
+
+    /// The turn of this number, if it has finished.
+    pub fn finished_turn(&self, number: u32) -> Option<&Arc<Turn>> {
+        self.turns.get((number as usize).checked_sub(1)?)
     }
 
     /// Whether the log got as far as the coordinator, as every whole log does.
@@ -169,7 +188,7 @@ impl SessionState {
 
     /// The agent with this id or name, among those that `reachable` would list on failure. A name
     /// that no open agent holds finds the last closed one that did.
-    pub(super) fn find_among(
+    pub(crate) fn find_among(
         &self,
         name: &str,
         reachable: impl Fn(AgentId) -> bool,
@@ -182,7 +201,7 @@ impl SessionState {
             let open =
                 self.agents.ids().filter(|&id| !self.agents[id].is_closed() && reachable(id));
             let valid = open.map(|id| self.address(id)).collect();
-            Refusal::UnknownAgent { name: super::text::head(name, 80).into(), valid }
+            Refusal::UnknownAgent { name: crate::prompt::text::head(name, 80).into(), valid }
         })
     }
 
@@ -192,7 +211,7 @@ impl SessionState {
     }
 
     /// What others call an agent: its name, or else its id.
-    pub(super) fn address(&self, agent: AgentId) -> String {
+    pub(crate) fn address(&self, agent: AgentId) -> String {
         self.agents[agent]
             .origin
             .name
@@ -200,44 +219,44 @@ impl SessionState {
             .map_or_else(|| agent.to_string(), ToString::to_string)
     }
 
-    pub(super) fn run(&self, run: RunId) -> Option<&Run> {
+    pub(crate) fn run(&self, run: RunId) -> Option<&Run> {
         self.runs.get((run.0 as usize).checked_sub(1)?)
     }
 
-    pub(super) fn run_mut(&mut self, run: RunId) -> Option<&mut Run> {
+    pub(crate) fn run_mut(&mut self, run: RunId) -> Option<&mut Run> {
         self.runs.get_mut((run.0 as usize).checked_sub(1)?)
     }
 
-    pub(super) fn next_run(&self) -> RunId {
+    pub(crate) fn next_run(&self) -> RunId {
         RunId(u32::try_from(self.runs.len() + 1).unwrap_or(u32::MAX))
     }
 
-    pub(super) fn task(&self, task: TaskId) -> Result<&Arc<BoardTask>, Refusal> {
+    pub(crate) fn task(&self, task: TaskId) -> Result<&Arc<BoardTask>, Refusal> {
         let index = (task.0 as usize).checked_sub(1);
         index.and_then(|index| self.board.get(index)).ok_or(Refusal::UnknownTask { task })
     }
 
-    pub(super) fn report(&self, run: RunId) -> Option<AgentOutcome> {
+    pub(crate) fn report(&self, run: RunId) -> Option<AgentOutcome> {
         let (agent, status) = (self.run(run)?.agent, self.outcome(run)?.status.clone());
         Some(AgentOutcome { agent, label: self.agents[agent].origin.label().clone(), run, status })
     }
 
-    pub(super) fn is_ancestor(&self, ancestor: AgentId, of: AgentId) -> bool {
+    pub(crate) fn is_ancestor(&self, ancestor: AgentId, of: AgentId) -> bool {
         let parent = |&id: &AgentId| self.agents[id].origin.parent;
         std::iter::successors(parent(&of), parent).any(|id| id == ancestor)
     }
 
-    pub(super) fn owns(&self, owner: AgentId, agent: AgentId) -> bool {
+    pub(crate) fn owns(&self, owner: AgentId, agent: AgentId) -> bool {
         self.agents[agent].run().is_some_and(|run| run.owner == Party::Agent(owner))
     }
 
     /// Whether anything is left that holds a turn open.
-    pub(super) fn has_work(&self) -> bool {
-        !(self.live.is_empty() && self.live_commands.is_empty() && self.open_homes.is_empty())
+    pub(crate) fn has_work(&self) -> bool {
+        !(self.live.is_empty() && self.live_commands.is_empty() && self.open_worktrees.is_empty())
     }
 
     /// Works out every agent's tools again, from another set.
-    pub(super) fn reprofile(&mut self, profiles: Arc<Profiles>) -> Arc<Profiles> {
+    pub(crate) fn reprofile(&mut self, profiles: Arc<Profiles>) -> Arc<Profiles> {
         for id in self.agents.ids() {
             self.agents[id].profile = profiles.like(&self.agents[id].profile);
         }
@@ -245,7 +264,7 @@ impl SessionState {
     }
 
     /// The session-wide budget that is spent, if one is.
-    pub(super) fn spent(&self) -> Option<Budget> {
+    pub(crate) fn spent(&self) -> Option<Budget> {
         let Limits { max_model_calls, max_tokens, max_cost, .. } = self.limits;
         if self.turn.as_ref().is_some_and(|turn| turn.model_calls >= max_model_calls) {
             Some(Budget::MaxModelCalls)

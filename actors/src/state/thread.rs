@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::text::clip;
+use crate::prompt::calls;
+use crate::prompt::text::clip;
 use crate::protocol::{Message, ToolResult};
 
 /// A rough figure for English and code, used only until a provider reports the real count.
@@ -10,23 +11,23 @@ const BYTES_PER_TOKEN: usize = 4;
 
 /// A transcript that only ever grows. Compaction appends a shorter one and moves `start`.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Thread {
+pub(crate) struct Thread {
     /// Shared with the request in flight, which is dropped before the next push, so a push
     /// seldom copies.
-    pub(super) messages: Arc<Vec<Message>>,
-    pub(super) start: usize,
+    pub(crate) messages: Arc<Vec<Message>>,
+    pub(crate) start: usize,
     /// How much of the model's window the context takes.
-    pub(super) tokens: u64,
+    pub(crate) tokens: u64,
     /// Whether the model has replied since the context began.
-    pub(super) replied: bool,
+    pub(crate) replied: bool,
 }
 
 impl Thread {
-    pub(super) fn context(&self) -> &[Message] {
+    pub(crate) fn context(&self) -> &[Message] {
         self.messages.get(self.start..).unwrap_or_default()
     }
 
-    pub(super) fn push(&mut self, message: Message) {
+    pub(crate) fn push(&mut self, message: Message) {
         self.tokens = match &message {
             Message::Assistant(reply) if reply.usage.input_tokens > 0 => reply.usage.total(),
             _ => self.tokens.saturating_add((message.bytes() / BYTES_PER_TOKEN) as u64),
@@ -36,22 +37,23 @@ impl Thread {
     }
 
     /// A copy of the context, with a stand-in result for each call that has none yet.
-    pub(super) fn fork(&self) -> Self {
+    pub(crate) fn fork(&self) -> Self {
         let messages = Arc::new(self.context().to_vec());
         let mut fork = Self { messages, start: 0, ..*self };
         if let Some(Message::Assistant(reply)) = self.context().last()
             && !reply.calls.is_empty()
         {
-            let note = "You are a fork. The result of this call goes to your parent. Your own task \
-                        follows: do it yourself, and reply with what you find.";
-            let results = reply.calls.iter().map(|call| ToolResult::new(call, Ok(note.into())));
+            let results = reply
+                .calls
+                .iter()
+                .map(|call| ToolResult::new(call, Ok(calls::GOES_TO_PARENT.into())));
             fork.push(Message::ToolResults(results.collect()));
         }
         fork
     }
 
     /// Starts a new context: the first message, `summary`, and the last `kept` messages.
-    pub(super) fn compact(
+    pub(crate) fn compact(
         &mut self,
         summary: Arc<str>,
         kept: usize,

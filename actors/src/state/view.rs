@@ -89,7 +89,7 @@ impl SessionState {
     }
 
     /// The question that an agent is waiting to have answered.
-    pub(super) fn question(&self, agent: AgentId) -> Option<&Question> {
+    pub(crate) fn question(&self, agent: AgentId) -> Option<&Question> {
         match &self.outcome(*self.questions.get(&agent)?)?.status {
             Status::AwaitingReply(question) => Some(question),
             _ => None,

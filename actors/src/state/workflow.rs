@@ -1,31 +1,28 @@
 //! A session's workflow, and how its events change it.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::fmt::Write;
 use std::sync::Arc;
 
-use quick_xml::escape::{escape, partial_escape};
 use serde_json::Value;
 
 use super::session::SessionState;
 use crate::protocol::{
-    EventKind, Lifecycle, MAX_MESSAGE_BYTES, Memory, StepInfo, StepKind, StepStatus, WorkflowError,
-    WorkflowStatus,
+    EventKind, Lifecycle, StepInfo, StepKind, StepStatus, WorkflowError, WorkflowStatus,
 };
 
 #[derive(Debug)]
-pub(super) struct Workflow {
+pub(crate) struct Workflow {
     /// Its `status` is `Running` until it ends. Whether it is paused is worked out when asked.
-    pub(super) record: Lifecycle,
+    pub(crate) record: Lifecycle,
     /// Each step's place in the record.
     places: BTreeMap<Arc<str>, usize>,
     /// Those that no step has taken, by name.
-    pub(super) signals: BTreeMap<Arc<str>, VecDeque<Arc<Value>>>,
-    pub(super) suspended: bool,
+    pub(crate) signals: BTreeMap<Arc<str>, VecDeque<Arc<Value>>>,
+    pub(crate) suspended: bool,
 }
 
 impl Workflow {
-    pub(super) fn step(&self, key: &str) -> Option<&StepInfo> {
+    pub(crate) fn step(&self, key: &str) -> Option<&StepInfo> {
         self.record.steps.get(*self.places.get(key)?)
     }
 
@@ -104,54 +101,14 @@ impl SessionState {
         Some(record)
     }
 
-    /// A request with what its agent reads of the shared memory, and any context, before it.
-    pub fn brief(&self, memory: &Memory, context: &[String], request: &str) -> String {
-        let mut context = context.iter().fold(String::new(), |mut all, text| {
-            let _ = writeln!(all, "<context>{}</context>", partial_escape(text));
-            all
-        });
-        context.push_str(request);
-        let entries = self.workflow.iter().flat_map(|workflow| workflow.record.memory.iter().rev());
-        let wanted = entries.filter(|it| {
-            memory
-                .authors
-                .as_ref()
-                .is_none_or(|all| all.iter().any(|name| name.eq_ignore_ascii_case(&it.author)))
-        });
-        let (mut read, mut room) =
-            (Vec::new(), (MAX_MESSAGE_BYTES - 100).saturating_sub(context.len()));
-        for entry in wanted.take(memory.last.unwrap_or(usize::MAX)) {
-            let (author, request, reply) = (
-                escape(&*entry.author),
-                partial_escape(&*entry.request),
-                partial_escape(&*entry.reply),
-            );
-            let text = format!(
-                "<entry author=\"{author}\"><request>{request}</request><reply>{reply}</reply></entry>\n"
-            );
-            let Some(left) = room.checked_sub(text.len()) else {
-                read.push("[Earlier entries are left out.]\n".into());
-                break;
-            };
-            room = left;
-            read.push(text);
-        }
-        read.reverse();
-        if read.is_empty() {
-            context
-        } else {
-            format!("<conversation>\n{}</conversation>\n{context}", read.concat())
-        }
-    }
-
     /// The workflow, if there is one that has not ended.
-    pub(super) fn live_workflow(&self) -> Option<&Workflow> {
+    pub(crate) fn live_workflow(&self) -> Option<&Workflow> {
         self.workflow
             .as_deref()
             .filter(|workflow| workflow.record.status == WorkflowStatus::Running)
     }
 
-    pub(super) fn apply_to_workflow(&mut self, kind: &EventKind) -> Option<()> {
+    pub(crate) fn apply_to_workflow(&mut self, kind: &EventKind) -> Option<()> {
         let EventKind::WorkflowStarted { name, input, deadline } = kind else {
             self.live_workflow()?;
             return self.workflow.as_mut()?.apply(kind);

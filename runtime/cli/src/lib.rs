@@ -6,7 +6,7 @@ mod cluster;
 mod command;
 mod demo;
 mod exit;
-mod host;
+mod flags;
 mod journal;
 mod notices;
 mod output;
@@ -36,7 +36,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 )]
 struct Cli {
     #[command(subcommand)]
-    command: command::Command,
+    command: command::Subcommand,
 }
 
 #[doc(hidden)]
@@ -45,7 +45,7 @@ pub fn main() -> ExitCode {
     run(command).unwrap_or_else(|error| exit::report(&error)).into()
 }
 
-fn run(command: command::Command) -> anyhow::Result<exit::Exit> {
+fn run(command: command::Subcommand) -> anyhow::Result<exit::Exit> {
     let telemetry = if command.is_real_work() { telemetry::Telemetry::start()? } else { None };
     let layers: Vec<_> =
         telemetry.iter().map(telemetry::Telemetry::layer).chain([notices::layer()]).collect();

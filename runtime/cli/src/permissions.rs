@@ -2,14 +2,11 @@
 
 use std::path::PathBuf;
 
-use deputize::RuntimeBuilder;
-use deputize::tool::Sandbox;
-use serde::{Deserialize, Serialize};
+use deputize::recipe::Permissions;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, clap::Args, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, clap::Args)]
 #[command(next_help_heading = "Permissions")]
-pub(crate) struct Permissions {
+pub(crate) struct PermissionFlags {
     /// Let agents use a tool, such as Edit, mcp__tracker or 'Bash(git diff:*)' (repeatable)
     ///
     /// By default they can only read. On a terminal, any other call asks first.
@@ -33,20 +30,15 @@ pub(crate) struct Permissions {
     no_sandbox: bool,
 }
 
-impl Permissions {
-    pub(crate) fn apply(&self, mut builder: RuntimeBuilder) -> RuntimeBuilder {
-        let sandbox = match (self.no_sandbox, self.allow_network) {
-            (true, _) => Sandbox::off(),
-            (false, true) => Sandbox::new().network(),
-            (false, false) => Sandbox::new(),
-        };
-        builder = builder.sandbox(self.allow_write.iter().fold(sandbox, Sandbox::writable));
-        builder = self.allow.iter().fold(builder, RuntimeBuilder::allow);
-        builder = self.mcp_config.iter().fold(builder, RuntimeBuilder::mcp_config);
-        self.allow_private_host.iter().fold(builder, RuntimeBuilder::allow_private_host)
-    }
-
-    pub(crate) fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        self.mcp_config.iter_mut().chain(&mut self.allow_write)
+impl From<PermissionFlags> for Permissions {
+    fn from(flags: PermissionFlags) -> Self {
+        let mut permissions = Self::default();
+        permissions.allow = flags.allow;
+        permissions.mcp_config = flags.mcp_config;
+        permissions.allow_network = flags.allow_network;
+        permissions.allow_write = flags.allow_write;
+        permissions.allow_private_host = flags.allow_private_host;
+        permissions.no_sandbox = flags.no_sandbox;
+        permissions
     }
 }

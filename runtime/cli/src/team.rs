@@ -8,7 +8,7 @@ use deputize::session::SessionBuilder;
 use deputize::{Runtime, RuntimeBuilder};
 
 use crate::exit::Usage;
-use crate::host::{Host, LimitFlags};
+use crate::flags::{self, LimitFlags, RecipeFlags};
 use crate::output;
 
 /// A public collection of agents can have hundreds, which would bury the turn.
@@ -26,31 +26,28 @@ pub(crate) struct TeamFlags {
     #[arg(long)]
     pub(crate) team: bool,
     #[command(flatten)]
-    pub(crate) host: Host,
+    pub(crate) recipe: RecipeFlags,
 }
 
 impl TeamFlags {
     pub(crate) fn builder(&self) -> Result<RuntimeBuilder> {
-        if let Some(missing) = self.host.agents.iter().find(|path| !path.exists()) {
+        if let Some(missing) = self.recipe.agents.iter().find(|path| !path.exists()) {
             Err(Usage(format!("--agents {}: there is no such file or folder", missing.display())))?;
         }
-        self.host.builder(&self.workspace)
+        flags::builder(&self.recipe.clone().recipe(self.workspace.clone()))
     }
 
     /// What sets up each session as the flags say.
     pub(crate) fn template(
         self,
         limits: LimitFlags,
-    ) -> Result<impl Fn(SessionBuilder) -> SessionBuilder + Send + Sync + use<>> {
-        let Self { agent, team, host, .. } = self;
-        let (key, value) = host.label()?;
-        Ok(move |session: SessionBuilder| {
-            let session = limits
-                .settings()
-                .fold(session.label(key, &value), |it, (name, value)| it.set(name, value));
+    ) -> impl Fn(SessionBuilder) -> SessionBuilder + Send + Sync + use<> {
+        let Self { agent, team, .. } = self;
+        move |session: SessionBuilder| {
+            let session = limits.settings().fold(session, |it, (name, value)| it.set(name, value));
             let session = agent.iter().fold(session, SessionBuilder::coordinator);
             if team { session.team(true) } else { session }
-        })
+        }
     }
 }
 

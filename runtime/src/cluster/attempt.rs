@@ -8,7 +8,7 @@ use temporalio_sdk::activities::ActivityContext;
 
 use super::job::Inbox;
 use super::placement::Placement;
-use crate::session::Lease;
+use crate::runtime::session::Lease;
 
 /// Temporal's answer to a heartbeat is how a cancelling arrives, so this bounds how long that takes.
 pub(super) const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -16,18 +16,18 @@ pub(super) const HEARTBEAT: Duration = Duration::from_secs(1);
 const ASK_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
-pub(super) struct Attempt(pub(super) ActivityContext);
+pub(super) struct ActivityAttempt(pub(super) ActivityContext);
 
 /// Where an attempt stands with Temporal.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Standing {
+pub(super) enum AttemptStatus {
     Current,
     Cancelled,
     /// It has been replaced, or Temporal cannot say that it has not.
     Lost,
 }
 
-impl Attempt {
+impl ActivityAttempt {
     /// Heartbeats for as long as it is awaited.
     pub(super) async fn keep_alive(&self) -> std::convert::Infallible {
         loop {
@@ -38,7 +38,7 @@ impl Attempt {
     }
 
     /// Unlike a heartbeat, this waits for Temporal's answer.
-    pub(super) async fn standing(&self) -> Standing {
+    pub(super) async fn status(&self) -> AttemptStatus {
         let activity = self.0.client().get_async_activity_handle(ActivityIdentifier::TaskToken(
             self.0.info().task_token.clone().into(),
         ));
@@ -48,9 +48,9 @@ impl Attempt {
         )
         .await
         {
-            Ok(Ok(answer)) if answer.cancel_requested => Standing::Cancelled,
-            Ok(Ok(_)) => Standing::Current,
-            _ => Standing::Lost,
+            Ok(Ok(answer)) if answer.cancel_requested => AttemptStatus::Cancelled,
+            Ok(Ok(_)) => AttemptStatus::Current,
+            _ => AttemptStatus::Lost,
         }
     }
 
@@ -59,7 +59,7 @@ impl Attempt {
         let attempt = self.clone();
         Lease(Some(Arc::new(move || {
             let attempt = attempt.clone();
-            Box::pin(async move { attempt.standing().await != Standing::Lost })
+            Box::pin(async move { attempt.status().await != AttemptStatus::Lost })
         })))
     }
 

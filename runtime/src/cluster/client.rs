@@ -13,7 +13,7 @@ use super::attempt::HEARTBEAT;
 use super::job::Signal;
 use super::placement::{MAX_PAYLOAD_BYTES, Placement};
 use super::{SubmitRequest, SubmittedWorkflow, Worker};
-use crate::access::{Key, checked_url};
+use crate::support::access::{Key, checked_url};
 use crate::{Error, Runtime, SessionId};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -191,7 +191,7 @@ fn payload(
             Err("it is past the limit of 1 MiB as JSON".to_owned())
         }
     };
-    crate::workflow::encode(value).and_then(fits).map_err(|cause| Error::WorkflowRefused {
+    crate::runtime::workflow::encode(value).and_then(fits).map_err(|cause| Error::WorkflowRefused {
         workflow: id.to_string(),
         cause: format!("{what} cannot be stored: {cause}"),
     })

@@ -2,13 +2,13 @@
 //!
 #![cfg_attr(any(doc, doctest), doc = include_str!("../../docs/deployment.md"))]
 
+mod activity;
 mod attempt;
 mod client;
-mod host;
 mod job;
 mod placement;
+mod prompt_progress;
 mod submit;
-mod trail;
 mod worker;
 
 pub use client::{Cluster, Temporal};

@@ -16,7 +16,7 @@ use temporalio_sdk::{
     WorkflowResult,
 };
 
-use super::host::Host;
+use super::activity::SessionActivity;
 use super::job::{Inbox, Job, NotRun, Signal, Work};
 
 /// After this many jobs the history starts afresh.
@@ -131,7 +131,11 @@ async fn see_through(
             .cancellation_token(token)
             // Or the worker that happens to run this code would take every job.
             .do_not_eagerly_execute(true);
-        ctx.execute_activity(Host::host, (ctx.workflow_id().to_owned(), job), options.build())
+        ctx.execute_activity(
+            SessionActivity::host,
+            (ctx.workflow_id().to_owned(), job),
+            options.build(),
+        )
     };
     if !job.cancelled {
         let token = WorkflowCancellationToken::new();

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-use deputize_actors::state::check_text;
+use deputize_actors::protocol::check_text;
 use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -15,9 +15,9 @@ use super::Cluster;
 use super::client::root_cause;
 use super::job::{Job, Launch, Prompt, Work};
 use super::placement::{Backlog, Placement};
-use super::trail::Trail;
+use super::prompt_progress::PromptProgress;
 use crate::journal::JournalError;
-use crate::workflow::{WorkflowStatus, output_of};
+use crate::runtime::workflow::{WorkflowStatus, output_of};
 use crate::{Error, Limits, SessionId, Status, Turn};
 
 /// How often a turn is looked for in the journal, while later ones keep its session's queue going.
@@ -66,7 +66,7 @@ impl SubmitRequest {
             xxhash_rust::xxh3::xxh3_128(id.as_ref().unwrap_or(&prompt.text).as_bytes())
         );
         let ticket = Ticket::new(cluster, session.parse()?, key).await?;
-        if ticket.trail.turn.is_none() {
+        if ticket.progress.turn.is_none() {
             ticket.queue(Work::Turn(prompt)).await?;
         }
         Ok(SubmittedTurn(ticket))
@@ -90,11 +90,12 @@ impl SubmittedTurn {
     /// Waits for its turn to end, through any outage of a worker or of Temporal. As with
     /// [`Session::ask`](crate::Session::ask), one whose coordinator did not complete is [`Error::Incomplete`].
     pub async fn turn(&self) -> Result<Turn, Error> {
-        let (mut trail, journal) = (self.0.trail.clone(), &**self.0.cluster.runtime.journal()?);
+        let (mut progress, journal) =
+            (self.0.progress.clone(), &**self.0.cluster.runtime.journal()?);
         let (mut drained, mut why_not) = (Box::pin(self.0.drained()), None);
         loop {
-            trail.advance(journal).await?;
-            match (trail.turn.take(), why_not) {
+            progress.advance(journal).await?;
+            match (progress.turn.take(), why_not) {
                 (Some(turn), _)
                     if turn.coordinator().is_some_and(|it| it.status == Status::Completed) =>
                 {
@@ -123,7 +124,7 @@ impl<O: DeserializeOwned> SubmittedWorkflow<O> {
         input: Arc<Value>,
     ) -> Result<Self, Error> {
         let ticket = Ticket::new(cluster, id, format!("workflow {name}")).await?;
-        let earlier_signals = ticket.trail.signals.unwrap_or(0);
+        let earlier_signals = ticket.progress.signals.unwrap_or(0);
         ticket.queue(Work::Workflow(Launch { name: name.into(), input, earlier_signals })).await?;
         Ok(Self { ticket, output: PhantomData })
     }
@@ -131,11 +132,12 @@ impl<O: DeserializeOwned> SubmittedWorkflow<O> {
     /// Waits for it to end. If it failed, that is an [`Error::Workflow`].
     pub async fn result(&self) -> Result<O, Error> {
         let why_not = Box::pin(self.ticket.drained()).await;
-        let lifecycle = match self.ticket.cluster.runtime.view(&self.ticket.trail.session).await {
+        let lifecycle = match self.ticket.cluster.runtime.view(&self.ticket.progress.session).await
+        {
             Err(Error::Journal(JournalError::UnknownSession(_))) => None,
             view => view?.workflow().await?,
         };
-        let is_ours = |name: &str| self.ticket.trail.key == format!("workflow {name}");
+        let is_ours = |name: &str| self.ticket.progress.key == format!("workflow {name}");
         let ended = lifecycle.filter(|it| {
             is_ours(&it.name)
                 && matches!(it.status, WorkflowStatus::Completed | WorkflowStatus::Failed)
@@ -148,26 +150,26 @@ impl<O: DeserializeOwned> SubmittedWorkflow<O> {
 #[derive(Clone, Debug)]
 struct Ticket {
     cluster: Cluster,
-    trail: Trail,
+    progress: PromptProgress,
 }
 
 impl Ticket {
     async fn new(cluster: Cluster, session: SessionId, key: String) -> Result<Self, Error> {
-        let mut trail = Trail::new(session, key);
-        trail.advance(&**cluster.runtime.journal()?).await?;
-        Ok(Self { cluster, trail })
+        let mut progress = PromptProgress::new(session, key);
+        progress.advance(&**cluster.runtime.journal()?).await?;
+        Ok(Self { cluster, progress })
     }
 
     async fn queue(&self, work: Work) -> Result<(), Error> {
         let Cluster { client, temporal, .. } = &self.cluster;
         let job = Job {
-            key: self.trail.key.clone(),
+            key: self.progress.key.clone(),
             work,
             heartbeat_timeout: temporal.heartbeat_timeout,
             cancelled: false,
         };
         let options =
-            WorkflowStartOptions::new(&temporal.queue, self.trail.session.as_str()).build();
+            WorkflowStartOptions::new(&temporal.queue, self.progress.session.as_str()).build();
         let queued = Box::pin(client.signal_with_start_workflow(
             Placement::run,
             Backlog::default(),
@@ -185,14 +187,16 @@ impl Ticket {
     /// shows that the job has not been done.
     async fn drained(&self) -> Error {
         let placement =
-            self.cluster.client.get_workflow_handle::<Placement>(self.trail.session.as_str());
+            self.cluster.client.get_workflow_handle::<Placement>(self.progress.session.as_str());
         let cause = loop {
             match placement.get_result(WorkflowGetResultOptions::default()).await {
                 Err(WorkflowGetResultError::Rpc(_)) => tokio::time::sleep(POLL).await,
                 Err(error) => break format!("Temporal gave up on it: {error}"),
                 Ok(not_run) => {
-                    let cause =
-                        not_run.into_iter().find(|it| it.key == self.trail.key).map(|it| it.cause);
+                    let cause = not_run
+                        .into_iter()
+                        .find(|it| it.key == self.progress.key)
+                        .map(|it| it.cause);
                     break cause.unwrap_or_else(|| {
                         "this journal does not have it; check that the workers use the same one"
                             .into()
@@ -200,6 +204,6 @@ impl Ticket {
                 }
             }
         };
-        Error::NotRun { session: self.trail.session.clone(), cause }
+        Error::NotRun { session: self.progress.session.clone(), cause }
     }
 }

@@ -13,12 +13,12 @@ use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};
 use tokio::sync::oneshot;
 
 use super::Cluster;
+use super::activity::{Code, SessionActivity};
 use super::attempt::HEARTBEAT;
-use super::host::{Code, Host};
 use super::placement::Placement;
 use crate::Error;
-use crate::session::{SessionBuilder, SessionTemplate};
-use crate::workflow::{Flow, Workflow, WorkflowBuilder};
+use crate::runtime::session::{SessionBuilder, SessionTemplate};
+use crate::runtime::workflow::{Flow, Workflow, WorkflowBuilder};
 
 /// How long a session's bookkeeping waits for the worker that last did it, which may have died.
 const STICKY_TIMEOUT: Duration = Duration::from_secs(2);
@@ -28,7 +28,7 @@ const BOOKKEEPING_SLOTS: usize = 100;
 #[must_use = "a worker does nothing until it is run"]
 pub struct Worker {
     cluster: Cluster,
-    host: Host,
+    host: SessionActivity,
     max_sessions: usize,
 }
 
@@ -43,7 +43,7 @@ impl std::fmt::Debug for Worker {
 
 impl Worker {
     pub(super) fn new(cluster: Cluster) -> Self {
-        let host = Host {
+        let host = SessionActivity {
             runtime: cluster.runtime.clone(),
             template: SessionTemplate::default(),
             workflows: [].into(),

@@ -8,9 +8,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::front_matter::{Document, Fault, Field};
+use super::mcp_server::{McpEntry, McpServer};
 use super::{Diagnostic, Roster, Skill, check_name, tool_list};
 use crate::Definition;
-use crate::mcp::{McpEntry, McpServer};
 
 /// Keys that only describe a file, and so are safe to pass over.
 const DESCRIPTIVE: [&str; 10] = [

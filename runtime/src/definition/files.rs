@@ -7,9 +7,10 @@ use deputize_actors::protocol::{Models, ToolRule};
 use walkdir::WalkDir;
 
 use super::agent_file::read_skill;
+use super::mcp_server::{self, McpServer};
 use super::{AgentFile, Diagnostic, Skill, front_matter};
-use crate::mcp::{self, McpServer};
-use crate::{Definition, Error, text_file, tool};
+use crate::support::text_file;
+use crate::{Definition, Error};
 
 /// Folders of a project that hold agents or skills, in rising precedence.
 const PROJECT_FOLDERS: [&str; 4] =
@@ -19,13 +20,13 @@ const USUAL_ALIASES: [&str; 4] = ["sonnet", "opus", "haiku", "fast"];
 
 /// Somewhere to load from.
 #[derive(Debug)]
-pub(crate) enum Source {
+pub(crate) enum AgentFolder {
     /// The host named it, so it must exist.
     Named(PathBuf),
     Usual(PathBuf),
 }
 
-impl Source {
+impl AgentFolder {
     pub(crate) fn of_project(root: &Path) -> impl Iterator<Item = Self> {
         PROJECT_FOLDERS.iter().map(|folder| Self::Usual(root.join(folder)))
     }
@@ -65,7 +66,7 @@ impl Files {
     /// Those that are built in, and then those of the files.
     pub(crate) fn definitions(&self) -> impl Iterator<Item = Definition> {
         let of_files = self.agents.iter().map(|file| file.definition.clone());
-        super::builtin::delegates()
+        deputize_actors::prompt::built_in::delegates()
             .into_iter()
             .chain(of_files)
             .filter(|it| !self.withdrawn.contains(&it.name.to_lowercase()))
@@ -75,20 +76,20 @@ impl Files {
         self.diagnostics.push(diagnostic);
     }
 
-    pub(crate) fn load(&mut self, sources: &[Source]) {
-        for source in sources {
+    pub(crate) fn load(&mut self, folders: &[AgentFolder]) {
+        for source in folders {
             match source {
-                Source::Usual(path) if !path.exists() => {}
-                Source::Usual(path) | Source::Named(path) => self.walk(path),
+                AgentFolder::Usual(path) if !path.exists() => {}
+                AgentFolder::Usual(path) | AgentFolder::Named(path) => self.walk(path),
             }
         }
     }
 
     /// The MCP servers that agent files describe. Only a file that the host named may start one.
-    pub(crate) fn servers(&mut self, sources: &[Source]) -> Vec<(String, McpServer)> {
-        let named = sources.iter().filter_map(|source| match source {
-            Source::Named(path) => path.canonicalize().ok(),
-            Source::Usual(_) => None,
+    pub(crate) fn servers(&mut self, folders: &[AgentFolder]) -> Vec<(String, McpServer)> {
+        let named = folders.iter().filter_map(|source| match source {
+            AgentFolder::Named(path) => path.canonicalize().ok(),
+            AgentFolder::Usual(_) => None,
         });
         let (named, mut servers): (Vec<_>, Vec<(String, McpServer)>) =
             (named.collect(), Vec::new());
@@ -123,9 +124,11 @@ impl Files {
 
     /// Warns of the tools, models and skills that files name and the runtime does not have.
     pub(crate) fn cross_check(&mut self, tools: &[String], models: &Models, skills: &[Skill]) {
-        let has_tool =
-            |text: &&String| text.parse::<ToolRule>().is_ok_and(|rule| tool::exists(&rule, tools));
-        let has_server = |name: &&String| tools.contains(&(mcp::prefix(&mcp::plain(name)) + "*"));
+        let has_tool = |text: &&String| {
+            text.parse::<ToolRule>().is_ok_and(|rule| super::names_a_tool(&rule, tools))
+        };
+        let has_server =
+            |name: &&String| tools.contains(&(mcp_server::prefix(&mcp_server::plain(name)) + "*"));
         let has_skill = |name: &&String| {
             *name == "*" || skills.iter().any(|it| it.name.eq_ignore_ascii_case(name))
         };

@@ -1,26 +1,28 @@
 //! Where definitions come from: files, the registry, and what is built in.
 
 mod agent_file;
-pub(crate) mod builtin;
-mod diagnostic;
 mod files;
 mod front_matter;
+pub(crate) mod mcp_server;
 mod registry;
 mod roster;
+mod teams;
 mod tool_list;
 
 pub use agent_file::AgentFile;
 use deputize_actors::protocol::ToolRule;
 #[doc(inline)]
 pub use deputize_actors::protocol::{Isolation, Skill};
-pub use diagnostic::{Diagnostic, Level};
+pub(crate) use files::AgentFolder;
 pub use files::Files;
-pub(crate) use files::Source;
 pub(crate) use registry::Versions;
 pub use registry::{Published, Registry};
-pub use roster::RosterError;
 pub(crate) use roster::{Entry, Roster};
+pub(crate) use teams::{CoordinatorChoice, Teams};
+pub(crate) use tool_list::names_a_tool;
 
+pub use crate::support::diagnostic::{Diagnostic, Level};
+pub use crate::support::roster_error::RosterError;
 use crate::{Definition, Error};
 
 /// Refuses a definition that could not work as written.

@@ -1,5 +1,6 @@
 //! Lists in front matter: `a, b`, `[a, b]` or one entry a line, valid YAML or not.
 
+use deputize_actors::protocol::{DELEGATION_TOOLS, ToolRule};
 use serde_json::Value;
 
 use super::front_matter::Field;
@@ -90,4 +91,12 @@ fn split(text: &str, is_separator: impl Fn(char) -> bool) -> Vec<&str> {
         depth == 0 && is_separator(c)
     })
     .collect()
+}
+
+/// Whether a rule is about a delegation tool or any of `names`, which may end in `*`.
+pub(crate) fn names_a_tool(rule: &ToolRule, names: &[String]) -> bool {
+    let mut names = names.iter().map(String::as_str).chain(DELEGATION_TOOLS);
+    names.any(|name| {
+        rule.names(name) || name.strip_suffix('*').is_some_and(|it| rule.name().starts_with(it))
+    })
 }

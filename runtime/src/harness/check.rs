@@ -10,8 +10,8 @@ use regex::Regex;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::process::Shell;
-use crate::session::{AgentInfo, typed};
+use crate::runtime::session::{AgentInfo, typed};
+use crate::support::process::Shell;
 use crate::{Error, Status, Turn};
 
 const COMMAND_TIMEOUT: Duration = Duration::from_mins(10);

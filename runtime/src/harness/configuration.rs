@@ -46,7 +46,7 @@ impl Configuration {
         let mut builder = (self.configure)(builder);
         if self.solo {
             builder.limits.max_depth = 0;
-            builder.lead.name.get_or_insert_with(|| "general-purpose".into());
+            builder.coordinator.name.get_or_insert_with(|| "general-purpose".into());
         }
         builder
     }

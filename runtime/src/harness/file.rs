@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use toml::Spanned;
 
 use super::{Check, Configuration, Suite, Task};
-use crate::toml_file::{LimitTable, TomlFile};
+use crate::support::toml_file::{LimitTable, TomlFile};
 use crate::tool::Sandbox;
 use crate::{Config, Error, Limits, RuntimeBuilder};
 

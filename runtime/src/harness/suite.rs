@@ -10,8 +10,8 @@ use futures::stream::{FuturesUnordered, StreamExt};
 use parking_lot::Mutex;
 
 use super::configuration::Configure;
-use super::ledger::Ledger;
 use super::trial::Plan;
+use super::trial_store::TrialStore;
 use super::{Check, Configuration, Results, Task, Verdict};
 use crate::definition::Level;
 use crate::{Error, Refusal, Runtime, RuntimeBuilder};
@@ -153,9 +153,9 @@ impl Suite {
     }
 
     async fn run_on(&self, runtimes: &[Runtime]) -> Result<Results, Error> {
-        let mut ledger =
-            self.checkpoint.as_deref().map(Ledger::open).transpose()?.unwrap_or_default();
-        let (spent, mut trials, mut waiting) = (Mutex::new(ledger.spent), Vec::new(), Vec::new());
+        let mut store =
+            self.checkpoint.as_deref().map(TrialStore::open).transpose()?.unwrap_or_default();
+        let (spent, mut trials, mut waiting) = (Mutex::new(store.spent), Vec::new(), Vec::new());
         // Configurations take turns, so that an early end or a slow hour falls on all alike.
         for repeat in 1..=self.repeats {
             for task in &self.tasks {
@@ -163,7 +163,7 @@ impl Suite {
                     let plan =
                         Plan { suite: self, task, configuration, runtime, repeat, spent: &spent };
                     let (key, place) = (plan.key(), trials.len() + waiting.len());
-                    match ledger.take(key) {
+                    match store.take(key) {
                         Some(trial) => trials.push((place, trial)),
                         None => {
                             waiting.push(async move { (key, place, Box::pin(plan.run()).await) });
@@ -179,11 +179,11 @@ impl Suite {
             running.extend(waiting.by_ref().take(self.parallel as usize - running.len()));
             let Some((key, place, trial)) = running.next().await else { break };
             let trial = trial?;
-            ledger.record(key, &trial)?;
+            store.record(key, &trial)?;
             trials.push((place, trial));
         }
         if trials.iter().all(|(_, trial)| trial.verdict != Verdict::Skipped) {
-            ledger.close()?;
+            store.close()?;
         }
         trials.sort_unstable_by_key(|(place, _)| *place);
         Ok(Results::of(
@@ -253,7 +253,7 @@ impl Suite {
             workspace
                 .iter()
                 .chain(&self.workspace)
-                .try_for_each(|it| crate::session::workspace(it).map(drop))?;
+                .try_for_each(|it| crate::runtime::session::workspace(it).map(drop))?;
         }
         Ok(())
     }

@@ -5,7 +5,8 @@ use std::path::Path;
 use serde_json::{Map, Value};
 
 use super::task::{Task, key};
-use crate::{Error, text_file};
+use crate::Error;
+use crate::support::text_file;
 
 const MAX_MEBIBYTES: usize = 64;
 

@@ -5,15 +5,15 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use deputize_actors::actor::Loader;
 use deputize_actors::port::DynJournal;
-use deputize_actors::state::Offer;
+use deputize_actors::profile::Offer;
+use deputize_actors::replay::Loader;
 use serde::Serialize;
 
 use super::JournalError;
 use crate::SessionId;
 use crate::event::{EventKind, Timestamp};
-use crate::workflow::{Lifecycle, WorkflowStatus};
+use deputize_actors::protocol::{Lifecycle, WorkflowStatus};
 
 /// Enough events to hold a session's first prompt, or usually its last turn's end.
 const GLANCE: u64 = 8;
@@ -134,6 +134,8 @@ fn shows_quiet(kind: &EventKind) -> Option<bool> {
         EventKind::TurnFinished(_) => Some(true),
         EventKind::AgentSpawned(origin) => Some(origin.parent.is_none()),
         EventKind::SessionResumed { .. }
+        | EventKind::LimitsChanged { .. }
+        | EventKind::KeyUsed(_)
         | EventKind::AgentStopped { .. }
         | EventKind::AgentClosed { .. }
         | EventKind::TaskCreated { .. }

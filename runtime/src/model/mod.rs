@@ -3,6 +3,7 @@
 #[cfg(feature = "providers")]
 mod http;
 mod provider;
+pub(crate) mod remote;
 mod settings;
 
 #[doc(inline)]

@@ -8,7 +8,7 @@ use deputize_actors::port::DynModel;
 use url::Url;
 
 use super::Model;
-use crate::access::{Key, KeySource, checked_url};
+use crate::support::access::{Key, KeySource, checked_url};
 
 /// An HTTP API for models. Each has a built-in provider of the same name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use deputize_actors::actor::{Gateway, Ports, Rates};
+use deputize_actors::port::DynModel;
 use deputize_actors::protocol::{Models, RemoteTask};
 
+use super::remote::Remote;
 use super::{
     DeltaSink, Model, ModelError, ModelErrorKind, ModelName, Price, Protocol, Provider, Reply,
     Request,
 };
-use crate::hook::Guard;
-use crate::{Definition, Error, Remote};
+use crate::{Definition, Error};
 
 /// What the host said, as it was written.
 #[derive(Debug, Default)]
@@ -83,12 +84,17 @@ impl ModelSettings {
     }
 
     /// Only the default model's provider must work now. Any other fails the runs that use it.
-    pub(crate) fn connect(self, models: &Models, guard: &Arc<Guard>) -> Result<Ports, Error> {
-        let (mut gateways, remotes) = (BTreeMap::new(), crate::remote::connect(&self.remotes)?);
+    pub(crate) fn connect(
+        self,
+        models: &Models,
+        wrap: impl Fn(Arc<dyn DynModel>) -> Arc<dyn DynModel>,
+    ) -> Result<Ports, Error> {
+        let (mut gateways, remotes) =
+            (BTreeMap::new(), crate::model::remote::connect(&self.remotes)?);
         if let Some((model, _)) = &remotes {
             gateways.insert(
                 RemoteTask::PROVIDER.into(),
-                Gateway::new(guard.model(model.clone()), Rates::default()),
+                Gateway::new(wrap(model.clone()), Rates::default()),
             );
         }
         for (name, provider) in self.providers {
@@ -104,7 +110,7 @@ impl ModelSettings {
                 }
                 Err(cause) => Arc::new(Unusable(refuse(cause).to_string())),
             };
-            gateways.insert(name, Gateway::new(guard.model(model), provider.rates));
+            gateways.insert(name, Gateway::new(wrap(model), provider.rates));
         }
         Ok(Ports {
             providers: Arc::new(gateways),

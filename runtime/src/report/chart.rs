@@ -6,18 +6,18 @@ use std::time::Duration;
 use askama::Template;
 
 use super::words;
-use crate::stats::{Load, Series};
+use crate::support::stats::{Load, Series};
 
 /// A place on an axis.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
-pub(super) struct Percent(pub(super) f64);
+pub(crate) struct Percent(pub(crate) f64);
 
 impl Percent {
-    pub(super) fn of(part: f64, whole: f64) -> Self {
+    pub(crate) fn of(part: f64, whole: f64) -> Self {
         Self(if whole > 0.0 { (100.0 * part / whole).clamp(0.0, 100.0) } else { 0.0 })
     }
 
-    pub(super) fn of_time(part: Duration, whole: Duration) -> Self {
+    pub(crate) fn of_time(part: Duration, whole: Duration) -> Self {
         Self::of(part.as_secs_f64(), whole.as_secs_f64())
     }
 }
@@ -29,9 +29,9 @@ impl fmt::Display for Percent {
 }
 
 #[derive(Debug)]
-pub(super) struct Tick {
-    pub(super) at: Percent,
-    pub(super) label: String,
+pub(crate) struct Tick {
+    pub(crate) at: Percent,
+    pub(crate) label: String,
 }
 
 /// Round values from zero to `most`, of which there are at most `count` after zero.
@@ -51,7 +51,7 @@ fn decimal_steps(least: f64) -> impl Iterator<Item = f64> {
     std::iter::successors(Some(least), |it| Some(it * 10.0)).flat_map(|it| [it, 2.0 * it, 5.0 * it])
 }
 
-pub(super) fn time_ticks(most: f64, count: u8) -> Vec<Tick> {
+pub(crate) fn time_ticks(most: f64, count: u8) -> Vec<Tick> {
     let clock = [15.0, 30.0, 60.0, 120.0, 300.0, 600.0, 1800.0];
     let steps = decimal_steps(0.001).take(13).chain(clock).chain(decimal_steps(3600.0));
     ticks(most, count, steps, words::seconds)
@@ -60,7 +60,7 @@ pub(super) fn time_ticks(most: f64, count: u8) -> Vec<Tick> {
 /// What a chart's height measures.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(not(feature = "sim"), expect(dead_code, reason = "only sweeps chart those"))]
-pub(super) enum Unit {
+pub(crate) enum Unit {
     Count,
     Seconds,
     Dollars,
@@ -79,7 +79,7 @@ impl Unit {
 
 #[derive(Debug, Default, Template)]
 #[template(path = "chart.html")]
-pub(super) struct Chart {
+pub(crate) struct Chart {
     title: String,
     across: Vec<Tick>,
     up: Vec<Tick>,
@@ -98,7 +98,7 @@ struct Column {
 
 impl Chart {
     /// Delegates over time: those that ran, against any cap, and those that were queued.
-    pub(super) fn of_load(load: &Series, length: Duration, cap: Option<u32>) -> Vec<Self> {
+    pub(crate) fn of_load(load: &Series, length: Duration, cap: Option<u32>) -> Vec<Self> {
         let area = |title: &str, style, count: fn(Load) -> u32, cap: Option<u32>| {
             let peak = load.points.iter().map(|&(_, load)| count(load)).chain(cap).max();
             let most = f64::from(peak.unwrap_or(0).max(1)) * 1.15;
@@ -126,7 +126,7 @@ impl Chart {
     }
 
     /// A column for each label, of which one may stand out.
-    pub(super) fn columns(
+    pub(crate) fn columns(
         title: &str,
         unit: Unit,
         values: &[(String, f64)],
@@ -156,7 +156,7 @@ impl Chart {
     }
 
     /// How many of some times fall into each twentieth of their range.
-    pub(super) fn histogram(title: &str, times: &[Duration]) -> Self {
+    pub(crate) fn histogram(title: &str, times: &[Duration]) -> Self {
         const BINS: u32 = 20;
         let longest = times.iter().max().copied().unwrap_or_default();
         let bin = |index| {

@@ -5,21 +5,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::event::{Event, EventKind, Origin, Timestamp};
-use crate::stats::{Load, Series};
+use crate::support::stats::{Load, Series};
 use crate::{AgentId, AgentState, Party, Status, Usage};
 
 /// Times count from the first turn's start, and leave out downtime and the time between turns.
 #[derive(Debug, Default)]
-pub(super) struct History {
-    pub(super) agents: Vec<Agent>,
-    pub(super) stretches: Vec<Stretch>,
-    pub(super) load: Series,
-    pub(super) cap: u32,
-    pub(super) now: Duration,
-    pub(super) prompt: Option<Arc<str>>,
-    pub(super) in_turn: bool,
+pub(crate) struct History {
+    pub(crate) agents: Vec<Agent>,
+    pub(crate) stretches: Vec<Stretch>,
+    pub(crate) load: Series,
+    pub(crate) cap: u32,
+    pub(crate) now: Duration,
+    pub(crate) prompt: Option<Arc<str>>,
+    pub(crate) in_turn: bool,
     /// Delegate runs, by the name of their status.
-    pub(super) outcomes: BTreeMap<&'static str, u64>,
+    pub(crate) outcomes: BTreeMap<&'static str, u64>,
     last_at: Timestamp,
     current: Load,
     /// The last stretch after which a permit was given up, and the last of any run.
@@ -28,15 +28,15 @@ pub(super) struct History {
 }
 
 #[derive(Debug)]
-pub(super) struct Agent {
-    pub(super) id: AgentId,
-    pub(super) origin: Arc<Origin>,
-    pub(super) usage: Usage,
+pub(crate) struct Agent {
+    pub(crate) id: AgentId,
+    pub(crate) origin: Arc<Origin>,
+    pub(crate) usage: Usage,
     /// How its last run ended, unless that is still live.
-    pub(super) status: Option<Status>,
-    pub(super) events: Vec<(Duration, EventKind)>,
+    pub(crate) status: Option<Status>,
+    pub(crate) events: Vec<(Duration, EventKind)>,
     /// Indexes into the history's stretches.
-    pub(super) stretches: Vec<usize>,
+    pub(crate) stretches: Vec<usize>,
     state: AgentState,
     /// Whether its last stretch goes on.
     busy: bool,
@@ -45,7 +45,7 @@ pub(super) struct Agent {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Activity {
+pub(crate) enum Activity {
     Queued,
     Model,
     Tool,
@@ -54,10 +54,10 @@ pub(super) enum Activity {
 }
 
 impl Activity {
-    pub(super) const ALL: [Self; 5] =
+    pub(crate) const ALL: [Self; 5] =
         [Self::Queued, Self::Model, Self::Tool, Self::Backoff, Self::Waiting];
 
-    pub(super) fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Queued => "queued",
             Self::Model => "model",
@@ -70,23 +70,23 @@ impl Activity {
 
 /// A time in which one agent did one thing.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Stretch {
-    pub(super) agent: usize,
-    pub(super) activity: Activity,
-    pub(super) from: Duration,
-    pub(super) to: Duration,
+pub(crate) struct Stretch {
+    pub(crate) agent: usize,
+    pub(crate) activity: Activity,
+    pub(crate) from: Duration,
+    pub(crate) to: Duration,
     /// The earlier stretch whose end let this one begin.
     after: Option<usize>,
 }
 
 impl Stretch {
-    pub(super) fn length(&self) -> Duration {
+    pub(crate) fn length(&self) -> Duration {
         self.to.saturating_sub(self.from)
     }
 }
 
 impl History {
-    pub(super) fn read(&mut self, event: &Event) {
+    pub(crate) fn read(&mut self, event: &Event) {
         let passed = event.at.since(std::mem::replace(&mut self.last_at, event.at));
         if self.in_turn && !matches!(event.kind, EventKind::SessionResumed { .. }) {
             self.now += passed;
@@ -103,11 +103,11 @@ impl History {
     }
 
     /// Ends the stretches of the runs that are still live.
-    pub(super) fn close(&mut self) {
+    pub(crate) fn close(&mut self) {
         (0..self.agents.len()).for_each(|agent| self.end(agent));
     }
 
-    pub(super) fn stretches_of<'a>(
+    pub(crate) fn stretches_of<'a>(
         &'a self,
         agent: &'a Agent,
     ) -> impl Iterator<Item = &'a Stretch> {
@@ -116,7 +116,7 @@ impl History {
 
     /// The chain of stretches that set the session's length, the last first. It goes through whoever
     /// held the permit that a run waited for, so making any of them shorter would have helped.
-    pub(super) fn critical_path(&self) -> Vec<&Stretch> {
+    pub(crate) fn critical_path(&self) -> Vec<&Stretch> {
         let live = || self.stretches.len().checked_sub(1);
         let last = self.last_finish.filter(|_| !self.in_turn).or_else(live);
         let stretch = |index: Option<usize>| self.stretches.get(index?);
@@ -224,17 +224,17 @@ impl Agent {
         }
     }
 
-    pub(super) fn is_troubled(&self) -> bool {
+    pub(crate) fn is_troubled(&self) -> bool {
         self.status.as_ref().is_some_and(Status::is_abnormal)
     }
 
-    pub(super) fn status_name(&self) -> String {
+    pub(crate) fn status_name(&self) -> String {
         let unended = if self.stretches.is_empty() { "idle" } else { "unfinished" };
         self.status.as_ref().map_or(unended, Status::name).replace('_', " ")
     }
 
     /// The id of its thread in the page.
-    pub(super) fn anchor(&self) -> String {
+    pub(crate) fn anchor(&self) -> String {
         format!("agent-{}", self.id.index())
     }
 }

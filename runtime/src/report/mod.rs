@@ -8,17 +8,15 @@
 //! # }
 //! ```
 
-mod chart;
-mod history;
-mod session;
-#[cfg(feature = "sim")]
-mod simulation;
+pub(crate) mod chart;
+pub(crate) mod history;
+pub(crate) mod session;
 #[cfg(feature = "harness")]
 mod suite;
-mod table;
+pub(crate) mod table;
 mod thread;
 mod timeline;
-mod words;
+pub(crate) mod words;
 
 use askama::Template;
 
@@ -30,7 +28,7 @@ use self::timeline::Timeline;
 /// A page, which displays as its HTML. It has no script and makes no request, and all text from
 /// models, tools and files is escaped.
 #[derive(Debug)]
-pub struct Report(Page);
+pub struct Report(pub(crate) Page);
 
 impl std::fmt::Display for Report {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -40,44 +38,44 @@ impl std::fmt::Display for Report {
 
 #[derive(Debug, Template)]
 #[template(path = "report.html")]
-struct Page {
-    kind: &'static str,
-    title: String,
-    subtitle: String,
-    tiles: Vec<Tile>,
-    sections: Vec<Section>,
-    threads: Vec<Thread>,
+pub(crate) struct Page {
+    pub(crate) kind: &'static str,
+    pub(crate) title: String,
+    pub(crate) subtitle: String,
+    pub(crate) tiles: Vec<Tile>,
+    pub(crate) sections: Vec<Section>,
+    pub(crate) threads: Vec<Thread>,
 }
 
 /// A headline figure.
 #[derive(Debug)]
-struct Tile {
+pub(crate) struct Tile {
     label: &'static str,
     figure: String,
     note: String,
 }
 
 impl Tile {
-    fn new(label: &'static str, figure: String, note: impl Into<String>) -> Self {
+    pub(crate) fn new(label: &'static str, figure: String, note: impl Into<String>) -> Self {
         Self { label, figure, note: note.into() }
     }
 }
 
 #[derive(Debug)]
-struct Section {
-    title: String,
+pub(crate) struct Section {
+    pub(crate) title: String,
     note: String,
     body: Body,
 }
 
 impl Section {
-    fn new(title: impl Into<String>, note: impl Into<String>, body: Body) -> Self {
+    pub(crate) fn new(title: impl Into<String>, note: impl Into<String>, body: Body) -> Self {
         Self { title: title.into(), note: note.into(), body }
     }
 }
 
 #[derive(Debug)]
-enum Body {
+pub(crate) enum Body {
     Timeline(Timeline),
     /// Side by side.
     Charts(Vec<Chart>),

@@ -11,7 +11,7 @@ use super::thread::Thread;
 use super::timeline::{MAX_LANES, Timeline, bands};
 use super::{Body, Report, Section, Tile, words};
 use crate::event::EventKind;
-use crate::session::View;
+use crate::runtime::session::View;
 use crate::{Error, Usage};
 
 /// How many agents of a large swarm are listed.
@@ -26,7 +26,7 @@ impl Report {
         Ok(Self::of_history(session.id().to_string(), history))
     }
 
-    pub(super) fn of_history(title: String, mut history: History) -> Self {
+    pub(crate) fn of_history(title: String, mut history: History) -> Self {
         history.close();
         let is_large = history.agents.len() > MAX_LANES;
         let mut listed: Vec<&Agent> = history.agents.iter().collect();
@@ -85,7 +85,7 @@ fn tiles(history: &History) -> Vec<Tile> {
     .collect()
 }
 
-pub(super) fn usage_tiles(usage: Usage) -> [Tile; 2] {
+pub(crate) fn usage_tiles(usage: Usage) -> [Tile; 2] {
     let [input, output] = [usage.input_tokens, usage.output_tokens].map(words::number);
     [
         Tile::new("Tokens", words::number(usage.total()), format!("{input} in, {output} out")),

@@ -6,13 +6,13 @@ use super::chart::Percent;
 
 #[derive(Debug, Template)]
 #[template(path = "table.html")]
-pub(super) struct Table {
+pub(crate) struct Table {
     header: Vec<String>,
     rows: Vec<Vec<Cell>>,
 }
 
 impl Table {
-    pub(super) fn new(
+    pub(crate) fn new(
         header: impl IntoIterator<Item = impl Into<String>>,
         rows: impl IntoIterator<Item = impl Into<Vec<Cell>>>,
     ) -> Self {
@@ -24,18 +24,18 @@ impl Table {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Cell {
-    pub(super) text: String,
+pub(crate) struct Cell {
+    pub(crate) text: String,
     /// The id of a thread.
-    pub(super) link: Option<String>,
-    pub(super) bar: Option<Percent>,
+    pub(crate) link: Option<String>,
+    pub(crate) bar: Option<Percent>,
     /// The two ends of an interval, on the bar's scale.
-    pub(super) whiskers: Option<(Percent, Percent)>,
-    pub(super) is_bad: bool,
+    pub(crate) whiskers: Option<(Percent, Percent)>,
+    pub(crate) is_bad: bool,
 }
 
 impl Cell {
-    pub(super) fn bar(text: String, part: f64, whole: f64) -> Self {
+    pub(crate) fn bar(text: String, part: f64, whole: f64) -> Self {
         Self { text, bar: Some(Percent::of(part, whole)), ..Self::default() }
     }
 }

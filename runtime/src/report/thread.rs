@@ -11,7 +11,7 @@ const MAX_ENTRIES: usize = 400;
 const MAX_CHARACTERS: usize = 8_000;
 
 #[derive(Debug)]
-pub(super) struct Thread {
+pub(crate) struct Thread {
     pub(super) anchor: String,
     pub(super) title: String,
     pub(super) facts: String,

@@ -19,7 +19,7 @@ const GRAIN: f64 = 0.1;
 
 #[derive(Debug, Template)]
 #[template(path = "timeline.html")]
-pub(super) struct Timeline {
+pub(crate) struct Timeline {
     ticks: Vec<Tick>,
     lanes: Vec<Lane>,
     is_dense: bool,

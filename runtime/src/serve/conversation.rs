@@ -4,13 +4,12 @@
 use std::future::ready;
 use std::sync::Arc;
 
-use deputize_actors::state::{Outgoing, Spawn};
 use futures::{Stream, StreamExt};
 use tokio::sync::Mutex;
 
-use super::hub::{Hub, MAIN};
+use super::state::{MAIN, ServerState};
 use crate::event::{Event, EventKind};
-use crate::session::Events;
+use crate::runtime::session::Events;
 use crate::{AgentId, Error, Outcome, Party, Refusal, Session, Status, Turn};
 
 /// The name in its session of a collaborator that is not the coordinator.
@@ -25,7 +24,7 @@ pub(super) struct Conversation {
 
 /// How a collaborator left a request.
 #[derive(Clone, Debug)]
-pub(super) enum Answer {
+pub(super) enum RequestEnd {
     Done(Arc<str>),
     /// The next message goes on with the same request.
     Asks {
@@ -38,11 +37,11 @@ pub(super) enum Answer {
 
 /// A request at one moment.
 #[derive(Clone, Debug)]
-pub(super) struct Standing {
+pub(super) struct RequestState {
     /// Its place in the conversation, from 1.
     pub(super) number: usize,
     /// `None` while it is worked on.
-    pub(super) answer: Option<Answer>,
+    pub(super) answer: Option<RequestEnd>,
     /// The first event that came later.
     next_seq: u64,
 }
@@ -64,12 +63,12 @@ struct Log {
 struct Request {
     /// The client's names for the messages that were part of it.
     keys: Vec<Arc<str>>,
-    answer: Option<Answer>,
+    answer: Option<RequestEnd>,
 }
 
 impl Conversation {
-    pub(super) fn new(hub: &Hub, session: Session, collaborator: Arc<str>) -> Self {
-        let (handle, closed) = (session.handle().clone(), hub.closed.clone());
+    pub(super) fn new(server: &ServerState, session: Session, collaborator: Arc<str>) -> Self {
+        let (handle, closed) = (session.handle().clone(), server.closed.clone());
         tokio::spawn(async move {
             closed.run_until_cancelled(handle.stopped()).await;
             handle.suspend();
@@ -87,46 +86,32 @@ impl Conversation {
 
     /// Passes on a message, unless one with its key has been. On a busy session it joins the request
     /// in progress.
-    pub(super) async fn say(&self, text: String, key: String) -> Result<Standing, Error> {
+    pub(super) async fn say(&self, text: String, key: String) -> Result<RequestState, Error> {
         let mut log = self.log.lock().await;
         log.catch_up(&self.session).await?;
         if let Some(earlier) = log.with_key(&key) {
             return Ok(earlier);
         }
-        let (definition, summary) = (self.collaborator.to_string(), Some(key.clone()));
-        let said = self.session.act(move |machine| {
-            let to = if definition == MAIN { MAIN } else { DELEGATE }.into();
-            match machine.send(Outgoing {
-                to,
-                body: text.as_str().into(),
-                summary: summary.clone(),
-                notify: true,
-            }) {
-                Err(Refusal::UnknownAgent { .. } | Refusal::Closed { .. }) => {
-                    let (definition, name) = (Some(definition), Some(DELEGATE.into()));
-                    machine
-                        .spawn(Spawn {
-                            definition,
-                            task: text,
-                            name,
-                            description: summary,
-                            ..Spawn::default()
-                        })
-                        .map(drop)
-                }
-                sent => sent.map(drop),
+        let to = if &*self.collaborator == MAIN { MAIN } else { DELEGATE };
+        match self.session.send(to, text.as_str()).summary(&key).await {
+            Err(Error::Refused(Refusal::UnknownAgent { .. } | Refusal::Closed { .. })) => {
+                self.session
+                    .spawn(&*self.collaborator, text)
+                    .name(DELEGATE)
+                    .description(&key)
+                    .await?;
             }
-        });
-        said.await?;
+            sent => sent.map(drop)?,
+        }
         log.catch_up(&self.session).await?;
         log.with_key(&key).ok_or(Error::Suspended)
     }
 
     /// `None` if there has been no such request.
-    pub(super) async fn standing(&self, number: usize) -> Result<Option<Standing>, Error> {
+    pub(super) async fn request_state(&self, number: usize) -> Result<Option<RequestState>, Error> {
         let mut log = self.log.lock().await;
         log.catch_up(&self.session).await?;
-        Ok(log.standing(number))
+        Ok(log.request_state(number))
     }
 
     /// Whether a message with this key has been passed on.
@@ -135,7 +120,7 @@ impl Conversation {
     }
 
     /// A line on each step, until the turn in progress ends.
-    pub(super) fn progress(&self, from: &Standing) -> impl Stream<Item = String> + use<> {
+    pub(super) fn progress(&self, from: &RequestState) -> impl Stream<Item = String> + use<> {
         let events = self.session.events().from_seq(from.next_seq).take(if from.answer.is_some() {
             0
         } else {
@@ -148,19 +133,19 @@ impl Conversation {
     }
 
     /// Waits until a request has its answer.
-    pub(super) async fn answer(&self, number: usize) -> Result<Answer, Error> {
+    pub(super) async fn answer(&self, number: usize) -> Result<RequestEnd, Error> {
         loop {
-            let standing = self.standing(number).await?.ok_or(Error::Suspended)?;
-            match standing.answer {
+            let state = self.request_state(number).await?.ok_or(Error::Suspended)?;
+            match state.answer {
                 Some(answer) => return Ok(answer),
-                None => self.progress(&standing).for_each(|_| ready(())).await,
+                None => self.progress(&state).for_each(|_| ready(())).await,
             }
         }
     }
 
     /// Stops the work on a request, or withdraws its questions.
-    pub(super) async fn cancel(&self, standing: &Standing) -> Result<(), Error> {
-        let Some(Answer::Asks { askers, .. }) = &standing.answer else {
+    pub(super) async fn cancel(&self, state: &RequestState) -> Result<(), Error> {
+        let Some(RequestEnd::Asks { askers, .. }) = &state.answer else {
             return self.session.interrupt_all().await;
         };
         for asker in askers {
@@ -184,7 +169,7 @@ impl Log {
         self.seq = event.seq;
         if let EventKind::TurnStarted { .. } = event.kind {
             match self.requests.last_mut() {
-                Some(last) if matches!(last.answer, Some(Answer::Asks { .. })) => {
+                Some(last) if matches!(last.answer, Some(RequestEnd::Asks { .. })) => {
                     last.answer = None;
                 }
                 _ => self.requests.push(Request::default()),
@@ -210,35 +195,36 @@ impl Log {
                 }
             }
             (EventKind::TurnFinished(turn), _) => {
-                request.answer = Some(Answer::of(
+                request.answer = Some(RequestEnd::of(
                     self.outcome.take().as_deref(),
                     turn,
                     &std::mem::take(&mut self.askers),
                 ));
             }
             (EventKind::AgentClosed { .. }, Some(agent)) => {
-                if matches!(&request.answer, Some(Answer::Asks { askers, .. }) if askers.contains(&agent))
+                if matches!(&request.answer, Some(RequestEnd::Asks { askers, .. }) if askers.contains(&agent))
                 {
-                    request.answer = Some(Answer::Stopped("Its question was withdrawn.".into()));
+                    request.answer =
+                        Some(RequestEnd::Stopped("Its question was withdrawn.".into()));
                 }
             }
             _ => {}
         }
     }
 
-    fn standing(&self, number: usize) -> Option<Standing> {
+    fn request_state(&self, number: usize) -> Option<RequestState> {
         let request = self.requests.get(number.checked_sub(1)?)?;
-        Some(Standing { number, answer: request.answer.clone(), next_seq: self.seq + 1 })
+        Some(RequestState { number, answer: request.answer.clone(), next_seq: self.seq + 1 })
     }
 
-    fn with_key(&self, key: &str) -> Option<Standing> {
-        self.standing(
+    fn with_key(&self, key: &str) -> Option<RequestState> {
+        self.request_state(
             1 + self.requests.iter().rposition(|it| it.keys.iter().any(|held| **held == *key))?,
         )
     }
 }
 
-impl Answer {
+impl RequestEnd {
     /// A question that is left from an earlier turn has already been passed on, and so is not again.
     fn of(outcome: Option<&Outcome>, turn: &Turn, askers: &[AgentId]) -> Self {
         let Some(Outcome { status, text, .. }) = outcome else {

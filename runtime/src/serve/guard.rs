@@ -14,16 +14,16 @@ use subtle::ConstantTimeEq;
 use tokio::sync::Mutex;
 use url::{Host, Url};
 
-use super::hub::Hub;
-use crate::access::Key;
+use super::state::ServerState;
+use crate::support::access::Key;
 
 /// Room for a message of 1 MiB after JSON has escaped it.
 pub(super) const MAX_BODY_BYTES: usize = 4 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 pub(super) const MCP_PATH: &str = "/mcp";
 
-pub(super) struct Guard {
-    pub(super) hub: Arc<Hub>,
+pub(super) struct RequestGuard {
+    pub(super) server: Arc<ServerState>,
     pub(super) connections: Arc<LocalSessionManager>,
     /// Held while a connection is counted and opened, so that a burst cannot pass the bound.
     pub(super) door: Mutex<()>,
@@ -38,7 +38,7 @@ struct Call {
 pub(super) struct Refused(StatusCode, &'static str);
 
 pub(super) async fn check(
-    State(guard): State<Arc<Guard>>,
+    State(guard): State<Arc<RequestGuard>>,
     request: Request,
     next: Next,
 ) -> Result<Response, Refused> {
@@ -68,7 +68,8 @@ pub(super) async fn check(
         ));
     }
     let _door = if connects { Some(guard.door.lock().await) } else { None };
-    if connects && guard.connections.sessions.read().await.len() >= guard.hub.settings.max_sessions
+    if connects
+        && guard.connections.sessions.read().await.len() >= guard.server.settings.max_sessions
     {
         return Err(Refused(
             StatusCode::SERVICE_UNAVAILABLE,
@@ -84,12 +85,12 @@ pub(super) async fn check(
     Ok(response)
 }
 
-impl Guard {
+impl RequestGuard {
     fn check_headers(&self, headers: &HeaderMap) -> Result<(), Refused> {
         let text =
             |name: HeaderName| headers.get(name).map(|value| value.to_str().unwrap_or_default());
-        let settings = &self.hub.settings;
-        if self.hub.closed.is_cancelled() {
+        let settings = &self.server.settings;
+        if self.server.closed.is_cancelled() {
             return Err(Refused(
                 StatusCode::SERVICE_UNAVAILABLE,
                 "the server has closed; try again later",
@@ -125,9 +126,9 @@ impl Guard {
     fn knows(&self, url: &str, any_address: bool) -> bool {
         Url::parse(url).is_ok_and(|url| {
             let is_listed =
-                self.hub.settings.hosts.iter().any(|it| Some(it.as_str()) == url.host_str());
+                self.server.settings.hosts.iter().any(|it| Some(it.as_str()) == url.host_str());
             is_listed
-                || crate::access::is_loopback(&url)
+                || crate::support::access::is_loopback(&url)
                 || any_address && matches!(url.host(), Some(Host::Ipv4(_) | Host::Ipv6(_)))
         })
     }

@@ -12,8 +12,8 @@ use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, Stream
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::DropGuard;
 
-use super::guard::{self, Guard, MAX_BODY_BYTES, MCP_PATH};
-use super::hub::Hub;
+use super::guard::{self, MAX_BODY_BYTES, MCP_PATH, RequestGuard};
+use super::state::ServerState;
 use super::{a2a, mcp};
 use crate::Error;
 
@@ -39,7 +39,10 @@ struct Port {
 }
 
 impl Listening {
-    pub(super) async fn start(hub: Arc<Hub>, address: SocketAddr) -> Result<Self, Error> {
+    pub(super) async fn start(
+        server: Arc<ServerState>,
+        address: SocketAddr,
+    ) -> Result<Self, Error> {
         let refuse = |error| Error::Serve { cause: format!("{address}: {error}") };
         let listener = TcpListener::bind(address).await.map_err(refuse)?;
         let port = Port {
@@ -48,31 +51,34 @@ impl Listening {
         };
 
         let mut connections = LocalSessionManager::default();
-        let longest = hub.collaborators.iter().map(|it| it.timeout).max().unwrap_or_default();
+        let longest = server.collaborators.iter().map(|it| it.timeout).max().unwrap_or_default();
         connections.session_config.keep_alive = Some(longest.saturating_add(IDLE));
-        let (connections, shared) = (Arc::new(connections), hub.clone());
+        let (connections, shared) = (Arc::new(connections), server.clone());
         // The guard checks hosts, for both protocols alike.
         let config = StreamableHttpServerConfig::default()
             .disable_allowed_hosts()
             .with_max_request_body_bytes(MAX_BODY_BYTES)
-            .with_cancellation_token(hub.closed.child_token());
+            .with_cancellation_token(server.closed.child_token());
         let mcp = StreamableHttpService::new(
             move || Ok(mcp::Connection::new(shared.clone())),
             connections.clone(),
             config,
         );
 
-        let guard =
-            Arc::new(Guard { hub: hub.clone(), connections, door: tokio::sync::Mutex::default() });
-        let routes = a2a::routes(hub.clone())
+        let guard = Arc::new(RequestGuard {
+            server: server.clone(),
+            connections,
+            door: tokio::sync::Mutex::default(),
+        });
+        let routes = a2a::routes(server.clone())
             .route_service(MCP_PATH, mcp)
             .layer(middleware::from_fn_with_state(guard, guard::check));
         tokio::spawn(
             axum::serve(port.clone(), routes)
-                .with_graceful_shutdown(hub.closed.clone().cancelled_owned())
+                .with_graceful_shutdown(server.closed.clone().cancelled_owned())
                 .into_future(),
         );
-        Ok(Self { port, _close: hub.closed.clone().drop_guard() })
+        Ok(Self { port, _close: server.closed.clone().drop_guard() })
     }
 
     /// Where it listens.

@@ -21,16 +21,16 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Mutex;
 
-use super::conversation::{Answer, Conversation};
+use super::conversation::{Conversation, RequestEnd};
 use super::guard::MAX_BODY_BYTES;
-use super::hub::{Collaborator, Hub};
+use super::state::{Collaborator, ServerState};
 use crate::Error;
 
 const TOOL: &str = "AskCollaborator";
 
 #[derive(Debug)]
 pub(super) struct Connection {
-    hub: Arc<Hub>,
+    server: Arc<ServerState>,
     calls: AtomicU32,
     /// By collaborator. The lock has each take one call at a time, in the order in which they came.
     conversations: HashMap<Arc<str>, Mutex<Option<Conversation>>>,
@@ -43,15 +43,15 @@ struct Arguments {
 }
 
 pub(super) async fn serve_connection(
-    hub: Arc<Hub>,
+    server: Arc<ServerState>,
     input: impl AsyncRead + Send + Unpin + 'static,
     output: impl AsyncWrite + Send + Unpin + 'static,
 ) -> Result<(), Error> {
-    let _close = hub.closed.clone().drop_guard();
+    let _close = server.closed.clone().drop_guard();
     let transport =
         AsyncRwTransport::new_server(input, output).with_max_line_length(MAX_BODY_BYTES);
     let refuse = |error: &dyn std::error::Error| Error::Serve { cause: error.to_string() };
-    match Connection::new(hub).serve(transport).await {
+    match Connection::new(server).serve(transport).await {
         Ok(running) => running.waiting().await.map(drop).map_err(|error| refuse(&error)),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(refuse(&error)),
@@ -59,20 +59,20 @@ pub(super) async fn serve_connection(
 }
 
 impl Connection {
-    pub(super) fn new(hub: Arc<Hub>) -> Self {
+    pub(super) fn new(server: Arc<ServerState>) -> Self {
         let conversations =
-            hub.collaborators.iter().map(|it| (it.name.clone(), Mutex::default())).collect();
-        Self { hub, calls: AtomicU32::new(0), conversations }
+            server.collaborators.iter().map(|it| (it.name.clone(), Mutex::default())).collect();
+        Self { server, calls: AtomicU32::new(0), conversations }
     }
 
     fn tool(&self) -> Tool {
         let mut description = String::from(
             "Ask a collaborator, and wait for its answer. Each remembers your earlier messages to it. Ids:",
         );
-        for Collaborator { name, description: purpose, .. } in &self.hub.collaborators {
+        for Collaborator { name, description: purpose, .. } in &self.server.collaborators {
             let _ = write!(description, "\n- {name}: {purpose}");
         }
-        let ids: Vec<&str> = self.hub.collaborators.iter().map(|it| &*it.name).collect();
+        let ids: Vec<&str> = self.server.collaborators.iter().map(|it| &*it.name).collect();
         let schema = json!({
             "type": "object",
             "properties": { "id": { "type": "string", "enum": ids }, "message": { "type": "string" } },
@@ -89,8 +89,8 @@ impl Connection {
     ) -> Result<String, String> {
         let Arguments { id, message } =
             serde_json::from_value(arguments).map_err(|_| "give id and message, both as text")?;
-        let collaborator = self.hub.find(&id)?;
-        let most = self.hub.settings.max_calls;
+        let collaborator = self.server.find(&id)?;
+        let most = self.server.settings.max_calls;
         let counted = self.calls.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |calls| {
             (calls < most).then(|| calls + 1)
         });
@@ -104,19 +104,19 @@ impl Connection {
         let conversation = if let Some(conversation) = &mut *slot {
             conversation
         } else {
-            let session = self.hub.session().start().await.map_err(|error| error.to_string())?;
-            slot.insert(Conversation::new(&self.hub, session, collaborator.name.clone()))
+            let session = self.server.session().start().await.map_err(|error| error.to_string())?;
+            slot.insert(Conversation::new(&self.server, session, collaborator.name.clone()))
         };
         match converse(conversation, collaborator, (message, call), context)
             .await
             .map_err(|error| error.to_string())?
         {
-            Answer::Done(text) => Ok(text.to_string()),
-            Answer::Asks { text, .. } => Ok(format!(
+            RequestEnd::Done(text) => Ok(text.to_string()),
+            RequestEnd::Asks { text, .. } => Ok(format!(
                 "{text}\n\n[{} awaits your reply: ask it again with the answer.]",
                 collaborator.name
             )),
-            Answer::Stopped(text) | Answer::Failed(text) => Err(text),
+            RequestEnd::Stopped(text) | RequestEnd::Failed(text) => Err(text),
         }
     }
 }
@@ -127,11 +127,11 @@ async fn converse(
     collaborator: &Collaborator,
     (message, call): (String, u32),
     context: &RequestContext<RoleServer>,
-) -> Result<Answer, Error> {
-    let standing = conversation.say(message, format!("call {}", call + 1)).await?;
+) -> Result<RequestEnd, Error> {
+    let state = conversation.say(message, format!("call {}", call + 1)).await?;
     let work = async {
         if let Some(token) = context.meta.get_progress_token() {
-            let (mut lines, mut count) = (pin!(conversation.progress(&standing)), 0.0);
+            let (mut lines, mut count) = (pin!(conversation.progress(&state)), 0.0);
             while let Some(line) = lines.next().await {
                 count += 1.0;
                 // A client that has gone is dealt with below.
@@ -143,7 +143,7 @@ async fn converse(
                     .await;
             }
         }
-        conversation.answer(standing.number).await
+        conversation.answer(state.number).await
     };
     let why = match context
         .ct
@@ -158,8 +158,8 @@ async fn converse(
         None => "The call was cancelled.".into(),
     };
     conversation.session.interrupt_all().await?;
-    Ok(match conversation.answer(standing.number).await? {
-        Answer::Stopped(text) => Answer::Stopped(format!("{why} {text}")),
+    Ok(match conversation.answer(state.number).await? {
+        RequestEnd::Stopped(text) => RequestEnd::Stopped(format!("{why} {text}")),
         won_the_race => won_the_race,
     })
 }

@@ -5,10 +5,10 @@
 mod a2a;
 mod conversation;
 mod guard;
-mod hub;
 mod listening;
 mod mcp;
 mod server;
+mod state;
 
 pub use listening::Listening;
 pub use server::Server;

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::hub::Hub;
+use super::state::ServerState;
 use super::{Listening, mcp};
-use crate::access::Key;
-use crate::session::{SessionBuilder, SessionTemplate};
+use crate::runtime::session::{SessionBuilder, SessionTemplate};
+use crate::support::access::Key;
 use crate::{Error, Runtime};
 
 /// Serves a runtime's agents to other programs, as collaborators.
@@ -112,7 +112,7 @@ impl Server {
         input: impl AsyncRead + Send + Unpin + 'static,
         output: impl AsyncWrite + Send + Unpin + 'static,
     ) -> Result<(), Error> {
-        mcp::serve_connection(Hub::new(self).await?, input, output).await
+        mcp::serve_connection(ServerState::new(self).await?, input, output).await
     }
 
     /// Serves MCP at `/mcp` and A2A at `/`, until the handle is dropped. Port 0 takes any free port.
@@ -124,7 +124,7 @@ impl Server {
                 "{address} is not loopback; to listen there, make the server public and give it a token"
             ),
             None if self.public => "a public server needs a token".into(),
-            _ => return Listening::start(Hub::new(self).await?, address).await,
+            _ => return Listening::start(ServerState::new(self).await?, address).await,
         };
         Err(Error::Serve { cause })
     }

@@ -152,6 +152,7 @@ impl Checker {
                 self.limits = (**limits).clone();
                 self.runs.values_mut().for_each(|run| run.executing.clear());
             }
+            (_, EventKind::LimitsChanged { limits, .. }) => self.limits = (**limits).clone(),
             (_, EventKind::TurnStarted { .. }) => self.turn = Tally::default(),
             (_, EventKind::TurnFinished(turn)) => self.turn_finished(turn),
             (Some(agent), kind) => self.observe_agent(agent, kind),

@@ -4,50 +4,50 @@ use std::future::pending;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use deputize_actors::state::Halt;
 use parking_lot::Mutex;
 
+use super::journal::CheckedJournal;
 use super::scenario::Faults;
-use super::tap::Tap;
 use super::values::Chance;
 use super::{Dice, world};
-use crate::hook::{Hook, ToolUse};
+use crate::command::HostCommand;
 use crate::model::{ModelError, ModelErrorKind, Request};
 use crate::runtime::LiveSessions;
 use crate::tool::ToolError;
+use crate::tool::hook::{Hook, ToolUse};
 use crate::{AgentId, SessionId};
 
 #[derive(Clone)]
-pub(super) struct Gremlin {
+pub(super) struct FaultInjector {
     faults: Faults,
     dice: Arc<Mutex<Dice>>,
-    tap: Tap,
+    journal: CheckedJournal,
     /// Weak, since the sessions own the provider that owns this.
     sessions: Arc<OnceLock<std::sync::Weak<LiveSessions>>>,
 }
 
-impl Gremlin {
-    pub(super) fn new(faults: Faults, seed: u64, tap: Tap) -> Self {
+impl FaultInjector {
+    pub(super) fn new(faults: Faults, seed: u64, journal: CheckedJournal) -> Self {
         Self {
             faults,
             dice: Arc::new(Mutex::new(Dice::new(seed, "faults"))),
-            tap,
+            journal,
             sessions: Arc::default(),
         }
     }
 
-    pub(super) fn haunt(&self, sessions: &Arc<LiveSessions>) {
+    pub(super) fn attach(&self, sessions: &Arc<LiveSessions>) {
         self.sessions.get_or_init(|| Arc::downgrade(sessions));
     }
 
-    pub(super) fn strikes_tools(&self) -> bool {
+    pub(super) fn affects_tools(&self) -> bool {
         [self.faults.tool_error, self.faults.panic, self.faults.crash]
             .iter()
             .any(|chance| chance.0 > 0.0)
     }
 
     /// Lets a fault strike at some moment of a call, and gives the time that has passed.
-    pub(super) async fn strike_model(
+    pub(super) async fn inject(
         &self,
         request: &Request,
         latency: Duration,
@@ -80,7 +80,7 @@ impl Gremlin {
     }
 
     async fn crash(&self, session: &SessionId) {
-        self.tap.crash(session);
+        self.journal.crash(session);
         pending::<()>().await;
     }
 
@@ -88,13 +88,12 @@ impl Gremlin {
     fn stop(&self, request: &Request) {
         let sessions = self.sessions.get().and_then(std::sync::Weak::upgrade);
         if let Some(session) = sessions.and_then(|it| it.get(request.session())) {
-            let agent = request.agent().to_string();
-            session.tell(move |machine| drop(machine.halt(&agent, Halt::Interrupt)));
+            session.command_unanswered(HostCommand::interrupt(request.agent().to_string()));
         }
     }
 }
 
-impl Hook for Gremlin {
+impl Hook for FaultInjector {
     async fn before_tool(&self, call: &ToolUse) -> Result<(), ToolError> {
         if self.happens(self.faults.crash) {
             self.crash(call.context.session()).await;

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 
-use super::tap::Tap;
+use super::journal::CheckedJournal;
 use super::world::pause;
 use crate::{Error, Runtime, Session, SessionId};
 
 pub(super) type HostResult = Result<(), Box<dyn StdError + Send + Sync>>;
-pub(super) type Host = dyn Fn(Arrival) -> BoxFuture<'static, HostResult> + Send + Sync;
+pub(super) type HostCode = dyn Fn(Arrival) -> BoxFuture<'static, HostResult> + Send + Sync;
 
 /// One of a scenario's sessions, for [your own host code](super::Simulation::host) to run.
 #[derive(Clone, Debug)]
@@ -57,9 +57,14 @@ pub(super) async fn ask_once(arrival: Arrival) -> HostResult {
 }
 
 /// Runs the host's code for one session until it returns.
-pub(super) async fn supervise(mut arrival: Arrival, host: Arc<Host>, tap: Tap, downtime: Duration) {
+pub(super) async fn supervise(
+    mut arrival: Arrival,
+    host: Arc<HostCode>,
+    journal: CheckedJournal,
+    downtime: Duration,
+) {
     let result = loop {
-        let crashed = tap.power_on(&arrival.id);
+        let crashed = journal.power_on(&arrival.id);
         let result = tokio::select! {
             biased;
             () = crashed.notified() => None,
@@ -76,7 +81,8 @@ pub(super) async fn supervise(mut arrival: Arrival, host: Arc<Host>, tap: Tap, d
         pause(downtime).await;
     };
     if let Err(error) = result {
-        tap.tally(|tally| *tally.summary.host_errors.entry(error.to_string()).or_default() += 1);
+        journal
+            .tally(|tally| *tally.summary.host_errors.entry(error.to_string()).or_default() += 1);
     }
-    tap.retire(&arrival.id).await;
+    journal.retire(&arrival.id).await;
 }

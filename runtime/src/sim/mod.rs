@@ -6,14 +6,16 @@ mod checker;
 mod dice;
 mod faults;
 mod host;
+mod journal;
 mod pattern;
 mod provider;
 mod recording;
+#[cfg(feature = "report")]
+mod report;
 mod scenario;
 mod simulation;
 mod study;
 mod tally;
-mod tap;
 mod values;
 mod world;
 
@@ -24,4 +26,4 @@ pub use self::scenario::Scenario;
 pub use self::simulation::Simulation;
 pub use self::study::{Seeds, Sweep, SweepPoint};
 pub use self::tally::Summary;
-pub use crate::stats::Percentiles;
+pub use crate::support::stats::Percentiles;

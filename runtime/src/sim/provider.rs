@@ -6,25 +6,25 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::faults::Gremlin;
+use super::faults::FaultInjector;
+use super::journal::CheckedJournal;
 use super::scenario::Settings;
-use super::tap::Tap;
 use super::values::Count;
 use super::{Dice, world};
 use crate::model::{DeltaSink, Model, ModelError, ModelErrorKind, Reply, Request};
 use crate::{AgentId, Usage};
 
 /// Decides what a model says, and for a recorded call how long that takes.
-pub(super) type Behaviour = dyn Fn(&Settings, &Request, &mut Dice) -> Act + Send + Sync;
+pub(super) type Behaviour = dyn Fn(&Settings, &Request, &mut Dice) -> SimulatedCall + Send + Sync;
 
 #[derive(Clone, Debug)]
-pub(super) struct Act {
+pub(super) struct SimulatedCall {
     pub(super) result: Result<Reply, ModelError>,
     /// If `None`, this is drawn, and so are the tokens of a reply that states none.
     pub(super) latency: Option<Duration>,
 }
 
-impl From<Reply> for Act {
+impl From<Reply> for SimulatedCall {
     fn from(reply: Reply) -> Self {
         Self { result: Ok(reply), latency: None }
     }
@@ -34,8 +34,8 @@ pub(super) struct SimulatedProvider {
     pub(super) settings: Settings,
     pub(super) behaviour: Arc<Behaviour>,
     pub(super) seed: u64,
-    pub(super) gremlin: Gremlin,
-    pub(super) tap: Tap,
+    pub(super) injector: FaultInjector,
+    pub(super) journal: CheckedJournal,
     pub(super) started: Instant,
     pub(super) stall_timeout: Duration,
     pub(super) minute: Mutex<Minute>,
@@ -51,10 +51,10 @@ pub(super) struct Minute {
 
 impl Model for SimulatedProvider {
     async fn reply(&self, request: &Request, deltas: &DeltaSink) -> Result<Reply, ModelError> {
-        self.tap.count_model_call();
+        self.journal.count_model_call();
         let (result, latency) = self.plan(request);
         self.admit(result.as_ref().map_or(0, |reply| reply.usage.total()))?;
-        let mut left = latency.saturating_sub(self.gremlin.strike_model(request, latency).await?);
+        let mut left = latency.saturating_sub(self.injector.inject(request, latency).await?);
         // A slow model is streaming, not stalled.
         while left >= self.stall_timeout {
             world::pause(self.stall_timeout / 2).await;
@@ -77,10 +77,10 @@ impl SimulatedProvider {
         let drawn = Duration::from_millis(time.draw(&mut dice).into());
         let usage = Usage::new(input.draw(&mut dice).into(), output.draw(&mut dice).into());
         match (self.behaviour)(&self.settings, request, &mut dice) {
-            Act { result: Ok(reply), latency: None } if reply.usage.total() == 0 => {
+            SimulatedCall { result: Ok(reply), latency: None } if reply.usage.total() == 0 => {
                 (Ok(reply.usage(usage)), drawn)
             }
-            Act { result, latency } => (result, latency.unwrap_or(drawn)),
+            SimulatedCall { result, latency } => (result, latency.unwrap_or(drawn)),
         }
     }
 

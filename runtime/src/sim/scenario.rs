@@ -11,7 +11,7 @@ use toml::{Spanned, Table, Value};
 use super::pattern::Pattern;
 use super::values::{Chance, Count, Rate, Spread, Time, Tokens};
 use crate::model::Price;
-use crate::toml_file::{LimitTable, TomlFile};
+use crate::support::toml_file::{LimitTable, TomlFile};
 use crate::{Error, Limits};
 
 /// The most delegates, or tasks, over all sessions. A million take about 3 GiB.

@@ -7,14 +7,14 @@ use std::sync::Arc;
 
 use deputize_actors::port::DynJournal;
 
-use super::host::Host;
+use super::host::HostCode;
 use super::provider::Behaviour;
 use super::recording::Recording;
 use super::tally::Progress;
 use super::{Arrival, Dice, Scenario, Seeds, Summary, Sweep, study, world};
 use crate::journal::Journal;
 use crate::model::{Reply, Request};
-use crate::session::View;
+use crate::runtime::session::View;
 use crate::{Error, RuntimeBuilder};
 
 type Configure = dyn Fn(RuntimeBuilder) -> RuntimeBuilder + Send + Sync;
@@ -36,7 +36,7 @@ pub struct Simulation {
     pub(super) seed: u64,
     pub(super) behaviour: Arc<Behaviour>,
     pub(super) configure: Vec<Arc<Configure>>,
-    pub(super) host: Option<Arc<Host>>,
+    pub(super) host: Option<Arc<HostCode>>,
     pub(super) recording: Option<Arc<Recording>>,
     pub(super) journal: Option<Arc<dyn DynJournal>>,
     pub(super) progress: Option<Arc<Progress>>,
@@ -112,7 +112,7 @@ impl Simulation {
         F: Future<Output = Result<(), E>> + Send + 'static,
         E: Into<Box<dyn StdError + Send + Sync>>,
     {
-        let host: Arc<Host> = Arc::new(move |arrival| {
+        let host: Arc<HostCode> = Arc::new(move |arrival| {
             let running = code(arrival);
             Box::pin(async { running.await.map_err(Into::into) })
         });

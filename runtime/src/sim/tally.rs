@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use super::{Checker, Percentiles, Violation};
 use crate::event::{Event, EventKind, Timestamp};
-use crate::stats::{Load, Series};
+use crate::support::stats::{Load, Series};
 use crate::{AgentId, AgentState, SessionId, Usage};
 
 /// What a simulation came to. Times are virtual, and counts are over all sessions.

@@ -9,12 +9,12 @@ use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::faults::Gremlin;
-use super::host::{self, Arrival, Host};
+use super::faults::FaultInjector;
+use super::host::{self, Arrival, HostCode};
+use super::journal::{CheckedJournal, Keep, session_id};
 use super::pattern::WORK;
 use super::provider::SimulatedProvider;
 use super::tally::Tally;
-use super::tap::{Keep, Tap, session_id};
 use super::{Dice, Guarantee, Simulation, Summary, Violation};
 use crate::event::Timestamp;
 use crate::journal::JournalError;
@@ -43,11 +43,12 @@ pub(super) fn run(simulation: &Simulation) -> Result<Summary, Error> {
                     .enable_time()
                     .start_paused(true)
                     .build();
-                let (mut summary, tap) = tokio.map_err(internal)?.block_on(simulate(simulation))?;
-                if let Some(journal) = &simulation.journal {
+                let (mut summary, journal) =
+                    tokio.map_err(internal)?.block_on(simulate(simulation))?;
+                if let Some(lasting) = &simulation.journal {
                     // A real journal needs real time, and perhaps a network.
                     let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build();
-                    summary.kept = tokio.map_err(internal)?.block_on(copy(&tap, &**journal))?;
+                    summary.kept = tokio.map_err(internal)?.block_on(copy(&journal, &**lasting))?;
                 }
                 Ok(summary)
             });
@@ -58,7 +59,7 @@ pub(super) fn run(simulation: &Simulation) -> Result<Summary, Error> {
     })
 }
 
-async fn simulate(simulation: &Simulation) -> Result<(Summary, Tap), Error> {
+async fn simulate(simulation: &Simulation) -> Result<(Summary, CheckedJournal), Error> {
     let (settings, origin) = (&simulation.scenario.settings, Timestamp::default() + ORIGIN);
     let mut tally = Tally::new(origin);
     let expected = u64::from(settings.sessions()) * u64::from(settings.agents());
@@ -68,12 +69,15 @@ async fn simulate(simulation: &Simulation) -> Result<(Summary, Tap), Error> {
         (None, None) if settings.faults.crash.0 == 0.0 => Keep::Never,
         (None, _) => Keep::WhileLive,
     };
-    let (tap, started) = (Tap::new(tally, keep, settings.journal.latency.0), Instant::now());
-    let runtime = runtime(simulation, &tap, origin)?;
-    let makespan = see_out(arrive(simulation, &runtime, &tap).await?, &tap).await - started;
-    tap.retire_all();
+    let (journal, started) =
+        (CheckedJournal::new(tally, keep, settings.journal.latency.0), Instant::now());
+    let runtime = runtime(simulation, &journal, origin)?;
+    let makespan =
+        wait_for_hosts(arrive(simulation, &runtime, &journal).await?, &journal).await - started;
+    journal.retire_all();
 
-    let (mut summary, received) = tap.tally(|tally| (tally.take_summary(), tally.calls_received));
+    let (mut summary, received) =
+        journal.tally(|tally| (tally.take_summary(), tally.calls_received));
     if received > summary.model_calls {
         let message =
             format!("the provider got {received} calls, and {} were recorded", summary.model_calls);
@@ -87,8 +91,8 @@ async fn simulate(simulation: &Simulation) -> Result<(Summary, Tap), Error> {
     (summary.seed, summary.makespan_s) = (simulation.seed, makespan.as_secs_f64());
     summary.recorded_makespan_s = simulation.recording.as_ref().map(|it| it.makespan.as_secs_f64());
     summary.detail.first_log =
-        tap.read(&session_id(1)?, 1..u64::MAX).await.unwrap_or_default().into();
-    Ok((summary, tap))
+        journal.read(&session_id(1)?, 1..u64::MAX).await.unwrap_or_default().into();
+    Ok((summary, journal))
 }
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -96,20 +100,24 @@ struct Work {
     ms: u32,
 }
 
-fn runtime(simulation: &Simulation, tap: &Tap, origin: Timestamp) -> Result<Runtime, Error> {
+fn runtime(
+    simulation: &Simulation,
+    journal: &CheckedJournal,
+    origin: Timestamp,
+) -> Result<Runtime, Error> {
     let (settings, seed, recording) =
         (&simulation.scenario.settings, simulation.seed, &simulation.recording);
     let base = recording
         .as_ref()
         .map_or_else(|| settings.pattern.limits(settings), |it| it.limits.clone());
     let limits = simulation.scenario.limits(base)?;
-    let gremlin = Gremlin::new(settings.faults.clone(), seed, tap.clone());
+    let injector = FaultInjector::new(settings.faults.clone(), seed, journal.clone());
     let mut provider = Provider::custom(SimulatedProvider {
         settings: settings.clone(),
         behaviour: simulation.behaviour.clone(),
         seed,
-        gremlin: gremlin.clone(),
-        tap: tap.clone(),
+        injector: injector.clone(),
+        journal: journal.clone(),
         started: Instant::now(),
         stall_timeout: limits.stall_timeout,
         minute: Mutex::default(),
@@ -137,22 +145,22 @@ fn runtime(simulation: &Simulation, tap: &Tap, origin: Timestamp) -> Result<Runt
     if let Some(price) = &settings.provider.price {
         builder = builder.price("sim:model", *price.get_ref());
     }
-    if gremlin.strikes_tools() {
-        builder = builder.hook(gremlin.clone());
+    if injector.affects_tools() {
+        builder = builder.hook(injector.clone());
     }
     builder = simulation.configure.iter().fold(builder, |builder, configure| configure(builder));
     builder.clock = Some(Clock::showing(origin));
-    builder.journal(tap.clone()).build().inspect(|runtime| gremlin.haunt(&runtime.inner.live))
+    builder.journal(journal.clone()).build().inspect(|runtime| injector.attach(&runtime.inner.live))
 }
 
 /// Starts each session's host at its time.
 async fn arrive(
     simulation: &Simulation,
     runtime: &Runtime,
-    tap: &Tap,
+    journal: &CheckedJournal,
 ) -> Result<JoinSet<()>, Error> {
     let settings = &simulation.scenario.settings;
-    let usual = || -> Arc<Host> { Arc::new(|arrival| Box::pin(host::ask_once(arrival))) };
+    let usual = || -> Arc<HostCode> { Arc::new(|arrival| Box::pin(host::ask_once(arrival))) };
     let host = simulation.host.clone().unwrap_or_else(usual);
     let (mut hosts, mut dice, mut next) =
         (JoinSet::new(), Dice::new(simulation.seed, "arrivals"), Instant::now());
@@ -169,7 +177,7 @@ async fn arrive(
         hosts.spawn(host::supervise(
             arrival,
             host.clone(),
-            tap.clone(),
+            journal.clone(),
             settings.faults.downtime(),
         ));
     }
@@ -177,10 +185,10 @@ async fn arrive(
 }
 
 /// Waits for every host, unless all are stuck, and says when the last one returned.
-async fn see_out(mut hosts: JoinSet<()>, tap: &Tap) -> Instant {
+async fn wait_for_hosts(mut hosts: JoinSet<()>, journal: &CheckedJournal) -> Instant {
     let (mut last, mut events) = (Instant::now(), 0);
     let fail = |cause: String, count| {
-        tap.tally(|it| *it.summary.host_errors.entry(cause).or_default() += count);
+        journal.tally(|it| *it.summary.host_errors.entry(cause).or_default() += count);
     };
     loop {
         match timeout(PATIENCE, hosts.join_next()).await {
@@ -190,7 +198,7 @@ async fn see_out(mut hosts: JoinSet<()>, tap: &Tap) -> Instant {
                 ended.unwrap_or_else(|_| fail("it panicked".into(), 1));
             }
             Err(_)
-                if tap.tally(|it| {
+                if journal.tally(|it| {
                     std::mem::replace(&mut events, it.summary.events) < it.summary.events
                 }) => {}
             Err(_) => {
@@ -202,9 +210,12 @@ async fn see_out(mut hosts: JoinSet<()>, tap: &Tap) -> Instant {
 }
 
 /// Copies each session to a lasting journal, under the first ids that are free there.
-async fn copy(tap: &Tap, journal: &dyn DynJournal) -> Result<Vec<SessionId>, Error> {
+async fn copy(
+    simulated: &CheckedJournal,
+    journal: &dyn DynJournal,
+) -> Result<Vec<SessionId>, Error> {
     let (mut kept, mut number) = (Vec::new(), 0);
-    for (session, _) in tap.sessions(0..usize::MAX).await?.into_iter().rev() {
+    for (session, _) in simulated.sessions(0..usize::MAX).await?.into_iter().rev() {
         let id = loop {
             number += 1;
             match journal.read(&session_id(number)?, 1..1).await {
@@ -212,7 +223,7 @@ async fn copy(tap: &Tap, journal: &dyn DynJournal) -> Result<Vec<SessionId>, Err
                 taken => taken?,
             };
         };
-        let mut events = tap.read(&session, 1..u64::MAX).await?;
+        let mut events = simulated.read(&session, 1..u64::MAX).await?;
         for event in &mut events {
             event.session = id.clone();
         }

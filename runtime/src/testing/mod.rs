@@ -29,7 +29,7 @@ mod scripted;
 
 pub use conformance::check_journal;
 #[doc(inline)]
-pub use deputize_actors::actor::Rerun;
+pub use deputize_actors::replay::Rerun;
 pub use replay::{Divergence, Replay, Replayed};
 pub use scripted::{ScriptedModel, Step};
 

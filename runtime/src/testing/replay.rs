@@ -4,19 +4,22 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use deputize_actors::actor::{Rehearsal, Rerun};
+use deputize_actors::profile::Profiles;
 use deputize_actors::protocol::Catalog;
-use deputize_actors::state::{Profiles, SessionState};
+use deputize_actors::replay::{Replayer, Rerun};
+use deputize_actors::state::SessionState;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::definition::CoordinatorChoice;
 use crate::definition::Versions;
 use crate::event::{Event, EventKind, Setup};
 use crate::journal::JournalError;
 use crate::model::ModelSettings;
-use crate::session::View;
-use crate::team::Lead;
-use crate::{AgentId, Error, Runtime, RuntimeBuilder, text_file};
+use crate::runtime::recipe::Recipe;
+use crate::runtime::session::View;
+use crate::support::text_file;
+use crate::{AgentId, Error, Runtime, RuntimeBuilder};
 
 const MAX_MEBIBYTES: usize = 256;
 
@@ -42,6 +45,8 @@ pub struct Replay {
     first: Event,
     rest: Vec<Event>,
     rerun: Rerun,
+    /// Whether it came from a file, which anyone may have written.
+    is_from_file: bool,
 }
 
 /// What a [`Replay`] came to.
@@ -92,12 +97,22 @@ impl Replay {
         };
         let lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
         Self::of_events(lines.map(event).collect::<Result<_, _>>()?)
+            .map(|replay| Self { is_from_file: true, ..replay })
             .ok_or_else(|| Error::in_file(path, Some(1), "the first event must be session.started"))
     }
 
     /// What the session was started with.
     pub fn setup(&self) -> &Setup {
         &self.setup
+    }
+
+    /// The recipe that the session was run with. A file is trusted with nothing but its workspace.
+    pub fn recipe(&self) -> Result<Recipe, Error> {
+        let bare = Recipe::new(&*self.setup.workspace);
+        Ok(match Recipe::stored_in(&self.setup)? {
+            Some(stored) if self.is_from_file => Recipe { demo: stored.demo, ..bare },
+            stored => stored.unwrap_or(bare),
+        })
     }
 
     /// Sets which tools are run again. The default is those that change nothing.
@@ -123,25 +138,32 @@ impl Replay {
         let first = events.next()?;
         let EventKind::SessionStarted { setup, .. } = &first.kind else { return None };
         setup.limits.validate().ok()?;
-        Some(Self { setup: setup.clone(), first, rest: events.collect(), rerun: Rerun::default() })
+        Some(Self {
+            setup: setup.clone(),
+            first,
+            rest: events.collect(),
+            rerun: Rerun::default(),
+            is_from_file: false,
+        })
     }
 
     async fn run_on(&self, runtime: &Runtime) -> Result<Replayed, Error> {
-        let (kit, catalog) = (runtime.inner.toolbox.kit().await, self.catalog(runtime).await?);
-        let profiles = Arc::new(Profiles::new(catalog.clone(), kit.offer.clone()));
+        let (toolset, catalog) =
+            (runtime.inner.toolbox.toolset().await, self.catalog(runtime).await?);
+        let profiles = Arc::new(Profiles::new(catalog.clone(), toolset.offer.clone()));
         let mut setup = (*self.setup).clone();
         setup.catalog = catalog.clone();
         let state =
             SessionState::new(self.first.session.clone(), Arc::new(setup), profiles, self.first.at);
         let workspace = runtime.inner.defaults.workspace.clone();
-        let mut rehearsal = Rehearsal::new(state, kit.ports.tools.clone(), self.rerun, workspace);
+        let mut rerun = Replayer::new(state, toolset.ports.tools.clone(), self.rerun, workspace);
 
         let (mut events, mut divergence) = (1, None);
         for recorded in &self.rest {
             divergence = self.changed_definition(recorded, &catalog);
             if divergence.is_none() {
                 let replayed =
-                    rehearsal.next(recorded).await.map_err(|error| JournalError::Damaged {
+                    rerun.next(recorded).await.map_err(|error| JournalError::Damaged {
                         session: self.first.session.clone(),
                         seq: events + 1,
                         cause: error.to_string().into(),
@@ -153,7 +175,7 @@ impl Replay {
             }
             events += 1;
         }
-        Ok(Replayed { events, tools_run: rehearsal.tools_run(), divergence })
+        Ok(Replayed { events, tools_run: rerun.tools_run(), divergence })
     }
 
     /// Today's team under the recorded coordinator's name, if the runtime has that and names no other.
@@ -163,10 +185,12 @@ impl Replay {
             Ok(registry) => registry.versions().await?,
             Err(_) => Versions::default(),
         };
-        let name = teams.lead.name.clone().unwrap_or_else(|| recorded.coordinator.name.to_string());
-        let lead = Lead { name: Some(name), ..teams.lead.clone() };
-        let team =
-            teams.assemble(&lead, &versions).or_else(|_| teams.assemble(&teams.lead, &versions))?;
+        let name =
+            teams.usual.name.clone().unwrap_or_else(|| recorded.coordinator.name.to_string());
+        let lead = CoordinatorChoice { name: Some(name), ..teams.usual.clone() };
+        let team = teams
+            .assemble(&lead, &versions)
+            .or_else(|_| teams.assemble(&teams.usual, &versions))?;
         Ok(Arc::new(Catalog {
             models: recorded.models.clone(),
             asks: recorded.asks,

@@ -8,7 +8,7 @@ use crate::support::*;
 
 const NAMES: [&str; 7] = ["main", "a", "b", "c", "d", "e", "agent:2"];
 
-fn name(rng: &mut Rng) -> &'static str {
+pub(super) fn name(rng: &mut Rng) -> &'static str {
     NAMES[rng.usize(..NAMES.len())]
 }
 
@@ -30,7 +30,7 @@ fn random_call(reply: Reply, rng: &mut Rng) -> Reply {
     reply.and_call(tool, arguments)
 }
 
-fn random_model(rng: Rng) -> impl deputize::model::Model {
+pub(super) fn random_model(rng: Rng) -> impl deputize::model::Model {
     let rng = Mutex::new(rng);
     model_fn(move |_| {
         let mut rng = rng.lock().fork();

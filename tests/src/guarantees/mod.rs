@@ -1,6 +1,7 @@
 //! The twelve guarantees, each on the real actors. Every log is also read by the checker.
 
 mod chaos;
+mod commands;
 mod g01_outcomes;
 mod g02_messages;
 mod g03_cap;

@@ -1,7 +1,9 @@
 //! Sessions over time: their agents' lives, their events and their journals.
 
+mod commands;
 mod events;
 mod lifetimes;
+mod recipes;
 mod resume;
 mod sqlite;
 mod stored;

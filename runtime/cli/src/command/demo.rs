@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::run::{Run, SessionFlags};
 use crate::exit::{Exit, Usage};
-use crate::host::{Access, Host};
+use crate::flags::{AccessFlags, RecipeFlags};
 use crate::team::TeamFlags;
 use crate::{demo, output};
 
@@ -22,7 +22,7 @@ pub(crate) struct Demo {
     model: Option<String>,
 
     #[command(flatten)]
-    access: Access,
+    access: AccessFlags,
 
     #[command(flatten)]
     session: SessionFlags,
@@ -38,8 +38,13 @@ impl Demo {
                 "The model is a rule-based stand-in; the agents, tools and files are real.",
             );
         }
-        let host = Host { model: self.model, access: self.access, demo: true, ..Host::default() };
-        let team = TeamFlags { host, workspace: self.dir, agent: None, team: false };
+        let recipe = RecipeFlags {
+            model: self.model,
+            access: self.access,
+            demo: true,
+            ..RecipeFlags::default()
+        };
+        let team = TeamFlags { recipe, workspace: self.dir, agent: None, team: false };
         let run = Run { prompt: demo::PROMPT.into(), team, session: self.session };
         run.run().await
     }

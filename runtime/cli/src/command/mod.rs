@@ -21,7 +21,7 @@ use std::ops::Range;
 use crate::exit::Exit;
 
 #[derive(Debug, clap::Subcommand)]
-pub(crate) enum Command {
+pub(crate) enum Subcommand {
     /// Survey a folder with a team of agents; needs no key and no server
     Demo(demo::Demo),
     /// Run one turn, and print the coordinator's last reply
@@ -54,7 +54,7 @@ pub(crate) enum Command {
     Completions(completions::Completions),
 }
 
-impl Command {
+impl Subcommand {
     /// Whether its spans are worth exporting, as those of a simulation are not.
     pub(crate) fn is_real_work(&self) -> bool {
         matches!(

@@ -6,10 +6,10 @@ use anyhow::Result;
 use deputize::testing::{self, Rerun};
 
 use crate::exit::{Exit, Usage};
-use crate::host::Host;
+use crate::flags;
 use crate::journal::JournalFlag;
 use crate::output::{self, count};
-use crate::permissions::Permissions;
+use crate::permissions::PermissionFlags;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
@@ -37,7 +37,7 @@ pub(crate) struct Replay {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    permissions: Permissions,
+    permissions: PermissionFlags,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -59,13 +59,10 @@ impl Replay {
             testing::Replay::of_session(&self.journal.reader().await?.view(&self.session).await?)
                 .await?
         };
-        let mut host = Host::of(replay.setup())?.unwrap_or_default();
-        if is_file {
-            host = Host { demo: host.demo, ..Host::default() };
-        }
-        host.agents.extend(self.agents);
-        if self.permissions != Permissions::default() {
-            host.permissions = self.permissions;
+        let mut recipe = replay.recipe()?;
+        recipe.agents.extend(self.agents);
+        if self.permissions != PermissionFlags::default() {
+            recipe.permissions = self.permissions.into();
         }
         let recorded = &*replay.setup().workspace;
         let is_needed = recorded.is_dir() || !matches!(self.rerun, Tools::Nothing);
@@ -77,7 +74,8 @@ impl Replay {
                 workspace.display()
             )))?;
         }
-        let mut builder = host.builder(&workspace)?;
+        recipe.workspace = workspace;
+        let mut builder = flags::builder(&recipe)?;
         if !is_file {
             builder = self.journal.open().await?.keep(builder); // For its registry.
         }

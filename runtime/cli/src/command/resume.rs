@@ -1,11 +1,12 @@
 //! `deputize resume`.
 
 use anyhow::Result;
+use deputize::recipe::Recipe;
 use deputize::report::Report;
 
 use crate::approval::Approvals;
-use crate::exit::{Exit, Usage};
-use crate::host::{Access, Host, LimitFlags};
+use crate::exit::Exit;
+use crate::flags::{self, AccessFlags, LimitFlags};
 use crate::journal::JournalFlag;
 use crate::output_file::ReportFlag;
 use crate::turn::{Watch, conclude, read_prompt};
@@ -21,7 +22,7 @@ pub(crate) struct Resume {
     prompt: Option<String>,
 
     #[command(flatten)]
-    access: Access,
+    access: AccessFlags,
 
     #[command(flatten)]
     limits: LimitFlags,
@@ -40,12 +41,7 @@ impl Resume {
     pub(super) async fn run(self) -> Result<Exit> {
         let prompt = self.prompt.map(read_prompt).transpose()?;
         let stored = self.journal.reader().await?.view(&self.session).await?;
-        if let Some(workflow) = stored.workflow().await? {
-            Err(Usage(format!(
-                "this is the workflow {:?}; start it with this id from the program that has its code",
-                workflow.name
-            )))?;
-        }
+        let mut recipe = Recipe::of_session(&stored).await?;
         if stored.is_quiet().await? && prompt.is_none() && self.limits.settings().next().is_none() {
             if let Some(file) = &self.report.file {
                 file.write_report(&Report::of_session(&stored).await?)?;
@@ -54,18 +50,12 @@ impl Resume {
             return conclude(stored.last_turn().await?.as_ref(), self.json);
         }
 
-        let (setup, from_seq) = (stored.setup().await?, stored.seq().await? + 1);
-        let model = stored.agent("main").await?.origin.model.as_ref().map(ToString::to_string);
-        let mut host = Host::of(&setup)?.unwrap_or(Host { model, ..Host::default() });
-        if !host.demo {
-            // The base URL belongs to that model's provider, whatever the config file now says.
-            host.model = host.model.or(setup.default_model().map(ToString::to_string));
-        }
-        host.access = host.access.overridden_by(self.access);
+        let from_seq = stored.seq().await? + 1;
+        self.access.apply(&mut recipe.access);
         drop(stored);
 
         let signal = signal::listen()?;
-        let (builder, approvals) = Approvals::attach(host.builder(&setup.workspace)?);
+        let (builder, approvals) = Approvals::attach(flags::builder(&recipe)?);
         let runtime = self.journal.open().await?.keep(builder).build()?;
         let resume = runtime.resume(&self.session);
         let session =

@@ -5,7 +5,7 @@ use deputize::Error;
 
 use crate::approval::Approvals;
 use crate::exit::Exit;
-use crate::host::LimitFlags;
+use crate::flags::LimitFlags;
 use crate::journal::JournalFlag;
 use crate::output_file::ReportFlag;
 use crate::signal;
@@ -50,13 +50,13 @@ impl Run {
     pub(super) async fn run(self) -> Result<Exit> {
         let (prompt, flags) = (read_prompt(self.prompt)?, self.session);
         let signal = signal::listen()?;
-        let journal = Some(&flags.journal).filter(|it| it.is_given() || !self.team.host.demo);
+        let journal = Some(&flags.journal).filter(|it| it.is_given() || !self.team.recipe.demo);
         let (mut builder, approvals) = Approvals::attach(self.team.builder()?);
         if let Some(journal) = journal {
             builder = journal.open().await?.keep(builder);
         }
         let runtime = team::build(builder)?;
-        let session = self.team.template(flags.limits)?(runtime.session());
+        let session = self.team.template(flags.limits)(runtime.session());
         let session = flags
             .id
             .into_iter()

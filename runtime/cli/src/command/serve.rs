@@ -7,7 +7,7 @@ use anyhow::Result;
 use deputize::serve::Server;
 
 use crate::exit::{Exit, Usage};
-use crate::host::LimitFlags;
+use crate::flags::LimitFlags;
 use crate::journal::JournalFlag;
 use crate::team::{self, TeamFlags};
 use crate::{output, signal};
@@ -70,7 +70,7 @@ impl Serve {
         let builder = self.team.builder()?;
         let runtime = team::build(self.journal.open().await?.keep(builder))?;
 
-        let mut server = Server::new(&runtime).session(self.team.template(self.limits)?);
+        let mut server = Server::new(&runtime).session(self.team.template(self.limits));
         server = self.collaborator.into_iter().fold(server, Server::collaborator);
         server = self.allow_host.into_iter().fold(server, Server::allow_host);
         server = self.max_calls.into_iter().fold(server, Server::max_calls);

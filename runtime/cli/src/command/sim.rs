@@ -11,7 +11,7 @@ use deputize::sim::{Percentiles, Scenario, Seeds, Simulation, Summary, Sweep};
 use serde_json::json;
 
 use crate::exit::Exit;
-use crate::host::name_and_value;
+use crate::flags::name_and_value;
 use crate::journal::JournalFlag;
 use crate::output::{self, count, seconds};
 use crate::output_file::ReportFlag;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::cluster::ClusterFlags;
-use crate::host::LimitFlags;
+use crate::flags::LimitFlags;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:

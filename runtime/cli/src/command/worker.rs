@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 
 use crate::cluster::ClusterFlags;
-use crate::host::LimitFlags;
+use crate::flags::LimitFlags;
 use crate::team::TeamFlags;
 
 #[derive(Debug, clap::Args)]
@@ -40,7 +40,7 @@ impl Worker {
         let worker = Cluster::connect(&runtime, self.cluster.temporal())
             .await?
             .worker()
-            .session(self.team.template(self.limits)?);
+            .session(self.team.template(self.limits));
         let worker = self
             .max_sessions
             .into_iter()

@@ -71,8 +71,8 @@ impl Writer {
             std::mem::replace(&mut queue.served, true)
         };
         if !served {
-            let duty = Duty(self.clone());
-            tokio::task::spawn_blocking(move || drop(duty));
+            let drainer = QueueDrainer(self.clone());
+            tokio::task::spawn_blocking(move || drop(drainer));
         }
         answer.await.map_err(JournalError::storage)?
     }
@@ -93,9 +93,9 @@ impl Writer {
 
 /// Serves the queue until it is empty. It does so in `Drop` because a tokio runtime that is
 /// shutting down drops blocking tasks unrun, which would strand the writes of any other.
-struct Duty(Arc<Writer>);
+struct QueueDrainer(Arc<Writer>);
 
-impl Drop for Duty {
+impl Drop for QueueDrainer {
     fn drop(&mut self) {
         let writer = &self.0;
         while let Some(mut group) = writer.next_group() {

@@ -20,7 +20,7 @@ use url::Url;
 
 use super::provider::Endpoint;
 use super::{DeltaKind, DeltaSink, Model, ModelError, ModelErrorKind, Protocol, Reply, Request};
-use crate::access::Key;
+use crate::support::access::Key;
 
 /// Anthropic requires a limit. This is for models that rig has no figure for.
 const ANTHROPIC_MAX_TOKENS: u64 = 8192;
@@ -51,7 +51,7 @@ impl HttpModel {
     fn client(&self) -> Result<ReqwestClient, ModelError> {
         let build = || {
             let url = Url::parse(&self.root).map_err(|error| error.to_string())?;
-            crate::http::client_for(&url)
+            crate::support::http::client_for(&url)
                 .map(ReqwestClient::from)
                 .map_err(|error| error::innermost(&error))
         };

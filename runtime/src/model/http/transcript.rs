@@ -132,7 +132,11 @@ fn assistant(reply: &Reply) -> AssistantMessage {
 }
 
 fn result(call: &rig::ToolCall, result: &ToolResult) -> rig::ToolResult {
-    let text = if result.content.trim().is_empty() { "(no output)" } else { &result.content };
+    let text = if result.content.trim().is_empty() {
+        deputize_actors::prompt::calls::NO_OUTPUT
+    } else {
+        &result.content
+    };
     let content = vec![ToolResultContent::text(text)];
     if result.is_error { call.error_result(content) } else { call.result(content) }
 }

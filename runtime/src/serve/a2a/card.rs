@@ -11,16 +11,16 @@ use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
 
-use crate::serve::hub::Hub;
+use crate::serve::state::ServerState;
 
 pub(super) async fn serve(
-    State(hub): State<Arc<Hub>>,
+    State(server): State<Arc<ServerState>>,
     name: Option<Path<String>>,
     headers: HeaderMap,
 ) -> Result<Json<AgentCard>, (StatusCode, String)> {
     let tenant = name.map(|Path(name)| name);
     let collaborator =
-        hub.addressed(tenant.as_deref()).map_err(|cause| (StatusCode::NOT_FOUND, cause))?;
+        server.addressed(tenant.as_deref()).map_err(|cause| (StatusCode::NOT_FOUND, cause))?;
     // The guard has vouched for the host, and it is the name by which this client can reach us.
     let header = |name: &str| headers.get(name).and_then(|it| it.to_str().ok()).unwrap_or_default();
     let scheme = if header("x-forwarded-proto") == "https" { "https" } else { "http" };
@@ -46,7 +46,7 @@ pub(super) async fn serve(
         description: None,
         bearer_format: None,
     });
-    let is_guarded = hub.settings.token.is_some();
+    let is_guarded = server.settings.token.is_some();
     Ok(Json(AgentCard {
         name,
         description,

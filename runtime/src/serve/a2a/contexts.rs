@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::protocol_error;
 use crate::journal::JournalError;
 use crate::serve::conversation::Conversation;
-use crate::serve::hub::Hub;
+use crate::serve::state::ServerState;
 use crate::{Error, Session};
 
 const PREFIX: &str = "a2a-";
@@ -29,7 +29,7 @@ pub(super) struct Context {
 
 #[derive(Debug)]
 pub(super) struct Contexts {
-    hub: Arc<Hub>,
+    server: Arc<ServerState>,
     /// By session id, each with when it was last used.
     open: Mutex<Open>,
 }
@@ -48,8 +48,8 @@ pub(super) fn digest(texts: &[&str]) -> String {
 }
 
 impl Contexts {
-    pub(super) fn new(hub: Arc<Hub>) -> Self {
-        Self { hub, open: Mutex::default() }
+    pub(super) fn new(server: Arc<ServerState>) -> Self {
+        Self { server, open: Mutex::default() }
     }
 
     /// A collaborator's context of this id, which is begun if there is none.
@@ -61,7 +61,7 @@ impl Contexts {
         // Servers of other workspaces may share the journal, and their clients may choose the same id.
         let session = format!(
             "{PREFIX}{}",
-            digest(&[&self.hub.workspace.to_string_lossy(), collaborator, &id])
+            digest(&[&self.server.workspace.to_string_lossy(), collaborator, &id])
         );
         let mut open = self.open.lock().await;
         if let Some(context) = self.reopen(&mut open, &session, Purpose::Work).await? {
@@ -69,7 +69,7 @@ impl Contexts {
         }
         self.make_room(&mut open).await?;
         let session = self
-            .hub
+            .server
             .session()
             .id(session)
             .label(CONTEXT_LABEL, &id)
@@ -103,7 +103,7 @@ impl Contexts {
             *used = Instant::now();
             return Ok(Some(context.clone()));
         }
-        let runtime = &self.hub.settings.runtime;
+        let runtime = &self.server.settings.runtime;
         let view = match runtime.view(session).await {
             Err(
                 Error::NoJournal | Error::Id(_) | Error::Journal(JournalError::UnknownSession(_)),
@@ -113,10 +113,10 @@ impl Contexts {
         // The journal may also hold sessions that no client of this server is to reach.
         let setup = view.setup().await.map_err(protocol_error)?;
         let collaborator =
-            setup.labels.get(COLLABORATOR_LABEL).and_then(|name| self.hub.find(name).ok());
+            setup.labels.get(COLLABORATOR_LABEL).and_then(|name| self.server.find(name).ok());
         let ours = collaborator
             .zip(setup.labels.get(CONTEXT_LABEL))
-            .filter(|_| setup.workspace == self.hub.workspace);
+            .filter(|_| setup.workspace == self.server.workspace);
         let Some((collaborator, id)) = ours else { return Ok(None) };
         // An answer must be readable however full the table is, so such a context is opened outside it.
         let mut aside = Open::new();
@@ -138,7 +138,7 @@ impl Contexts {
         let key = session.id().to_string();
         let context = Arc::new(Context {
             id,
-            conversation: Conversation::new(&self.hub, session, collaborator),
+            conversation: Conversation::new(&self.server, session, collaborator),
         });
         open.insert(key, (context.clone(), Instant::now()));
         context
@@ -146,10 +146,10 @@ impl Contexts {
 
     /// If the table is full, closes the quiet context that has gone unused for longest.
     async fn make_room(&self, open: &mut Open) -> Result<(), A2AError> {
-        if open.len() < self.hub.settings.max_sessions {
+        if open.len() < self.server.settings.max_sessions {
             return Ok(());
         }
-        let is_kept = self.hub.settings.runtime.journal().is_ok();
+        let is_kept = self.server.settings.runtime.journal().is_ok();
         let mut unused: Vec<_> = open
             .iter()
             .filter(|(_, (context, used))| {

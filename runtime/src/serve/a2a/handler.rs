@@ -10,26 +10,26 @@ use a2a::{
     SendMessageResponse, StreamResponse, SubscribeToTaskRequest, Task, TaskPushNotificationConfig,
 };
 use a2a_server::{RequestHandler, ServiceParams};
-use deputize_actors::state::check_text;
+use deputize_actors::protocol::check_text;
 use futures::stream::BoxStream;
 
 use super::contexts::{Contexts, Purpose, digest};
 use super::protocol_error;
 use super::task::Snapshot;
-use crate::serve::hub::Hub;
+use crate::serve::state::ServerState;
 
 const MAX_CONTEXT_ID_BYTES: usize = 256;
 
 type Answered<T> = Result<T, A2AError>;
 
 pub(super) struct Handler {
-    hub: Arc<Hub>,
+    server: Arc<ServerState>,
     contexts: Contexts,
 }
 
 impl Handler {
-    pub(super) fn new(hub: Arc<Hub>) -> Self {
-        Self { contexts: Contexts::new(hub.clone()), hub }
+    pub(super) fn new(server: Arc<ServerState>) -> Self {
+        Self { contexts: Contexts::new(server.clone()), server }
     }
 
     /// A message that is sent again, with the same id and text, finds its task and starts nothing.
@@ -59,14 +59,16 @@ impl Handler {
             }
             task.context
         } else {
-            let collaborator =
-                self.hub.addressed(request.tenant.as_deref()).map_err(A2AError::invalid_params)?;
+            let collaborator = self
+                .server
+                .addressed(request.tenant.as_deref())
+                .map_err(A2AError::invalid_params)?;
             self.contexts
                 .open(&collaborator.name, context_id.unwrap_or_else(|| key.clone()))
                 .await?
         };
-        let standing = context.conversation.say(text, key).await.map_err(protocol_error)?;
-        Ok(Snapshot { context, standing })
+        let state = context.conversation.say(text, key).await.map_err(protocol_error)?;
+        Ok(Snapshot { context, state })
     }
 }
 
@@ -112,7 +114,7 @@ impl RequestHandler for Handler {
         if task.has_ended() {
             return Err(A2AError::task_not_cancelable(&request.id));
         }
-        task.context.conversation.cancel(&task.standing).await.map_err(protocol_error)?;
+        task.context.conversation.cancel(&task.state).await.map_err(protocol_error)?;
         Ok(task.settled().await?.task())
     }
 

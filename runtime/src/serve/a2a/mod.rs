@@ -11,14 +11,14 @@ use a2a_server::WELL_KNOWN_AGENT_CARD_PATH;
 use axum::Router;
 use axum::routing::get;
 
-use super::hub::Hub;
+use super::state::ServerState;
 
-pub(super) fn routes(hub: Arc<Hub>) -> Router {
-    let handler = Arc::new(handler::Handler::new(hub.clone()));
+pub(super) fn routes(server: Arc<ServerState>) -> Router {
+    let handler = Arc::new(handler::Handler::new(server.clone()));
     Router::new()
         .route(WELL_KNOWN_AGENT_CARD_PATH, get(card::serve))
         .route(&format!("/agents/{{name}}{WELL_KNOWN_AGENT_CARD_PATH}"), get(card::serve))
-        .with_state(hub)
+        .with_state(server)
         .merge(a2a_server::jsonrpc::jsonrpc_router(handler))
 }
 

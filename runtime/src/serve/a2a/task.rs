@@ -11,13 +11,13 @@ use futures::stream::{self, BoxStream};
 
 use super::contexts::{Context, Contexts, Purpose};
 use super::protocol_error;
-use crate::serve::conversation::{Answer, Standing};
+use crate::serve::conversation::{RequestEnd, RequestState};
 
 /// A task at one moment. Its id is `SESSION:NUMBER`.
 #[derive(Clone, Debug)]
 pub(super) struct Snapshot {
     pub(super) context: Arc<Context>,
-    pub(super) standing: Standing,
+    pub(super) state: RequestState,
 }
 
 impl Snapshot {
@@ -32,36 +32,36 @@ impl Snapshot {
             .and_then(|(session, number)| Some((session, number.parse().ok()?)))
             .ok_or_else(unknown)?;
         let context = contexts.of_session(session, purpose).await?.ok_or_else(unknown)?;
-        let standing = context
+        let state = context
             .conversation
-            .standing(number)
+            .request_state(number)
             .await
             .map_err(protocol_error)?
             .ok_or_else(unknown)?;
-        Ok(Self { context, standing })
+        Ok(Self { context, state })
     }
 
     pub(super) fn has_ended(&self) -> bool {
-        !matches!(self.standing.answer, None | Some(Answer::Asks { .. }))
+        !matches!(self.state.answer, None | Some(RequestEnd::Asks { .. }))
     }
 
     /// The task once it has ended or needs input.
     pub(super) async fn settled(mut self) -> Result<Self, A2AError> {
-        self.standing.answer = Some(
-            self.context.conversation.answer(self.standing.number).await.map_err(protocol_error)?,
+        self.state.answer = Some(
+            self.context.conversation.answer(self.state.number).await.map_err(protocol_error)?,
         );
         Ok(self)
     }
 
     pub(super) fn task(&self) -> Task {
-        let (status, artifact) = match &self.standing.answer {
+        let (status, artifact) = match &self.state.answer {
             None => (self.status(TaskState::Working, None), None),
-            Some(Answer::Done(text)) => (self.status(TaskState::Completed, None), Some(text)),
-            Some(Answer::Asks { text, .. }) => {
+            Some(RequestEnd::Done(text)) => (self.status(TaskState::Completed, None), Some(text)),
+            Some(RequestEnd::Asks { text, .. }) => {
                 (self.status(TaskState::InputRequired, Some(text)), None)
             }
-            Some(Answer::Stopped(text)) => (self.status(TaskState::Canceled, Some(text)), None),
-            Some(Answer::Failed(text)) => (self.status(TaskState::Failed, Some(text)), None),
+            Some(RequestEnd::Stopped(text)) => (self.status(TaskState::Canceled, Some(text)), None),
+            Some(RequestEnd::Failed(text)) => (self.status(TaskState::Failed, Some(text)), None),
         };
         let artifacts = artifact.map(|text| {
             vec![Artifact {
@@ -86,12 +86,12 @@ impl Snapshot {
     /// The task as it stands, then each step, then its answer and its last status.
     pub(super) fn updates(self) -> BoxStream<'static, Result<StreamResponse, A2AError>> {
         let first = stream::iter([Ok(StreamResponse::Task(self.task()))]);
-        if self.standing.answer.is_some() {
+        if self.state.answer.is_some() {
             return first.boxed();
         }
         let working = self.clone();
         let steps =
-            self.context.conversation.progress(&self.standing).map(move |line| {
+            self.context.conversation.progress(&self.state).map(move |line| {
                 Ok(working.update(working.status(TaskState::Working, Some(&line))))
             });
         let last = stream::once(self.settled()).flat_map(|settled| {
@@ -118,7 +118,7 @@ impl Snapshot {
     }
 
     fn id(&self) -> String {
-        format!("{}:{}", self.context.conversation.session.id(), self.standing.number)
+        format!("{}:{}", self.context.conversation.session.id(), self.state.number)
     }
 
     fn status(&self, state: TaskState, text: Option<&String>) -> TaskStatus {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::host::HostResult;
-use super::provider::Act;
+use super::provider::SimulatedCall;
 use super::world::pause;
 use super::{Arrival, pattern};
 use crate::model::{Message, ModelName, Price, Request};
@@ -37,26 +37,26 @@ struct Script {
     /// The sender of each message and notification that it read.
     mail: Vec<String>,
     /// The replies that called tools.
-    moves: Vec<Beat>,
+    moves: Vec<RecordedReply>,
     /// The others, by how many moves came before them.
-    rests: BTreeMap<usize, Vec<Beat>>,
+    rests: BTreeMap<usize, Vec<RecordedReply>>,
 }
 
-struct Beat {
+struct RecordedReply {
     /// How much of the script's mail had been read.
     heard: usize,
-    act: Act,
+    act: SimulatedCall,
 }
 
 struct HostAction {
-    deed: Deed,
+    kind: HostActionKind,
     /// Whether the session was quiet, and if not how many of the host's runs had ended.
     when_quiet: bool,
     after: usize,
     delay: Duration,
 }
 
-enum Deed {
+enum HostActionKind {
     Spawn(AgentId, String),
     Send(AgentId),
 }
@@ -97,14 +97,14 @@ impl Recording {
         self.coordinator.iter().fold(builder, |builder, model| builder.model(simulated(model)))
     }
 
-    pub(super) fn act(&self, request: &Request) -> Act {
+    pub(super) fn act(&self, request: &Request) -> SimulatedCall {
         let index =
             request.origin().name.as_deref().and_then(|name| name.strip_prefix('a')?.parse().ok());
         let played =
             self.scripts.get(index.unwrap_or(0)).and_then(|script| script.next(request.messages()));
         played.map_or_else(
-            || Act { result: Ok(pattern::done()), latency: Some(Duration::ZERO) },
-            |beat| beat.act.clone(),
+            || SimulatedCall { result: Ok(pattern::done()), latency: Some(Duration::ZERO) },
+            |recorded| recorded.act.clone(),
         )
     }
 
@@ -116,16 +116,16 @@ impl Recording {
             }
             for &earlier in self.answered.get(awaited..action.after).unwrap_or_default() {
                 if let Some(Some(task)) = tasks.get(earlier) {
-                    crate::session::Run::outcome(task).await?;
+                    crate::runtime::session::Run::outcome(task).await?;
                 }
             }
             awaited = action.after;
             pause(action.delay).await;
-            let task = match &action.deed {
-                Deed::Spawn(agent, model) => {
+            let task = match &action.kind {
+                HostActionKind::Spawn(agent, model) => {
                     session.spawn("general-purpose", "Work.").name(name(*agent)).model(model).await
                 }
-                Deed::Send(agent) => {
+                HostActionKind::Send(agent) => {
                     session.send(name(*agent), marked("host")).await.map(|it| session.run(it))
                 }
             };
@@ -136,7 +136,7 @@ impl Recording {
 }
 
 impl Script {
-    fn next(&self, thread: &[Message]) -> Option<&Beat> {
+    fn next(&self, thread: &[Message]) -> Option<&RecordedReply> {
         let (mut moved, mut heard) = (0, HashMap::<&str, usize>::new());
         for message in thread {
             match message {

@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{Beat, Deed, HostAction, Recording, Script, marked, name, simulated};
+use super::{
+    HostAction, HostActionKind, RecordedReply, Recording, Script, marked, name, simulated,
+};
 use crate::event::{Envelope, Event, EventKind, MessageId, Origin, Timestamp};
 use crate::model::{ModelError, ModelErrorKind, Reply, ToolCall};
-use crate::session::View;
+use crate::runtime::session::View;
 use crate::sim::pattern::{self, and_work};
-use crate::sim::provider::Act;
+use crate::sim::provider::SimulatedCall;
 use crate::{AgentId, Error, Party, RunId, Status, Usage};
 
 struct Reader {
@@ -108,7 +110,7 @@ impl Reader {
             EventKind::ModelReplied(reply) => {
                 let played =
                     reply.calls.iter().fold(pattern::done(), |played, _| and_work(played, 0));
-                self.beat(id, Ok(played))?;
+                self.recorded(id, Ok(played))?;
             }
             EventKind::ToolStarted { call, .. } => self.caller = Some((id, *call)),
             EventKind::ToolFinished { call, result, .. } => {
@@ -136,7 +138,7 @@ impl Reader {
                 }
                 if !matches!(outcome.status, Status::Completed | Status::AwaitingReply(_)) {
                     let cause = format!("the recorded run {}", outcome.status);
-                    self.beat(id, Err(ModelError::new(ModelErrorKind::Rejected, cause)))?;
+                    self.recorded(id, Err(ModelError::new(ModelErrorKind::Rejected, cause)))?;
                 }
             }
             _ => {}
@@ -144,7 +146,7 @@ impl Reader {
         Some(())
     }
 
-    fn beat(&mut self, id: AgentId, result: Result<Reply, ModelError>) -> Option<()> {
+    fn recorded(&mut self, id: AgentId, result: Result<Reply, ModelError>) -> Option<()> {
         let (agent, script) =
             (self.agents.get_mut(id.index())?, self.recording.scripts.get_mut(id.index())?);
         let (latency, used) = (
@@ -152,12 +154,15 @@ impl Reader {
             std::mem::take(&mut agent.used),
         );
         agent.replied_at = self.now;
-        let beats = match &result {
+        let replies = match &result {
             Ok(reply) if !reply.calls.is_empty() => &mut script.moves,
             _ => script.rests.entry(script.moves.len()).or_default(),
         };
         let result = result.map(|reply| reply.usage(used)).map_err(|error| error.usage(used));
-        beats.push(Beat { heard: script.mail.len(), act: Act { result, latency: Some(latency) } });
+        replies.push(RecordedReply {
+            heard: script.mail.len(),
+            act: SimulatedCall { result, latency: Some(latency) },
+        });
         Some(())
     }
 
@@ -165,7 +170,7 @@ impl Reader {
         let sender = envelope.from.agent().map_or("host".into(), name);
         self.senders.insert(envelope.id, sender.clone());
         if envelope.from == Party::Host {
-            self.host_acted(Deed::Send(envelope.to));
+            self.host_acted(HostActionKind::Send(envelope.to));
             return Some(());
         }
         self.replace_call(
@@ -190,7 +195,7 @@ impl Reader {
         match by {
             Party::Host => {
                 if is_spawn {
-                    self.host_acted(Deed::Spawn(agent, model));
+                    self.host_acted(HostActionKind::Spawn(agent, model));
                 }
                 self.host_runs.insert(run, self.recording.host.len().checked_sub(1)?);
                 Some(())
@@ -212,11 +217,11 @@ impl Reader {
         }
     }
 
-    fn host_acted(&mut self, deed: Deed) {
+    fn host_acted(&mut self, kind: HostActionKind) {
         let since = self.host_since.replace(self.now);
         let (after, delay) =
             (self.recording.answered.len(), self.now.since(since.unwrap_or(self.now)));
-        self.recording.host.push(HostAction { deed, when_quiet: since.is_none(), after, delay });
+        self.recording.host.push(HostAction { kind, when_quiet: since.is_none(), after, delay });
     }
 
     /// Makes the delegation call in hand a real one, where every other call only takes its time.

@@ -1,0 +1,98 @@
+//! Carrying out the machine's effects.
+
+use futures::future::OptionFuture;
+
+use super::children::Role;
+use super::job::{Job, ModelJob};
+use super::session::{Handled, Input, Supervisor};
+use super::spans::CallSpan;
+use super::tool_job::ToolJob;
+use crate::machine::{CallTag, EarlyEffect, Effect, WorkResult};
+
+impl Supervisor {
+    pub(super) fn carry_out_early_effects(&mut self) {
+        for effect in self.machine.take_early_effects() {
+            match effect {
+                EarlyEffect::ReleasePermit(agent) => self.children.release_permit(agent),
+                EarlyEffect::StopRun { agent, in_flight } => {
+                    self.children.stop(Role::Run(agent), in_flight);
+                }
+                EarlyEffect::StopCommand(id) => {
+                    self.unstarted_commands.remove(&id);
+                    self.children.stop(Role::Command(id), true);
+                }
+                EarlyEffect::DropTurnTools => self.turn_tools.clear(),
+            }
+        }
+    }
+
+    /// There is no job for a run or a command that ended while the commit was in flight.
+    pub(super) async fn carry_out(&mut self, effect: Effect) -> Handled {
+        let (role, job) = match effect {
+            Effect::CallModel(tag) => (Role::Run(tag.agent), self.model_job(tag)),
+            Effect::CallTool(tag, index) => (Role::Run(tag.agent), self.tool_job(tag, index)),
+            Effect::StartCommand(id) => {
+                let work = self.unstarted_commands.remove(&id);
+                (Role::Command(id), work.map(|work| Job::Command(id, work)))
+            }
+            Effect::Worktree(agent, job) => {
+                self.worktree_jobs.push((agent, job));
+                return Ok(());
+            }
+            Effect::CancelRemoteTask(remote, task) => {
+                let cancel =
+                    self.shared.ports.remotes.as_ref().map(|port| port.cancel(&remote, task));
+                let myself = self.myself.clone();
+                self.cancellations += 1;
+                self.spawn(async move {
+                    let result = OptionFuture::from(cancel).await.unwrap_or(Ok(()));
+                    let _ = myself.cast(Input::Result(WorkResult::RemoteCancelled(result)));
+                });
+                return Ok(());
+            }
+            Effect::RunFinished(run) => {
+                self.waiters.run_finished(self.machine.state(), run);
+                return Ok(());
+            }
+            Effect::TurnFinished(turn) => {
+                self.waiters.turn_finished(&turn);
+                return Ok(());
+            }
+        };
+        match job {
+            Some(job) => self.assign(role, job).await,
+            None => Ok(()),
+        }
+    }
+
+    pub(super) async fn start_worktree_jobs(&mut self) -> Handled {
+        for (agent, job) in std::mem::take(&mut self.worktree_jobs) {
+            let job = Job::Worktree(self.machine.state().id().clone(), agent, job);
+            self.assign(Role::Worktree(agent), job).await?;
+        }
+        Ok(())
+    }
+
+    async fn assign(&mut self, role: Role, job: Job) -> Handled {
+        if self.shared.has_ended() { Ok(()) } else { self.children.assign(role, job).await }
+    }
+
+    fn model_job(&self, tag: CallTag) -> Option<Job> {
+        let (request, patience) = self.machine.model_request(tag)?;
+        let stall_timeout = self.machine.state().limits().stall_timeout;
+        let chat = |run| CallSpan::chat(run, &request, self.shared.ports.trace_content);
+        let span = self.spans.of(tag.agent).map_or_else(CallSpan::none, chat);
+        Some(Job::Model(ModelJob { tag, request, patience, stall_timeout, span }))
+    }
+
+    fn tool_job(&self, tag: CallTag, index: u32) -> Option<Job> {
+        let ports = &self.shared.ports;
+        let find = |name: &str| self.turn_tools.get(name).or_else(|| ports.tools.get(name));
+        let mut job = ToolJob::new(&self.machine, (tag, index), &self.shared.locals, find)?;
+        if let Some(run) = self.spans.of(tag.agent) {
+            let (call, _) = self.machine.tool_request(tag, index)?;
+            job.span = CallSpan::tool(run, call, ports.trace_content);
+        }
+        Some(Job::Tool(Box::new(job)))
+    }
+}

@@ -1,0 +1,171 @@
+//! The actor of one run, one command in the background or one worktree. It owns the calls in flight,
+//! so that stopping it, or its panic, ends them all. It holds nothing that the session could not give
+//! it again.
+
+use std::any::Any;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+use tokio::task::JoinSet;
+use tracing::Instrument;
+
+use super::handle::Shared;
+use super::panic_text;
+use super::session::Input;
+use super::spans::CallSpan;
+use super::tool_job::ToolJob;
+use crate::machine::{CallTag, WorkResult, WorktreeJob, WorktreeResult};
+use crate::port::{Background, DeltaSink, ToolOutput};
+use crate::protocol::{
+    AgentId, CommandId, Failure, ModelError, ModelErrorKind, Reply, Request, SessionId, Status,
+};
+
+#[derive(Clone)]
+pub(super) struct JobActor {
+    pub(super) session: ActorRef<Input>,
+    pub(super) shared: Arc<Shared>,
+}
+
+pub(super) enum Job {
+    Model(ModelJob),
+    Tool(Box<ToolJob>),
+    Command(CommandId, Background),
+    Worktree(SessionId, AgentId, WorktreeJob),
+    /// A model call panicked. The panic goes on in the actor, for the supervisor to see.
+    Panic(Box<dyn Any + Send>),
+}
+
+pub(super) struct ModelJob {
+    pub(super) tag: CallTag,
+    pub(super) request: Request,
+    pub(super) patience: Duration,
+    pub(super) stall_timeout: Duration,
+    pub(super) span: CallSpan,
+}
+
+impl Actor for JobActor {
+    type Msg = Job;
+    /// Dropping the set aborts its tasks, which covers a panic and a kill.
+    type State = JoinSet<()>;
+    type Arguments = ();
+
+    async fn pre_start(&self, _: ActorRef<Job>, (): ()) -> Result<Self::State, ActorProcessingErr> {
+        Ok(JoinSet::new())
+    }
+
+    async fn handle(
+        &self,
+        myself: ActorRef<Job>,
+        job: Job,
+        calls: &mut Self::State,
+    ) -> Result<(), ActorProcessingErr> {
+        while calls.try_join_next().is_some() {}
+        match job {
+            Job::Model(job) => calls.spawn(self.clone().run_model(job, myself)),
+            Job::Tool(job) => calls.spawn(self.clone().run_tool(job)),
+            Job::Command(id, command) => calls.spawn(self.clone().run_command(id, command)),
+            Job::Worktree(session, agent, job) => {
+                calls.spawn(self.clone().run_worktree_job(session, agent, job))
+            }
+            Job::Panic(panic) => std::panic::resume_unwind(panic),
+        };
+        Ok(())
+    }
+
+    /// The supervisor hears of the stop only after this, when every call has been dropped.
+    async fn post_stop(
+        &self,
+        _: ActorRef<Job>,
+        calls: &mut Self::State,
+    ) -> Result<(), ActorProcessingErr> {
+        calls.shutdown().await;
+        Ok(())
+    }
+}
+
+impl JobActor {
+    fn report(&self, result: WorkResult) {
+        // This fails only when the session has stopped, and then nobody needs the result.
+        let _ = self.session.cast(Input::Result(result));
+    }
+
+    async fn run_model(self, job: ModelJob, myself: ActorRef<Job>) {
+        let (tag, span) = (job.tag, job.span.span.clone());
+        let called = AssertUnwindSafe(self.call_model(&job)).catch_unwind().instrument(span).await;
+        if let Ok(Some(result)) = &called {
+            job.span.replied(result);
+        }
+        // The request shares the thread, which would be copied if it grew while this still lived.
+        drop(job);
+        match called {
+            Ok(Some(result)) => self.report(WorkResult::Model(tag, result)),
+            Ok(None) => {}
+            Err(panic) => drop(myself.cast(Job::Panic(panic))),
+        }
+    }
+
+    async fn call_model(&self, job: &ModelJob) -> Option<Result<Reply, ModelError>> {
+        let provider = job.request.model().provider();
+        let Some(gateway) = self.shared.ports.providers.get(provider) else {
+            let message = format!("this runtime has no provider named {provider:?}; add it");
+            return Some(Err(ModelError::new(ModelErrorKind::NotConfigured, message)));
+        };
+        let admission = match gateway.admit(&job.request, job.patience).await {
+            Ok(admission) => admission,
+            Err(error) => return Some(Err(error)),
+        };
+        if self.shared.has_ended() {
+            return None;
+        }
+        let mut deltas = DeltaSink::new(job.tag.agent, self.shared.deltas.clone());
+        if job.request.origin().is_remote() {
+            let (actor, tag) = (self.clone(), job.tag);
+            deltas.on_attach(move |task| actor.report(WorkResult::RemoteAttached(tag, task)));
+        }
+        Some(gateway.call(admission, &job.request, &deltas, job.stall_timeout).await)
+    }
+
+    async fn run_tool(self, job: Box<ToolJob>) {
+        if self.shared.has_ended() {
+            return;
+        }
+        let (tag, index) = (job.tag, job.index);
+        match job.run().await {
+            Ok(ToolOutput::Text(text)) => self.report(WorkResult::Tool(tag, index, Ok(text))),
+            Err(text) => self.report(WorkResult::Tool(tag, index, Err(text))),
+            Ok(ToolOutput::Background(work)) => {
+                let _ = self.session.cast(Input::Detach(tag, index, work));
+            }
+        }
+    }
+
+    async fn run_command(self, id: CommandId, command: Background) {
+        if self.shared.has_ended() {
+            return;
+        }
+        let (status, output) =
+            AssertUnwindSafe(command.work).catch_unwind().await.unwrap_or_else(|panic| {
+                (Status::failed(Failure::Panic, panic_text(&*panic)), String::new())
+            });
+        self.report(WorkResult::Command(id, status, output));
+    }
+
+    async fn run_worktree_job(self, session: SessionId, agent: AgentId, job: WorktreeJob) {
+        let done = match (job, &self.shared.ports.worktrees) {
+            (WorktreeJob::Open(source, known), Some(port)) => {
+                WorktreeResult::Opened(port.open(session, agent, source, known).await)
+            }
+            (WorktreeJob::Open(..), None) => WorktreeResult::Opened(Err(
+                "deputize was built without its `commands` feature".into(),
+            )),
+            (WorktreeJob::Close(worktree), Some(port)) => {
+                WorktreeResult::Closed { kept: !port.remove_if_clean(worktree).await }
+            }
+            (WorktreeJob::Close(_), None) => WorktreeResult::Closed { kept: true },
+        };
+        self.report(WorkResult::Worktree(agent, done));
+    }
+}

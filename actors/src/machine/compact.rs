@@ -1,0 +1,104 @@
+//! Compaction: replacing a long transcript with a summary that the agent's own model writes.
+
+use std::sync::Arc;
+
+use super::Machine;
+use crate::prompt::compaction;
+use crate::prompt::text::head;
+use crate::protocol::{AgentId, EventKind, Message, Reply, Request};
+
+/// Each overflow halves what is kept, so past this many nothing would be left.
+const MAX_OVERFLOWS: u32 = 6;
+
+impl Machine {
+    /// Whether the next call should be a compaction: after an overflow, or near the window.
+    pub(super) fn should_compact(&self, id: AgentId) -> bool {
+        let agent = &self.state.agents[id];
+        let near = |window: u64| agent.thread.tokens >= window / 5 * 4;
+        agent.run().is_some_and(|run| run.retry.must_compact)
+            || agent.thread.replied && self.model_info(id).context_window.is_some_and(near)
+    }
+
+    /// Whether compacting could mend one more overflow.
+    pub(super) fn can_compact(&self, id: AgentId) -> bool {
+        let agent = &self.state.agents[id];
+        agent.thread.context().len() > 1
+            && agent.run().is_some_and(|run| run.retry.overflows < MAX_OVERFLOWS)
+    }
+
+    /// Turns an agent's request into one for a summary. The transcript goes as plain text, with
+    /// its longest parts cut, so that it fits where the transcript itself did not.
+    pub(super) fn make_compaction(&self, request: &mut Request) {
+        let text = compaction::request(request.messages(), self.room(request.agent));
+        request.system = compaction::SYSTEM.into();
+        request.tools = Arc::default();
+        request.thread = Arc::new(vec![Message::User(text.into())]);
+        request.start = 0;
+    }
+
+    pub(super) fn compacted(&mut self, id: AgentId, reply: &Reply) {
+        let (agent, room) = (&self.state.agents[id], self.room(id));
+        let context = agent.thread.context();
+        let kept = kept_tail(context, room / 4);
+
+        let request = agent.run().and_then(|run| run.opening.as_ref());
+        let request = request.or(agent.origin.fork.then_some(&agent.origin.task));
+        let request = request.filter(|&it| context.first() != Some(&Message::User(it.clone())));
+        let commands = self.state.commands_where(|command| command.agent == id).into_iter();
+        let summary = compaction::summary(
+            head(&reply.text, (room / 2).max(2_000)),
+            request.map(|request| head(request, (room / 4).max(2_000))),
+            self.delegates_to_restate(id).into_iter().map(|it| self.delegate_line(it)),
+            commands.filter_map(|it| Some((it, &*self.state.command(it)?.description))),
+        );
+
+        let (summary, usage) = (summary.into(), Box::new(reply.usage));
+        let kept = kept.try_into().unwrap_or_default();
+        // Or a first message that fills the window would be carried through every compaction.
+        let most = (room / 2).max(2_000);
+        let first_chars = u32::try_from(most)
+            .ok()
+            .filter(|_| context.first().is_some_and(|it| it.bytes() > most));
+        self.emit(id, EventKind::ThreadCompacted { summary, kept, first_chars, usage });
+    }
+
+    /// From the state, not the summary: a model that forgot a delegate would spawn it again.
+    /// The live ones come first.
+    fn delegates_to_restate(&self, id: AgentId) -> Vec<AgentId> {
+        let agents = &self.state.agents;
+        let owned = agents[id].run().into_iter().flat_map(|run| &run.owned);
+        let others = agents[id].children.iter().rev();
+        let others =
+            others.filter(|&&child| !agents[child].is_closed() && !self.state.owns(id, child));
+        owned.chain(others).copied().collect()
+    }
+
+    /// How many bytes of transcript a compaction may send.
+    fn room(&self, id: AgentId) -> usize {
+        let agent = &self.state.agents[id];
+        let bytes: usize = agent.thread.context().iter().map(Message::bytes).sum();
+        // 2.5 bytes for each token of the window leaves space for the summary, even in dense text.
+        let window = self.model_info(id).context_window;
+        let window = window.and_then(|tokens| usize::try_from(tokens.saturating_mul(5) / 2).ok());
+        match agent.run().map_or(0, |run| run.retry.overflows.min(MAX_OVERFLOWS)) {
+            0 => window.unwrap_or(bytes),
+            overflows => window.unwrap_or(usize::MAX).min(bytes / 2) >> (overflows - 1),
+        }
+    }
+}
+
+/// How many of the last messages stay as they are: those that the model has not yet answered, as
+/// far as they fit, and never results without their calls.
+fn kept_tail(context: &[Message], room: usize) -> usize {
+    let (mut kept, mut bytes) = (0, 0);
+    for (index, message) in context.iter().skip(1).rev().enumerate() {
+        bytes += message.bytes();
+        match message {
+            _ if bytes > room => break,
+            Message::Assistant(_) => return index + 1,
+            Message::User(_) => kept = index + 1,
+            Message::ToolResults(_) => {}
+        }
+    }
+    kept
+}

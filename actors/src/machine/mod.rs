@@ -1,0 +1,193 @@
+//! Deciding what happens next. Nothing here awaits, reads a clock or does I/O.
+//!
+//! The machine has three inputs: a host's [command](Machine::command), the
+//! [result](Machine::result) of work that it asked for, and [alarms](Machine::ring_alarms). Each is
+//! recorded as events, and marks the agents that it concerns. [`Machine::settle`] then moves each of
+//! those as far as it can go. It looks only at the state, never at how that came about, so resuming
+//! is no special case: mark every live agent and settle.
+//!
+//! Its output is a [`Batch`] of events with the effects that wait for them, and the few
+//! [`EarlyEffect`]s that need not.
+
+mod background;
+mod board;
+mod board_tools;
+mod command;
+mod compact;
+mod delegation_tools;
+mod effect;
+mod end;
+mod mail;
+mod model;
+mod remote;
+mod replay;
+mod result;
+mod send;
+mod spawn;
+mod step;
+mod tools;
+mod workflow;
+mod worktrees;
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+
+pub(crate) use effect::{Batch, CallTag, EarlyEffect, Effect};
+pub(crate) use replay::EventSource;
+pub(crate) use result::WorkResult;
+pub(crate) use worktrees::{WorktreeJob, WorktreeResult};
+
+use crate::profile::Profiles;
+use crate::protocol::{AgentId, Event, EventKind, Limits, Origin, SessionId, Setup, Timestamp};
+use crate::state::run::Permit;
+use crate::state::{Inconsistent, SessionState};
+
+/// A session's state, with the events and effects that the actor has yet to take.
+#[derive(Debug)]
+pub(crate) struct Machine {
+    state: SessionState,
+    now: Timestamp,
+    batch: Batch,
+    early_effects: Vec<EarlyEffect>,
+    /// Delegates that may be able to move on.
+    marked: VecDeque<AgentId>,
+    main_marked: bool,
+    /// The agents whose worktrees are being seen to.
+    worktree_jobs: BTreeSet<AgentId>,
+    /// The profiles to go back to, while the turn has tools of its own.
+    usual_profiles: Option<Arc<Profiles>>,
+    fault: Option<(u64, Inconsistent)>,
+}
+
+impl Machine {
+    /// Begins a session.
+    pub(crate) fn start(
+        id: SessionId,
+        setup: Arc<Setup>,
+        profiles: Arc<Profiles>,
+        now: Timestamp,
+    ) -> Self {
+        let mut machine = Self::new(SessionState::new(id.clone(), setup.clone(), profiles, now));
+        let (definition, models) = (&setup.catalog.coordinator, &setup.catalog.models);
+        let named = definition.model.as_deref().and_then(|model| models.resolve(model));
+        let origin = Origin {
+            name: None,
+            definition: definition.name.clone(),
+            description: "main".into(),
+            task: Arc::default(),
+            parent: None,
+            model: models
+                .default
+                .clone()
+                .filter(|_| !models.default_yields || named.is_none())
+                .or(named),
+            effort: definition.effort,
+            fork: false,
+            isolation: None,
+            reply_schema: None,
+            for_step: false,
+        };
+        let kind = EventKind::SessionStarted { setup };
+        machine.batch.events.push(Event { seq: 1, at: now, session: id, agent: None, kind });
+        machine.emit(AgentId::MAIN, EventKind::AgentSpawned(Arc::new(origin)));
+        machine
+    }
+
+    /// Takes up a session from the fold of its log.
+    pub(crate) fn resume(state: SessionState, limits: Limits, now: Timestamp) -> Self {
+        let mut machine = Self::new(state);
+        machine.set_time(now);
+        machine.emit(None, EventKind::SessionResumed { limits: Box::new(limits) });
+        for agent in machine.state.live.clone() {
+            // Permits died with the last writer, and the cap may be lower now.
+            if let Some(run) = machine.state.agents[agent].run()
+                && matches!(run.permit, Permit::Running { .. })
+                && agent != AgentId::MAIN
+            {
+                machine.emit(agent, EventKind::RunRequeued { run: run.id });
+            }
+            machine.mark(agent);
+        }
+        machine.lose_commands();
+        machine.ring_alarms();
+        machine
+    }
+
+    /// A machine that has decided nothing yet.
+    pub(crate) fn new(state: SessionState) -> Self {
+        Self {
+            now: state.at,
+            state,
+            batch: Batch::default(),
+            early_effects: Vec::new(),
+            marked: VecDeque::new(),
+            main_marked: false,
+            worktree_jobs: BTreeSet::new(),
+            usual_profiles: None,
+            fault: None,
+        }
+    }
+
+    /// The fold of all events so far, committed or not.
+    pub(crate) fn state(&self) -> &SessionState {
+        &self.state
+    }
+
+    /// Sets the time of the events to come. Time never goes back.
+    pub(crate) fn set_time(&mut self, now: Timestamp) {
+        self.now = self.now.max(now);
+    }
+
+    /// Records that the session is being put aside, if that cuts a turn or a workflow short.
+    pub(crate) fn suspend(&mut self) {
+        if !self.state.is_quiet() || self.state.live_workflow().is_some() {
+            self.emit(None, EventKind::SessionSuspended {});
+        }
+    }
+
+    /// The events that have not been taken.
+    pub(crate) fn events(&self) -> &[Event] {
+        &self.batch.events
+    }
+
+    /// Takes the events that are not yet in the journal, and the effects that wait for them.
+    pub(crate) fn take_batch(&mut self) -> Batch {
+        std::mem::take(&mut self.batch)
+    }
+
+    pub(crate) fn take_early_effects(&mut self) -> impl Iterator<Item = EarlyEffect> {
+        self.early_effects.drain(..)
+    }
+
+    /// The `seq` of an event of the machine's own that its state refused. That is a bug, and the
+    /// session must end without storing it.
+    pub(crate) fn fault(&self) -> Option<(u64, Inconsistent)> {
+        self.fault
+    }
+
+    fn emit(&mut self, agent: impl Into<Option<AgentId>>, kind: EventKind) {
+        let (seq, session) = (self.state.seq + 1, self.state.id.clone());
+        let event = Event { seq, at: self.now, session, agent: agent.into(), kind };
+        if let Err(fault) = self.state.apply(&event) {
+            self.fault.get_or_insert((seq, fault));
+        }
+        self.batch.events.push(event);
+    }
+
+    fn after_commit(&mut self, effect: Effect) {
+        self.batch.effects.push(effect);
+    }
+
+    /// The tag for a call that the last event announced.
+    fn tag(&self, agent: AgentId) -> CallTag {
+        CallTag { agent, seq: self.state.seq }
+    }
+
+    fn mark(&mut self, agent: AgentId) {
+        if agent == AgentId::MAIN {
+            self.main_marked = true;
+        } else {
+            self.marked.push_back(agent);
+        }
+    }
+}

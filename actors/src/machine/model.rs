@@ -1,0 +1,245 @@
+//! Model calls: budgets before, and the one layer of retries after.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+
+use super::{CallTag, Effect, Machine};
+use crate::prompt::system;
+use crate::protocol::{
+    AgentId, Budget, Cost, EventKind, Failure, MAX_REPLY_BYTES, ModelError, ModelErrorKind,
+    ModelInfo, Reply, Request, Status,
+};
+use crate::state::run::{LiveRun, Phase};
+
+const FIRST_DELAY: Duration = Duration::from_millis(500);
+const LONGEST_DELAY: Duration = Duration::from_secs(16);
+/// Enough to ride out a server that is just starting, and little to wait for a wrong URL.
+const UNREACHABLE_ATTEMPTS: u32 = 3;
+
+impl Machine {
+    /// The request for a call, and how much of its retry window is left. `None` if it is stale.
+    pub(crate) fn model_request(&self, tag: CallTag) -> Option<(Request, Duration)> {
+        let (run, compaction) = self.calling(tag)?;
+        let agent = &self.state.agents[tag.agent];
+        let mut request = Request {
+            session: self.state.id.clone(),
+            agent: tag.agent,
+            origin: agent.origin.clone(),
+            model: agent.origin.model.clone()?,
+            system: if agent.origin.is_remote() {
+                agent.profile.definition.prompt.as_str().into()
+            } else {
+                agent.profile.system.clone()
+            },
+            tools: agent.profile.specs.clone(),
+            thread: agent.thread.messages.clone(),
+            start: agent.thread.start,
+            max_output_tokens: self.state.limits.max_output_tokens,
+            compaction,
+            attachment: agent.attachment.as_deref().cloned(),
+            seed: self.state.setup.seed,
+        };
+        if compaction {
+            self.make_compaction(&mut request);
+        } else if let Some(schema) = request.reply_schema() {
+            request.system = system::with_reply_schema(&request.system, schema).into();
+        }
+        Some((request, self.state.limits.retry_window.saturating_sub(self.failing_for(run))))
+    }
+
+    /// A model call ended.
+    pub(super) fn model_returned(&mut self, tag: CallTag, result: Result<Reply, ModelError>) {
+        let Some((_, compaction)) = self.calling(tag) else { return };
+        let (agent, price) = (tag.agent, self.model_info(tag.agent).price);
+        match result.and_then(|reply| usable(reply, compaction)) {
+            Ok(mut reply) => {
+                reply.usage = reply.usage.priced(price);
+                if compaction {
+                    self.compacted(agent, &reply);
+                } else {
+                    mend_calls(&mut reply, tag.seq);
+                    self.emit(agent, EventKind::ModelReplied(Arc::new(reply)));
+                }
+            }
+            Err(mut error) => {
+                if let Some(usage) = &mut error.usage {
+                    **usage = usage.priced(price);
+                }
+                self.model_failed(agent, Box::new(error));
+            }
+        }
+        self.mark(agent);
+    }
+
+    /// Reads the mail and calls the model, if the budgets allow.
+    pub(super) fn call_model(&mut self, agent: AgentId) {
+        if self.state.spent().is_some() {
+            return; // It ends with all the others, once their calls have settled.
+        }
+        if let Some(status) = self.own_limit_reached(agent) {
+            return self.end_run(agent, status);
+        }
+        if self.awaits_worktree(agent) {
+            return;
+        }
+        // A remote may already have the last request, so a retry must be the same again.
+        let record = &self.state.agents[agent];
+        if !record.origin.is_remote() || record.run().is_some_and(|run| run.retry.attempts == 0) {
+            self.read_mail(agent);
+        }
+        let Some(run) = self.state.agents[agent].run() else { return };
+        let (attempt, compaction) =
+            (run.retry.attempts.saturating_add(1), self.should_compact(agent));
+        self.emit(agent, EventKind::ModelRequested { attempt, compaction });
+        self.after_commit(Effect::CallModel(self.tag(agent)));
+    }
+
+    pub(super) fn model_info(&self, agent: AgentId) -> ModelInfo {
+        let model = self.state.agents[agent].origin.model.as_ref();
+        model.map(|model| self.state.setup.catalog.models.info(model)).unwrap_or_default()
+    }
+
+    /// The run that makes this call and whether it is a compaction, unless the call is stale.
+    pub(super) fn calling(&self, tag: CallTag) -> Option<(&LiveRun, bool)> {
+        let run = self.state.agents[tag.agent].run()?;
+        match run.phase {
+            Phase::Calling { seq, compaction } if seq == tag.seq => Some((run, compaction)),
+            _ => None,
+        }
+    }
+
+    /// The agent's own limit that forbids another call, if one does.
+    fn own_limit_reached(&self, id: AgentId) -> Option<Status> {
+        let (agent, limits) = (&self.state.agents[id], &self.state.limits);
+        let (run, definition) = (agent.run()?, &agent.profile.definition);
+        // The session's limits for one agent are for delegates; a definition's are for anyone.
+        let shared = Some(limits).filter(|_| id != AgentId::MAIN);
+        let max_turns = definition.max_turns.or(shared.map(|limits| limits.max_turns));
+        let max_tokens =
+            definition.max_tokens.or(shared.and_then(|limits| limits.agent_max_tokens));
+        let max_cost = definition.max_cost.or(shared.and_then(|limits| limits.agent_max_cost));
+
+        if let Some(cause) = self.uncountable_cost(id, max_cost) {
+            return Some(Status::Failed { failure: Failure::Setup, cause: cause.into() });
+        }
+        let limit =
+            if run.retry.attempts == 0 && max_turns.is_some_and(|max| run.model_calls >= max) {
+                Budget::MaxTurns
+            } else if max_tokens.is_some_and(|max| agent.usage.total() >= max) {
+                Budget::AgentMaxTokens
+            } else if max_cost.zip(agent.usage.cost).is_some_and(|(max, cost)| cost >= max) {
+                Budget::AgentMaxCost
+            } else {
+                return None;
+            };
+        Some(Status::Exhausted { limit })
+    }
+
+    /// A cost that cannot be counted cannot be bounded, so the agent must not spend.
+    fn uncountable_cost(&self, id: AgentId, own_limit: Option<Cost>) -> Option<String> {
+        let session_limit = self.state.limits.max_cost;
+        session_limit.or(own_limit)?;
+        let model = self.state.agents[id].origin.model.as_ref()?;
+        if self.model_info(id).price.is_none() {
+            return Some(format!("a cost limit is set, but {model} has no price; give it one"));
+        }
+        session_limit.filter(|_| self.state.usage.cost.is_none()).map(|_| {
+            "max_cost is set, but the session has used a model with no price; use max_tokens".into()
+        })
+    }
+
+    fn model_failed(&mut self, agent: AgentId, error: Box<ModelError>) {
+        let Some(run) = self.state.agents[agent].run() else { return };
+        let (attempt, spent) = (run.retry.attempts, self.failing_for(run));
+        let retryable = match error.kind {
+            ModelErrorKind::Unavailable | ModelErrorKind::RateLimited | ModelErrorKind::Stalled => {
+                true
+            }
+            ModelErrorKind::Unreachable => attempt < UNREACHABLE_ATTEMPTS,
+            _ => false,
+        };
+        let window = self.state.limits.retry_window;
+        if retryable
+            && let Some(delay) = self.backoff(attempt, &error, window.saturating_sub(spent))
+        {
+            return self.emit(agent, EventKind::ModelRetrying { attempt, delay, error });
+        }
+
+        let recoverable = error.kind == ModelErrorKind::ContextOverflow && self.can_compact(agent);
+        let failure = match error.kind {
+            ModelErrorKind::NotConfigured => Failure::Setup,
+            _ => Failure::Provider,
+        };
+        let cause = if retryable {
+            let (spent, window) = (spent.as_secs_f64(), window.as_secs_f64());
+            let asked =
+                error.retry_after.map(|wait| format!(", asked to wait {}s", wait.as_secs()));
+            let asked = asked.unwrap_or_default();
+            format!("{error} (gave up at attempt {attempt} after {spent:.1}s{asked}; retry_window is {window}s)")
+                .into()
+        } else {
+            error.message.clone()
+        };
+        self.emit(agent, EventKind::ModelFailed { error });
+        if !recoverable {
+            self.end_run(agent, Status::Failed { failure, cause });
+        }
+    }
+
+    fn failing_for(&self, run: &LiveRun) -> Duration {
+        run.retry.failing_since.map_or(Duration::ZERO, |since| self.now.since(since))
+    }
+
+    /// The wait before the next attempt, if one fits in what is `left` of the window.
+    fn backoff(&self, attempt: u32, error: &ModelError, left: Duration) -> Option<Duration> {
+        let asked = error.retry_after.unwrap_or_default();
+        if left.is_zero() || asked > left {
+            return None;
+        }
+        let jittered = ExponentialBuilder::new()
+            .with_min_delay(FIRST_DELAY)
+            .with_max_delay(LONGEST_DELAY)
+            .without_max_times()
+            .with_jitter()
+            .with_jitter_seed(u64::from(self.state.setup.seed) << 32 ^ self.state.seq)
+            .build()
+            .nth(attempt.saturating_sub(1).min(16) as usize)?;
+        // Whole milliseconds, as the journal stores them.
+        let millis = jittered.max(asked).min(left).as_micros().div_ceil(1000);
+        Some(Duration::from_millis(millis.try_into().ok()?))
+    }
+}
+
+fn usable(reply: Reply, compaction: bool) -> Result<Reply, ModelError> {
+    let error = if reply.bytes() > MAX_REPLY_BYTES {
+        ModelError::too_large()
+    } else if compaction && reply.text.trim().is_empty() {
+        // Taking it would erase the thread.
+        let kind = if reply.cut { ModelErrorKind::Rejected } else { ModelErrorKind::Unavailable };
+        ModelError::new(
+            kind,
+            "the model gave no summary of its thread; raise max_output_tokens if that cut it short",
+        )
+    } else {
+        return Ok(reply);
+    };
+    Err(error.usage(reply.usage))
+}
+
+/// Gives each call an id of its own, without which its result could not be told from another's.
+fn mend_calls(reply: &mut Reply, seq: u64) {
+    let mut seen = BTreeSet::new();
+    for (index, call) in reply.calls.iter_mut().enumerate() {
+        let repeated = !call.id.is_empty() && !seen.insert(call.id.clone());
+        if call.id.is_empty() || repeated {
+            call.id = format!("call_{seq}_{index}").into();
+            reply.native = None; // It has the old ids.
+        }
+        if call.arguments.trim().is_empty() {
+            call.arguments = "{}".into();
+        }
+    }
+}

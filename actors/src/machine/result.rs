@@ -1,0 +1,36 @@
+//! How work that the machine asked for comes back to it.
+
+use super::{CallTag, Machine, WorktreeResult};
+use crate::protocol::{AgentId, CommandId, EventKind, ModelError, RemoteTask, Reply, Status};
+
+/// What an effect came to. One that is stale, since its run has moved on, is ignored.
+#[derive(Debug)]
+pub(crate) enum WorkResult {
+    Model(CallTag, Result<Reply, ModelError>),
+    /// The output or the error of the call at this index.
+    Tool(CallTag, u32, Result<String, String>),
+    Command(CommandId, Status, String),
+    Worktree(AgentId, WorktreeResult),
+    /// The remote of a call in flight has named its task.
+    RemoteAttached(CallTag, RemoteTask),
+    RemoteCancelled(Result<(), String>),
+    /// The actor of this agent's run panicked.
+    Panic(AgentId, String),
+}
+
+impl Machine {
+    pub(crate) fn result(&mut self, result: WorkResult) {
+        match result {
+            WorkResult::Model(tag, result) => self.model_returned(tag, result),
+            WorkResult::Tool(tag, index, output) => self.tool_returned(tag, index, output),
+            WorkResult::Command(id, status, output) => self.command_returned(id, status, output),
+            WorkResult::Worktree(agent, result) => self.worktree_returned(agent, result),
+            WorkResult::RemoteAttached(tag, task) => self.remote_attached(tag, task),
+            WorkResult::RemoteCancelled(Ok(())) => {}
+            WorkResult::RemoteCancelled(Err(cause)) => {
+                self.emit(None, EventKind::Warning { message: cause.into() });
+            }
+            WorkResult::Panic(agent, cause) => self.actor_failed(agent, &cause),
+        }
+    }
+}

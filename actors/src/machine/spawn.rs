@@ -1,0 +1,202 @@
+//! Spawning a delegate, for the host or for an agent.
+
+use std::sync::Arc;
+
+use super::Machine;
+use crate::prompt::text::head;
+use crate::protocol::{
+    AgentId, DEFAULT_DEFINITION, Definition, EventKind, FORK, Isolation, ModelName, Origin, Party,
+    Refusal, RunId, Spawn, WhenFull, check_text, check_value,
+};
+
+/// A description or a summary is a label, and is repeated in notifications and lists.
+pub(super) const MAX_LABEL_CHARS: usize = 200;
+
+/// Who asks for a delegate. The coordinator is the parent of those that no agent asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Spawner {
+    Host,
+    /// The host, for a step of its workflow.
+    Step,
+    Agent {
+        by: AgentId,
+        /// The call that waits for the outcome, unless the definition forbids that.
+        foreground: Option<u32>,
+    },
+}
+
+impl Machine {
+    pub(super) fn spawn(
+        &mut self,
+        spawner: Spawner,
+        spawn: Spawn,
+    ) -> Result<(AgentId, RunId), Refusal> {
+        let (by, call) = match spawner {
+            Spawner::Host | Spawner::Step => (Party::Host, None),
+            Spawner::Agent { by, foreground } => (Party::Agent(by), foreground),
+        };
+        let parent_id = by.agent().unwrap_or(AgentId::MAIN);
+        let parent = &self.state.agents[parent_id];
+        check_text("the prompt", &spawn.task)?;
+        spawn.reply_schema.iter().try_for_each(|schema| check_value("the schema", schema))?;
+        self.check_spawn_limits(parent.depth)?;
+        let name = spawn.name.as_deref().map(|name| self.free_name(name)).transpose()?;
+        let chosen = self.choose_definition(by, spawn.definition.as_deref())?;
+        let required =
+            chosen.and_then(|it| it.remote.as_ref().map(|_| Isolation::Remote).or(it.isolation));
+        let isolation = required.or(spawn.isolation);
+        let is_remote = isolation == Some(Isolation::Remote);
+        let call = call.filter(|_| !is_remote && !chosen.is_some_and(|it| it.background));
+        self.check_room(by, call)?;
+
+        // A fork keeps its parent's model and effort, or the provider's cache would not serve it.
+        let (model, warning) = match chosen {
+            _ if is_remote => (Some(self.choose_remote(parent_id, chosen)?), None),
+            Some(definition) => self.choose_model(spawn.model.as_deref(), definition)?,
+            None => (None, None),
+        };
+        let effort = chosen.and_then(|definition| spawn.effort.or(definition.effort));
+        let definition = chosen.map_or(&parent.origin.definition, |it| &it.name).clone();
+        let description = spawn.description.as_deref().map(|it| head(it, MAX_LABEL_CHARS).into());
+        let origin = Origin {
+            name,
+            description: description.unwrap_or_else(|| definition.clone()),
+            definition,
+            task: spawn.task.into(),
+            parent: Some(parent_id),
+            model: Some(model.or_else(|| parent.origin.model.clone()).ok_or(Refusal::NoModel)?),
+            effort: effort.or(parent.origin.effort),
+            fork: chosen.is_none(),
+            isolation,
+            reply_schema: spawn.reply_schema,
+            for_step: spawner == Spawner::Step,
+        };
+
+        let agent = self.state.agents.next_id();
+        self.open_turn();
+        self.emit(agent, EventKind::AgentSpawned(Arc::new(origin)));
+        if let Some(message) = warning {
+            self.emit(agent, EventKind::Warning { message: message.into() });
+        }
+        Ok((agent, self.queue_run(agent, by, by, call)))
+    }
+
+    pub(super) fn queue_run(
+        &mut self,
+        agent: AgentId,
+        owner: Party,
+        started_by: Party,
+        call: Option<u32>,
+    ) -> RunId {
+        let run = self.state.next_run();
+        self.emit(agent, EventKind::RunQueued { run, owner, started_by, call });
+        if agent == AgentId::MAIN {
+            self.mark(agent); // It needs no permit.
+        }
+        run
+    }
+
+    /// Under `reject`, refuses a new delegate run that would have to queue.
+    pub(super) fn check_room(&self, by: Party, call: Option<u32>) -> Result<(), Refusal> {
+        let limits = &self.state.limits;
+        // A delegate that waits in the foreground is about to give up its own permit.
+        let lends = call.is_some() && by.agent().is_some_and(|agent| agent != AgentId::MAIN);
+        let taken =
+            (self.state.running as usize + self.state.queue.len()).saturating_sub(lends.into());
+        if limits.when_full == WhenFull::Reject && taken >= limits.max_concurrent as usize {
+            let advice = "wait for a delegate to end, or set when_full to queue";
+            return Err(Refusal::Limit {
+                name: "max_concurrent",
+                value: limits.max_concurrent,
+                advice,
+            });
+        }
+        Ok(())
+    }
+
+    fn check_spawn_limits(&self, parent_depth: u32) -> Result<(), Refusal> {
+        let limits = &self.state.limits;
+        let spawns = self.state.turn.as_ref().map_or(0, |turn| turn.spawns);
+        below("max_depth", parent_depth, limits.max_depth, "do the task yourself")?;
+        below("max_spawns", spawns, limits.max_spawns, "finish with the agents that you have")?;
+        below(
+            "max_agents",
+            self.state.open_delegates,
+            limits.max_agents,
+            "close an idle agent first",
+        )
+    }
+
+    fn free_name(&self, name: &str) -> Result<Arc<str>, Refusal> {
+        let name = name.trim();
+        let allowed = |c: char| c.is_alphanumeric() || " -_.".contains(c);
+        let reserved = ["main", "host", "session"].iter().any(|it| it.eq_ignore_ascii_case(name));
+        if name.is_empty() || head(name, 64) != name || !name.chars().all(allowed) || reserved {
+            return Err(Refusal::InvalidName { name: head(name, 80).into() });
+        }
+        if self.state.names.contains_key(name) {
+            return Err(Refusal::NameTaken { name: name.into() });
+        }
+        Ok(name.into())
+    }
+
+    /// The definition asked for, or `None` for a fork.
+    fn choose_definition(
+        &self,
+        by: Party,
+        name: Option<&str>,
+    ) -> Result<Option<&Definition>, Refusal> {
+        let catalog = &self.state.setup.catalog;
+        let (menu, may_fork) = match by.agent().map(|agent| &self.state.agents[agent].profile) {
+            Some(profile) => (profile.spawnable.as_slice(), profile.may_fork),
+            None => (catalog.delegates.as_slice(), !catalog.roster),
+        };
+        let name = match (name, menu) {
+            (Some(name), _) => name.trim(),
+            (None, [only]) => &only.name,
+            (None, _) => DEFAULT_DEFINITION,
+        };
+        match menu.iter().find(|definition| definition.name.eq_ignore_ascii_case(name)) {
+            Some(definition) => Ok(Some(definition)),
+            None if may_fork && name.eq_ignore_ascii_case(FORK) => Ok(None),
+            None => {
+                let names = menu.iter().map(|definition| definition.name.to_string());
+                let valid = names.chain(may_fork.then(|| FORK.into())).collect();
+                Err(Refusal::UnknownDefinition { name: head(name, 80).into(), valid })
+            }
+        }
+    }
+
+    /// The model of the call or else of the definition, `None` to inherit, and any warning.
+    fn choose_model(
+        &self,
+        asked: Option<&str>,
+        definition: &Definition,
+    ) -> Result<(Option<ModelName>, Option<String>), Refusal> {
+        let models = &self.state.setup.catalog.models;
+        let written =
+            asked.or(definition.model.as_deref()).map(|it| head(it.trim(), MAX_LABEL_CHARS));
+        let Some(written) = written.filter(|it| !it.eq_ignore_ascii_case("inherit")) else {
+            return Ok((None, None));
+        };
+        let why = match models.resolve(written) {
+            Some(model) if models.allows(&model) => return Ok((Some(model), None)),
+            Some(_) if asked.is_some() => {
+                let valid = models.offered().into_iter().map(String::from).collect();
+                return Err(Refusal::ModelNotAllowed { model: written.into(), valid });
+            }
+            Some(_) => "is not among the host's choices",
+            None => "is not mapped by an alias",
+        };
+        Ok((None, Some(format!("the model {written:?} {why}, so the parent's is used"))))
+    }
+}
+
+pub(super) fn below(
+    name: &'static str,
+    count: u32,
+    value: u32,
+    advice: &'static str,
+) -> Result<(), Refusal> {
+    if count < value { Ok(()) } else { Err(Refusal::Limit { name, value, advice }) }
+}

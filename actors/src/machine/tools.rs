@@ -1,0 +1,179 @@
+//! Tool calls: which may run, and making sure that each gets exactly one result.
+
+use std::sync::Arc;
+
+use serde::de::IgnoredAny;
+
+use super::mail::BATCH;
+use super::{CallTag, Effect, Machine};
+use crate::profile::{Grant, Profile};
+use crate::prompt::calls::{self, NEVER_STARTED, OUTCOME_UNKNOWN};
+use crate::prompt::text::clip;
+use crate::protocol::DelegationTool;
+use crate::protocol::{AgentId, EventKind, Reply, ToolCall, ToolResult, ToolSpec};
+use crate::state::run::{CallState, Calls};
+
+/// No result is cut below this for the sake of its batch.
+const LEAST_RESULT: usize = 1_000;
+
+impl Machine {
+    /// The call to run, and the profile of the agent that makes it. `None` if it is stale.
+    pub(crate) fn tool_request(
+        &self,
+        tag: CallTag,
+        index: u32,
+    ) -> Option<(&ToolCall, &Arc<Profile>)> {
+        let calls = self.calls(tag.agent)?;
+        let current = matches!(calls.slot(index)?, CallState::Executing { seq } if *seq == tag.seq);
+        let call = calls.reply.calls.get(index as usize).filter(|_| current)?;
+        Some((call, &self.state.agents[tag.agent].profile))
+    }
+
+    /// Offers more tools until the turn in progress ends.
+    pub(crate) fn attach(&mut self, tools: Vec<Arc<ToolSpec>>) {
+        let replaced = self.state.reprofile(Arc::new(self.state.profiles.with(tools)));
+        self.usual_profiles.get_or_insert(replaced);
+    }
+
+    /// A tool returned.
+    pub(super) fn tool_returned(
+        &mut self,
+        tag: CallTag,
+        index: u32,
+        output: Result<String, String>,
+    ) {
+        if self.tool_request(tag, index).is_some() {
+            let (Ok(text) | Err(text)) = &output;
+            let most = self.share_of_batch(tag.agent, text);
+            let output = output.map(|text| clip(text, most)).map_err(|text| clip(text, most));
+            self.finish_call(tag.agent, index, output);
+        }
+    }
+
+    /// How long a result may be, given the other tools that its reply called.
+    fn share_of_batch(&self, agent: AgentId, result: &str) -> usize {
+        let (most, profile) =
+            (self.state.limits.max_result_chars as usize, &self.state.agents[agent].profile);
+        let Some(calls) = self.calls(agent).filter(|_| result.len() > LEAST_RESULT) else {
+            return most;
+        };
+        let is_tool =
+            |call: &&ToolCall| profile.grant(&call.name).is_some_and(|it| it.delegation.is_none());
+        most.min(
+            (BATCH * most / calls.reply.calls.iter().filter(is_tool).count().max(1))
+                .max(LEAST_RESULT),
+        )
+    }
+
+    /// Starts or refuses each call of the last reply that has not been started.
+    pub(super) fn start_calls(&mut self, agent: AgentId) {
+        if self.state.spent().is_some() {
+            return; // No model could read the results.
+        }
+        if self.awaits_worktree(agent) {
+            return;
+        }
+        let Some(calls) = self.calls(agent) else { return };
+        let (reply, first_open) = (calls.reply.clone(), calls.first_open());
+        let profile = self.state.agents[agent].profile.clone();
+        let is_ordered =
+            |call: &ToolCall| profile.grant(&call.name).is_some_and(|it| it.spec.traits.ordered);
+        let mut questions = Vec::new();
+        for (index, call) in (first_open..).zip(reply.calls.iter().skip(first_open as usize)) {
+            // An earlier call may have ended this very run, so look each time.
+            let Some(calls) = self.calls(agent) else { break };
+            let interrupted = match calls.slot(index) {
+                _ if calls.any_executing()
+                    && is_ordered(call)
+                    && !matches!(calls.slot(index), Some(CallState::Done(_))) =>
+                {
+                    break;
+                }
+                Some(CallState::Pending) => false,
+                Some(CallState::Interrupted) => true,
+                _ => continue,
+            };
+            let grant = match check(&reply, index, call, &profile, interrupted) {
+                Ok(grant) => grant,
+                Err(refusal) => {
+                    let outage = self.state.profiles.outage(&call.name).filter(|_| !interrupted);
+                    self.finish_call(agent, index, Err(outage.map_or(refusal, calls::unavailable)));
+                    continue;
+                }
+            };
+            if grant.delegation == Some(DelegationTool::AskParent) {
+                questions.push((index, call));
+                continue;
+            }
+            self.emit(agent, EventKind::ToolStarted { call: index, name: grant.spec.name.clone() });
+            match grant.delegation {
+                Some(tool) => self.delegation_tool(agent, index, tool, &call.arguments),
+                None => self.after_commit(Effect::CallTool(self.tag(agent), index)),
+            }
+            if grant.spec.traits.ordered {
+                break;
+            }
+        }
+        self.ask_parent(agent, &questions);
+        if self.calls(agent).is_none_or(|calls| !calls.any_executing()) {
+            self.mark(agent);
+        }
+    }
+
+    /// Records a call's result, unless it has one.
+    pub(super) fn finish_call(
+        &mut self,
+        agent: AgentId,
+        index: u32,
+        output: Result<String, String>,
+    ) {
+        let open = |calls: &&Calls| !matches!(calls.slot(index), Some(CallState::Done(_)));
+        let call = self.calls(agent).filter(open).and_then(|it| it.reply.calls.get(index as usize));
+        if let Some(call) = call {
+            let result = ToolResult::new(call, output);
+            self.emit(agent, EventKind::ToolFinished { call: index, result });
+            self.mark(agent);
+        }
+    }
+
+    /// Gives a result to each call that has none, so that the transcript is valid for a later run.
+    pub(super) fn abandon_calls(&mut self, agent: AgentId) {
+        let count = self.calls(agent).map_or(0, |calls| calls.reply.calls.len());
+        for index in (0..).take(count) {
+            let note = match self.calls(agent).and_then(|calls| calls.slot(index)) {
+                Some(CallState::Pending) => NEVER_STARTED,
+                Some(CallState::Done(_)) | None => continue,
+                Some(_) => OUTCOME_UNKNOWN,
+            };
+            self.finish_call(agent, index, Err(note.into()));
+        }
+    }
+
+    pub(super) fn calls(&self, agent: AgentId) -> Option<&Calls> {
+        self.state.agents[agent].run()?.calls()
+    }
+}
+
+/// The grant under which a call may run, or the words that tell the model why it may not.
+fn check<'a>(
+    reply: &Reply,
+    index: u32,
+    call: &ToolCall,
+    profile: &'a Profile,
+    interrupted: bool,
+) -> Result<&'a Grant, String> {
+    let grant = profile.grant(&call.name);
+    if interrupted {
+        return grant.filter(|grant| grant.spec.idempotent).ok_or_else(|| OUTCOME_UNKNOWN.into());
+    }
+    // Even if it parses: a call cut before its first argument looks like one that has none.
+    if reply.cut && index as usize + 1 == reply.calls.len() {
+        return Err(calls::CUT_OFF.into());
+    }
+    let grant = grant.ok_or_else(|| calls::unknown_tool(&call.name, &profile.specs))?;
+    match serde_json::from_str::<IgnoredAny>(&call.arguments) {
+        Ok(_) if call.arguments.trim_start().starts_with('{') => Ok(grant),
+        Ok(_) => Err(calls::NOT_AN_OBJECT.into()),
+        Err(error) => Err(calls::not_json(&error)),
+    }
+}

@@ -1,0 +1,277 @@
+//! What an agent is offered: its system prompt and its tools. Agents that are alike share one.
+
+use std::sync::Arc;
+
+use dashmap::DashMap;
+
+use crate::prompt::delegation_tools::SpawnMenu;
+use crate::prompt::system;
+use crate::protocol::{
+    Catalog, Definition, DelegationTool, FORK, Origin, Scope, Skill, ToolRule, ToolSpec,
+};
+
+/// The tool that loads a skill. It is offered to exactly those agents that have skills.
+const SKILL_TOOL: &str = "Skill";
+/// Whoever can start a command can stop it.
+const SHELL_TOOL: &str = "Bash";
+
+/// A definition, worked out against the session's ceiling and an agent's place in the tree.
+#[derive(Debug)]
+pub struct Profile {
+    pub(crate) definition: Arc<Definition>,
+    pub(crate) system: Arc<str>,
+    pub(crate) specs: Arc<[Arc<ToolSpec>]>,
+    /// One for each spec.
+    grants: Vec<Grant>,
+    pub(crate) spawnable: Vec<Arc<Definition>>,
+    pub(crate) may_fork: bool,
+    skills: Vec<Arc<Skill>>,
+    denied: Vec<ToolRule>,
+    key: Key,
+}
+
+/// A tool that an agent has.
+#[derive(Debug)]
+pub(crate) struct Grant {
+    pub(crate) spec: Arc<ToolSpec>,
+    /// `None` for a tool behind the port.
+    pub(crate) delegation: Option<DelegationTool>,
+    scope: Scope,
+    /// The calls that the host has allowed beforehand, if any.
+    ceiling: Option<Scope>,
+}
+
+impl Profile {
+    /// The skills that the agent is told of.
+    pub fn skills(&self) -> &[Arc<Skill>] {
+        &self.skills
+    }
+
+    /// Which calls of a tool the agent may make, if any.
+    pub fn scope(&self, tool: &str) -> Option<&Scope> {
+        self.grant(tool).map(|grant| &grant.scope)
+    }
+
+    /// Which calls of a tool need no approval, if any.
+    pub fn ceiling(&self, tool: &str) -> Option<&Scope> {
+        self.grant(tool)?.ceiling.as_ref()
+    }
+
+    /// Whether the agent must change nothing.
+    pub fn is_read_only(&self) -> bool {
+        self.key.read_only
+    }
+
+    /// The patterns that the agent is denied for a tool, whether or not it has that tool.
+    pub fn denied_patterns(&self, tool: &str) -> impl Iterator<Item = &Arc<str>> {
+        self.denied.iter().filter(move |rule| rule.names(tool)).filter_map(ToolRule::pattern)
+    }
+
+    pub(crate) fn grant(&self, tool: &str) -> Option<&Grant> {
+        let find = |tool: &str| self.grants.iter().find(|grant| *grant.spec.name == *tool);
+        find(tool).or_else(|| find("Agent").filter(|_| tool == "Task"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[expect(clippy::struct_excessive_bools, reason = "each is independent of the others")]
+struct Key {
+    /// An index into the catalog's delegates, or `None` for the coordinator.
+    delegate: Option<usize>,
+    read_only: bool,
+    may_delegate: bool,
+    team: bool,
+    /// Whether it serves a workflow's step.
+    for_step: bool,
+}
+
+/// The tools that a runtime has behind the port.
+#[derive(Clone, Debug, Default)]
+pub struct Offer {
+    /// Those that can be called.
+    pub tools: Vec<Arc<ToolSpec>>,
+    /// For those that are missing, how their names begin and why.
+    pub outages: Vec<(String, String)>,
+}
+
+/// Works out profiles, and remembers them for all the sessions that share a catalog.
+#[derive(Debug)]
+pub struct Profiles {
+    catalog: Arc<Catalog>,
+    offer: Offer,
+    known: DashMap<Key, Arc<Profile>>,
+}
+
+impl Profiles {
+    /// Agents get only those tools that the catalog's ceiling lets through.
+    pub fn new(catalog: Arc<Catalog>, offer: Offer) -> Self {
+        Self { catalog, offer, known: DashMap::new() }
+    }
+
+    /// The same with more tools, which replace any of their names.
+    pub(crate) fn with(&self, tools: Vec<Arc<ToolSpec>>) -> Self {
+        let mut offer = self.offer.clone();
+        offer.tools.retain(|held| tools.iter().all(|new| new.name != held.name));
+        offer.tools.extend(tools);
+        Self::new(self.catalog.clone(), offer)
+    }
+
+    /// The profile for an agent that has `other` from another set.
+    pub(crate) fn like(&self, other: &Profile) -> Arc<Profile> {
+        self.get(other.key, &other.definition)
+    }
+
+    /// Why a tool is missing, if that is known.
+    pub(crate) fn outage(&self, tool: &str) -> Option<&str> {
+        let mut outages = self.offer.outages.iter();
+        outages.find(|(prefix, _)| tool.starts_with(prefix)).map(|(_, cause)| cause.as_str())
+    }
+
+    pub(crate) fn coordinator(&self, may_delegate: bool, team: bool) -> Arc<Profile> {
+        let definition = &self.catalog.coordinator;
+        let key = Key {
+            delegate: None,
+            read_only: definition.read_only,
+            may_delegate,
+            team,
+            for_step: false,
+        };
+        self.get(key, definition)
+    }
+
+    pub(crate) fn delegate(
+        &self,
+        origin: &Origin,
+        parent: &Profile,
+        may_delegate: bool,
+    ) -> Option<Arc<Profile>> {
+        let mut delegates = self.catalog.delegates.iter().enumerate();
+        let (index, definition) =
+            delegates.find(|(_, definition)| definition.name == origin.definition)?;
+        let read_only = definition.read_only || parent.key.read_only;
+        let key = Key {
+            delegate: Some(index),
+            read_only,
+            may_delegate,
+            team: parent.key.team,
+            for_step: origin.for_step,
+        };
+        Some(self.get(key, definition))
+    }
+
+    fn get(&self, key: Key, definition: &Arc<Definition>) -> Arc<Profile> {
+        if let Some(profile) = self.known.get(&key) {
+            return profile.clone();
+        }
+        self.known.entry(key).or_insert_with(|| Arc::new(self.build(key, definition))).clone()
+    }
+
+    fn build(&self, key: Key, definition: &Arc<Definition>) -> Profile {
+        // A rule that cannot be read grants nothing, and a denial that cannot be read denies all.
+        let allowed = definition.tools.as_deref().map(readable_rules);
+        let allowed = allowed.as_deref();
+        let denial = |text: &String| text.parse().or_else(|_| "*".parse()).ok();
+        let denied: Vec<ToolRule> = definition.denied_tools.iter().filter_map(denial).collect();
+        let ceiling = readable_rules(&self.catalog.ceiling);
+
+        let listed = |skill: &&Arc<Skill>| {
+            definition.skills.iter().any(|it| it == "*" || it.eq_ignore_ascii_case(&skill.name))
+        };
+        let mut skills: Vec<_> = self.catalog.skills.iter().filter(listed).cloned().collect();
+        let skill_scope = Scope::of(SKILL_TOOL, None, &denied);
+        skills.retain(|skill| skill_scope.as_ref().is_some_and(|it| it.allows(lists(&skill.name))));
+
+        let port_grant = |spec: &Arc<ToolSpec>| {
+            let (name, traits) = (&*spec.name, &spec.traits);
+            let enforced = |scope: &Scope| traits.scoped || scope.is_whole();
+            let ceiling = Scope::of(name, Some(&ceiling[..]).filter(|_| !traits.attached), &[])
+                .filter(enforced);
+            let scope = match name {
+                _ if ceiling.is_none() && !self.catalog.asks => None,
+                _ if key.read_only && !spec.read_only && !traits.heeds_read_only => None,
+                SKILL_TOOL => (!skills.is_empty()).then(Scope::default),
+                _ if traits.attached && key.delegate.is_none() => Scope::of(name, None, &denied),
+                _ => Scope::of(name, list_for(spec, definition, allowed), &denied),
+            };
+            Some(Grant {
+                spec: spec.clone(),
+                delegation: None,
+                scope: scope.filter(enforced)?,
+                ceiling,
+            })
+        };
+        let mut grants: Vec<Grant> = self.offer.tools.iter().filter_map(port_grant).collect();
+
+        let spawning = Scope::of("Agent", allowed, &denied).filter(|_| key.may_delegate);
+        let may_spawn = |name: &str| spawning.as_ref().is_some_and(|it| it.allows(lists(name)));
+        let delegates = self.catalog.delegates.iter();
+        let spawnable: Vec<_> = delegates.filter(|it| may_spawn(&it.name)).cloned().collect();
+        let may_fork = !self.catalog.roster && may_spawn(FORK);
+        let menu =
+            SpawnMenu { definitions: &spawnable, fork: may_fork, models: &self.catalog.models };
+
+        let (is_delegate, spawns) = (key.delegate.is_some(), may_fork || !spawnable.is_empty());
+        let has_shell = grants.iter().any(|grant| *grant.spec.name == *SHELL_TOOL);
+        for (tool, name) in DelegationTool::all() {
+            let (useful, unlisted) = match tool {
+                DelegationTool::Agent => (spawns, false),
+                DelegationTool::SendMessage => (!key.for_step || spawns || key.team, is_delegate),
+                DelegationTool::AskParent => (is_delegate && !key.for_step, true),
+                DelegationTool::TaskStop if has_shell => (true, true),
+                DelegationTool::TaskStop | DelegationTool::AgentManage => {
+                    (key.may_delegate || key.team, false)
+                }
+                board => (board.is_board() && key.team, is_delegate),
+            };
+            let scope = Scope::of(name, allowed.filter(|_| !unlisted), &denied);
+            let enforced = |scope: &Scope| tool == DelegationTool::Agent || scope.is_whole();
+            if let Some(scope) = scope.filter(|scope| useful && enforced(scope)) {
+                let spec = Arc::new(tool.spec(name, menu));
+                grants.push(Grant { spec, delegation: Some(tool), scope, ceiling: None });
+            }
+        }
+
+        Profile {
+            definition: definition.clone(),
+            system: system::of_definition(definition, &skills).into(),
+            specs: grants.iter().map(|grant| grant.spec.clone()).collect(),
+            grants,
+            spawnable,
+            may_fork,
+            skills,
+            denied,
+            key,
+        }
+    }
+}
+
+/// The list that decides whether a definition has a tool. `None` lets it through.
+fn list_for<'a>(
+    spec: &ToolSpec,
+    definition: &Definition,
+    allowed: Option<&'a [ToolRule]>,
+) -> Option<&'a [ToolRule]> {
+    let Some(server) = &spec.traits.server else { return allowed };
+    // Tool names have `_` for whatever providers would refuse in a server's.
+    let is_it = |name: &String| {
+        name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_") == **server
+    };
+    if definition.mcp_servers.iter().any(is_it) {
+        // Declaring a server gives all its tools, unless the list picks among them.
+        let prefix = format!("mcp__{server}__");
+        allowed.filter(|rules| rules.iter().any(|rule| rule.name().starts_with(&prefix)))
+    } else if spec.traits.private || allowed.is_none() && !definition.mcp_servers.is_empty() {
+        Some(&[])
+    } else {
+        allowed
+    }
+}
+
+fn readable_rules(texts: &[String]) -> Vec<ToolRule> {
+    texts.iter().filter_map(|text| text.parse().ok()).collect()
+}
+
+/// Whether a pattern such as the `a, b` of `Agent(a, b)` lists `name`.
+fn lists(name: &str) -> impl Fn(&str) -> bool {
+    move |pattern| pattern.split(',').any(|entry| entry.trim().eq_ignore_ascii_case(name))
+}

@@ -1,0 +1,50 @@
+//! The built-in definitions and tools. They are paid for on every call, so they are short.
+
+use crate::protocol::{DELEGATION_TOOLS, Definition};
+
+/// The coordinator of a session that names no other.
+pub fn coordinator() -> Definition {
+    Definition::new("coordinator", "Leads a team of agents")
+        .tools(["Read", "Glob", "Grep"].into_iter().chain(DELEGATION_TOOLS))
+        .prompt(
+            "You coordinate a team of agents. Answer simple things yourself, and delegate the rest \
+             with Agent, in parallel where tasks are independent. Work in phases: research, \
+             synthesis, implementation, verification. Digest the findings yourself before you \
+             delegate on them: a delegate sees only your prompt, so give it the facts, the files \
+             and what done means. Results arrive as <task-notification>. To wait for them, just \
+             end your reply. Never invent a result. When all is in, answer the user.",
+        )
+}
+
+/// The definitions that every runtime has.
+pub fn delegates() -> [Definition; 3] {
+    [
+        Definition::new("general-purpose", "Any task of several steps.").prompt(
+            "Do the task that you are given, fully and no more. Your last reply is your report: \
+             make it short, factual and complete in itself.",
+        ),
+        Definition::new("Explore", "Finds files and facts. Read-only.").read_only().prompt(
+            "Search the workspace to answer the question. Change nothing. Report briefly what you \
+             found, with paths and line numbers.",
+        ),
+        Definition::new("Plan", "Designs a change step by step. Read-only.").read_only().prompt(
+            "Study the workspace and plan the change. Change nothing. Report the steps, the files \
+             that each touches, and the risks.",
+        ),
+    ]
+}
+
+/// The description of each built-in tool.
+#[expect(missing_docs, reason = "each is named after its tool")]
+pub mod tools {
+    pub const READ: &str = "Read a text file with line numbers, or list a folder.";
+    pub const GLOB: &str = "Find files by a pattern such as src/**/*.rs.";
+    pub const GREP: &str = "Search the text of files with a regular expression.";
+    pub const SKILL: &str = "Load one of your skills, or a file that it refers to.";
+    pub const WRITE: &str = "Create a file, or replace one that you have read.";
+    pub const EDIT: &str =
+        "Replace exact text in a file. It must occur once, unless replace_all is true.";
+    pub const BASH: &str = "Run a shell command in the workspace. Each call is a new shell, and \
+        all that it starts ends with it.";
+    pub const WEB_FETCH: &str = "Get a web page as text.";
+}

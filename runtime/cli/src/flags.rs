@@ -1,0 +1,106 @@
+//! The flags that describe a runtime, and those that set a session's limits.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use deputize::RuntimeBuilder;
+use deputize::recipe::{Access, Recipe};
+
+use crate::permissions::PermissionFlags;
+use crate::{demo, telemetry};
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub(crate) struct RecipeFlags {
+    /// The coordinator's model, as PROVIDER:NAME or an alias
+    ///
+    /// The providers are anthropic, openai (Responses), openai-chat (Chat Completions), gemini,
+    /// ollama, and those of the config file.
+    #[arg(long)]
+    pub(crate) model: Option<String>,
+
+    #[command(flatten)]
+    pub(crate) access: AccessFlags,
+
+    /// Load agent files and skills from a folder (repeatable; the later wins)
+    #[arg(long, value_name = "DIR")]
+    pub(crate) agents: Vec<PathBuf>,
+
+    /// An A2A agent that delegates can be sent to (repeatable); a token needs the config file
+    #[arg(long = "remote", value_name = "[NAME=]URL")]
+    pub(crate) remotes: Vec<String>,
+    /// Whether this is the demo's team.
+    #[arg(skip)]
+    pub(crate) demo: bool,
+    #[command(flatten)]
+    pub(crate) permissions: PermissionFlags,
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub(crate) struct AccessFlags {
+    /// Send the model's requests to this server; a key is then optional
+    #[arg(long, value_name = "URL")]
+    pub(crate) base_url: Option<String>,
+
+    /// A config file to trust [default: the workspace's deputize.toml, which cannot set a base URL]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+}
+
+impl AccessFlags {
+    /// Changes what was given, and leaves the rest.
+    pub(crate) fn apply(self, access: &mut Access) {
+        access.base_url = self.base_url.or(access.base_url.take());
+        access.config = self.config.or(access.config.take());
+    }
+}
+
+impl RecipeFlags {
+    pub(crate) fn recipe(self, workspace: PathBuf) -> Recipe {
+        let mut recipe = Recipe::new(workspace);
+        (recipe.model, recipe.agents, recipe.remotes) = (self.model, self.agents, self.remotes);
+        (recipe.demo, recipe.permissions) = (self.demo, self.permissions.into());
+        self.access.apply(&mut recipe.access);
+        recipe
+    }
+}
+
+/// A recipe's runtime, with what only this program has: its spans' settings and the demo's team.
+pub(crate) fn builder(recipe: &Recipe) -> Result<RuntimeBuilder> {
+    let builder = recipe.builder()?.trace_content(telemetry::captures_content());
+    Ok(match (recipe.demo, &recipe.model) {
+        (false, _) => builder,
+        (true, Some(_)) => demo::team(builder),
+        (true, None) => demo::stand_in(demo::team(builder)),
+    })
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub(crate) struct LimitFlags {
+    /// How many delegates may run at once, from 1 to 25 [default: 6]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    max_concurrent: Option<String>,
+
+    /// Set a limit, such as `max_tokens=200000` or `run_timeout=5m` (repeatable)
+    #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value, long_help = set_help())]
+    set: Vec<(String, String)>,
+}
+
+impl LimitFlags {
+    pub(crate) fn settings(&self) -> impl Iterator<Item = (&str, &str)> {
+        let set = self.set.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        set.chain(self.max_concurrent.as_deref().map(|value| ("max_concurrent", value)))
+    }
+}
+
+pub(crate) fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) =
+        text.split_once('=').ok_or("write it as NAME=VALUE, such as max_depth=2")?;
+    Ok((name.into(), value.into()))
+}
+
+fn set_help() -> String {
+    let names = deputize::Limits::NAMES.join(", ");
+    format!(
+        "Set a limit, such as max_tokens=200000 or run_timeout=5m (repeatable)\n\nThe limits: {names}."
+    )
+}

@@ -1,0 +1,200 @@
+//! One model call of a remote delegate: send its new mail, or find the task that already has it, and
+//! wait for the answer.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use a2a::{Part, PartContent, Role, SendMessageResponse, Task, TaskState, TaskStatus};
+use deputize_actors::port::Remotes;
+use deputize_actors::protocol::{Attachment, RemoteTask};
+use futures::future::BoxFuture;
+use serde_json::json;
+
+use super::client::Client;
+use crate::model::{
+    DeltaSink, Message, Model, ModelError, ModelErrorKind, ModelName, Reply, Request,
+};
+
+/// Tasks are polled, which every agent supports and no outage can make miss an update.
+const FIRST_POLL: Duration = Duration::from_millis(25);
+const LONGEST_POLL: Duration = Duration::from_secs(2);
+const RECALL_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// By the remote's name.
+pub(super) struct Clients(pub(super) BTreeMap<String, Arc<Client>>);
+
+impl Model for Clients {
+    async fn reply(&self, request: &Request, deltas: &DeltaSink) -> Result<Reply, ModelError> {
+        let name = request.model().name();
+        let client = self.0.get(name).ok_or_else(|| {
+            ModelError::new(
+                ModelErrorKind::NotConfigured,
+                format!("this runtime has no remote named {name:?}; add it"),
+            )
+        })?;
+        Exchange { client, request, deltas }.run().await.map_err(|mut error| {
+            // It has answered before, if only to an earlier process, so its address is right.
+            if error.kind == ModelErrorKind::Unreachable && request.attachment().is_some() {
+                error.kind = ModelErrorKind::Unavailable;
+            }
+            error
+        })
+    }
+}
+
+impl Remotes for Clients {
+    fn cancel(
+        &self,
+        remote: &ModelName,
+        task: Arc<RemoteTask>,
+    ) -> BoxFuture<'static, Result<(), String>> {
+        let client = self.0.get(remote.name()).cloned();
+        Box::pin(async move {
+            let Some((client, id)) = client.zip(task.task.as_ref()) else { return Ok(()) };
+            let cancelled = tokio::time::timeout(RECALL_TIMEOUT, client.cancel(id)).await;
+            let cancelled = cancelled
+                .unwrap_or_else(|_| Err(client.fault(ModelErrorKind::Stalled, "is not answering")));
+            cancelled.map_err(|error| format!("the task {id} may still be running: {error}"))
+        })
+    }
+}
+
+struct Exchange<'a> {
+    client: &'a Client,
+    request: &'a Request,
+    deltas: &'a DeltaSink,
+}
+
+impl Exchange<'_> {
+    async fn run(&self) -> Result<Reply, ModelError> {
+        let earlier = match self.request.attachment().and_then(|it| it.remote.task.as_ref()) {
+            Some(id) => self.client.get(id).await?,
+            None => None,
+        };
+        let attachment = self.request.attachment();
+        let Some(mut message) = self.unsent(attachment) else {
+            return self.wait(earlier.ok_or_else(|| self.forgotten())?, None).await;
+        };
+        let mut answered = None;
+        match earlier {
+            Some(task) if task.status.state == TaskState::InputRequired => {
+                (message.task_id, answered) = (Some(task.id), Some(task.status));
+            }
+            // Its run was cut short here, and the remote could not be told.
+            Some(task) if !task.status.state.is_terminal() && !self.is_retry_of(&task) => {
+                self.client.cancel(&task.id).await?;
+            }
+            // It has forgotten the conversation, so it is told all of it again.
+            None if attachment.is_some_and(|it| it.remote.task.is_some()) => {
+                message = self.unsent(None).unwrap_or(message);
+            }
+            _ => {}
+        }
+        match self.client.send(message).await? {
+            SendMessageResponse::Task(task) => self.wait(task, answered).await,
+            SendMessageResponse::Message(message) => {
+                self.deltas.attach(RemoteTask::new(None, message.context_id.as_deref()));
+                Ok(Reply::text(text_of(&message.parts)))
+            }
+        }
+    }
+
+    /// Whether the task may be at work on this very mail, sent by an attempt that was never recorded.
+    fn is_retry_of(&self, task: &Task) -> bool {
+        let asked = self.request.last_results().iter().any(|result| &*result.name == "AskParent");
+        asked && task.status.state != TaskState::AuthRequired
+    }
+
+    /// The mail that the remote has not been sent, under an id that is the same at every attempt.
+    fn unsent(&self, attachment: Option<&Attachment>) -> Option<a2a::Message> {
+        let mail =
+            self.request.messages().iter().skip(attachment.map_or(0, |it| it.sent)).filter_map(
+                |message| match message {
+                    Message::User(text) => Some(&**text),
+                    _ => None,
+                },
+            );
+        let prompt =
+            Some(self.request.system().trim()).filter(|it| attachment.is_none() && !it.is_empty());
+        let texts: Vec<&str> = prompt.into_iter().chain(mail).collect();
+        let mut message = a2a::Message::new(Role::User, vec![Part::text(texts.join("\n\n"))]);
+        message.message_id = self.request.key();
+        message.context_id =
+            attachment.and_then(|it| it.remote.context.as_deref()).map(String::from);
+        (!texts.is_empty()).then_some(message)
+    }
+
+    /// `answered` is the status whose question was just answered, which may show for a moment more.
+    async fn wait(
+        &self,
+        mut task: Task,
+        answered: Option<TaskStatus>,
+    ) -> Result<Reply, ModelError> {
+        self.deltas.attach(RemoteTask::new(Some(&task.id), Some(&task.context_id)));
+        let mut pause = FIRST_POLL;
+        loop {
+            let is_old = answered.as_ref() == Some(&task.status);
+            if let Some(ended) = self.ending(&task).filter(|_| !is_old) {
+                return ended;
+            }
+            if !is_old {
+                self.deltas.alive();
+            }
+            tokio::time::sleep(pause).await;
+            pause = (pause * 5 / 4).min(LONGEST_POLL);
+            task = self.client.get(&task.id).await?.ok_or_else(|| self.forgotten())?;
+        }
+    }
+
+    /// `None` while it is at work.
+    fn ending(&self, task: &Task) -> Option<Result<Reply, ModelError>> {
+        let said = task.status.message.as_ref().map(|it| text_of(&it.parts)).unwrap_or_default();
+        let failed = |how: &str| {
+            Err(self.client.fault(
+                ModelErrorKind::Rejected,
+                format!("{how}: {said}").trim_end_matches([':', ' ']),
+            ))
+        };
+        Some(match task.status.state {
+            TaskState::Completed => {
+                let artifacts: Vec<String> =
+                    task.artifacts.iter().flatten().map(|it| text_of(&it.parts)).collect();
+                Ok(Reply::text(if artifacts.is_empty() { said } else { artifacts.join("\n\n") }))
+            }
+            TaskState::InputRequired => {
+                let question =
+                    if said.trim().is_empty() { "The remote needs more to go on." } else { &said };
+                let may_ask = self.request.tools().any(|tool| &*tool.name == "AskParent");
+                Ok(if may_ask {
+                    Reply::call("AskParent", json!({ "question": question }))
+                } else {
+                    Reply::text(question)
+                })
+            }
+            TaskState::Failed => failed("failed"),
+            TaskState::Canceled => failed("cancelled the task"),
+            TaskState::Rejected => failed("refused the task"),
+            TaskState::AuthRequired => failed("needs further authorisation"),
+            TaskState::Submitted | TaskState::Working | TaskState::Unspecified => return None,
+        })
+    }
+
+    fn forgotten(&self) -> ModelError {
+        self.client
+            .fault(ModelErrorKind::Rejected, "no longer knows the task; it may have been restarted")
+    }
+}
+
+/// Parts are joined as they are, since an agent that streams splits its text anywhere.
+fn text_of(parts: &[Part]) -> String {
+    let text = |part: &Part| match &part.content {
+        PartContent::Text(text) => text.clone(),
+        PartContent::Data(data) => format!("{data}\n"),
+        PartContent::Url(url) => format!("[A file at {url}]\n"),
+        PartContent::Raw(bytes) => {
+            format!("[A file of {} bytes, which is not passed on]\n", bytes.len())
+        }
+    };
+    parts.iter().map(text).collect()
+}

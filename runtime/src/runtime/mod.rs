@@ -1,0 +1,202 @@
+//! The runtime: what sessions share, and the table of those that are live.
+
+mod builder;
+mod config;
+pub mod recipe;
+pub mod session;
+pub mod workflow;
+
+use std::collections::BTreeMap;
+use std::ops::RangeBounds;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use dashmap::DashMap;
+use deputize_actors::actor::SessionHandle;
+use deputize_actors::port::DynJournal;
+use deputize_actors::profile::Offer;
+use deputize_actors::replay::Loader;
+use parking_lot::Mutex;
+
+pub use self::builder::RuntimeBuilder;
+pub use self::config::Config;
+use self::session::{ResumeBuilder, SessionBuilder, View, positions};
+use self::workflow::{Contexts, LiveWorkflows, WorkflowBuilder};
+use crate::definition::{Files, Registry, Teams};
+use crate::journal::{SessionSummary, summarise};
+use crate::tool::Toolbox;
+use crate::{Error, Limits, SessionId};
+
+/// Models, tools, definitions and a journal, and the sessions that use them.
+///
+/// It runs on the tokio runtime of whoever starts a session, which needs its timer enabled.
+/// Clones are cheap and share everything. **Dropping the last clone suspends every session**, so
+/// keep one for as long as they should work.
+///
+/// ```
+/// # use deputize::{Definition, Runtime};
+/// let runtime = Runtime::builder()
+///     .model("ollama:qwen3")
+///     .agent(Definition::new("researcher", "Finds facts").tools(["Read", "Grep"]))
+///     .build()?;
+/// # Ok::<(), deputize::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Runtime {
+    pub(crate) inner: Arc<Inner>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Inner {
+    pub(crate) toolbox: Toolbox,
+    pub(crate) teams: Teams,
+    pub(crate) files: Files,
+    pub(crate) journal: Option<Arc<dyn DynJournal>>,
+    pub(crate) defaults: SessionDefaults,
+    pub(crate) random: Mutex<fastrand::Rng>,
+    pub(crate) live: Arc<LiveSessions>,
+    pub(crate) workflows: Arc<LiveWorkflows>,
+    pub(crate) contexts: Arc<Contexts>,
+}
+
+/// What a session is started with unless its builder says otherwise.
+#[derive(Clone, Debug)]
+pub(crate) struct SessionDefaults {
+    pub(crate) workspace: Arc<Path>,
+    pub(crate) limits: Limits,
+    pub(crate) team: bool,
+    pub(crate) labels: BTreeMap<String, String>,
+}
+
+impl Runtime {
+    /// Begins to describe a runtime.
+    pub fn builder() -> RuntimeBuilder {
+        RuntimeBuilder::default()
+    }
+
+    /// Begins to describe a new session.
+    pub fn session(&self) -> SessionBuilder {
+        SessionBuilder::new(self.clone())
+    }
+
+    /// Begins to describe a [workflow](crate::workflow). Its name says which code it is.
+    pub fn workflow(&self, name: &str) -> WorkflowBuilder {
+        WorkflowBuilder::new(self.clone(), name)
+    }
+
+    /// Takes up a session of the journal where it stopped, fencing any other writer. It keeps its
+    /// workspace, definitions, models and limits, and repeats nothing that was recorded.
+    pub fn resume(&self, session: impl AsRef<str>) -> ResumeBuilder {
+        ResumeBuilder::new(self.clone(), session.as_ref())
+    }
+
+    /// The journal's sessions by position, the newest first: `..20` is the last twenty.
+    pub async fn sessions(
+        &self,
+        range: impl RangeBounds<usize>,
+    ) -> Result<Vec<SessionSummary>, Error> {
+        Ok(summarise(&**self.journal()?, positions(range)).await?)
+    }
+
+    /// A session of the journal as it stands now. This only reads, so another process may be
+    /// writing it.
+    pub async fn view(&self, session: impl AsRef<str>) -> Result<View, Error> {
+        let (journal, session) = (self.journal()?, &session.as_ref().parse()?);
+        let state = Loader { journal: &**journal, session }.load(Offer::default()).await?;
+        Ok(View::stored(state, journal.clone()))
+    }
+
+    /// Removes a session from the journal for good, first suspending it if it is live here.
+    pub async fn delete(&self, session: impl AsRef<str>) -> Result<(), Error> {
+        let (journal, session) = (self.journal()?, session.as_ref().parse()?);
+        if let Some(handle) = self.inner.live.get(&session) {
+            handle.suspend();
+            handle.stopped().await;
+        }
+        Ok(journal.delete(&session).await?)
+    }
+
+    /// The versioned definitions that are kept with the journal.
+    pub fn registry(&self) -> Result<Registry, Error> {
+        Ok(Registry::new(self.journal()?.clone()))
+    }
+
+    /// The agent files and skills that were loaded, and all that was wrong with them.
+    pub fn files(&self) -> &Files {
+        &self.inner.files
+    }
+
+    /// Suspends every session, and returns once their calls are aborted, their events are
+    /// stored and the MCP servers have ended.
+    ///
+    /// No outcome is recorded, so each can be resumed. No session starts afterwards.
+    pub async fn shutdown(&self) {
+        for handle in self.inner.live.close() {
+            handle.stopped().await;
+        }
+        self.inner.toolbox.close().await;
+    }
+
+    pub(crate) fn random_id(&self) -> String {
+        format!("{:012x}", self.inner.random.lock().u64(..1 << 48))
+    }
+
+    pub(crate) fn journal(&self) -> Result<&Arc<dyn DynJournal>, Error> {
+        self.inner.journal.as_ref().ok_or(Error::NoJournal)
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        self.live.close();
+        drop(self.toolbox.close());
+    }
+}
+
+/// The sessions whose actors have not stopped.
+#[derive(Debug, Default)]
+pub(crate) struct LiveSessions {
+    table: DashMap<SessionId, SessionHandle>,
+    closed: AtomicBool,
+}
+
+impl LiveSessions {
+    /// Succeeds once no actor of this runtime has the id, waiting for one that is on its way out.
+    pub(crate) async fn vacate(&self, id: &SessionId) -> Result<(), Error> {
+        if self.closed.load(Ordering::SeqCst) {
+            return Err(Error::Suspended);
+        }
+        match self.get(id) {
+            Some(handle) if handle.has_ended() => handle.stopped().await,
+            Some(_) => return Err(Error::SessionLive(id.clone())),
+            None => {}
+        }
+        Ok(())
+    }
+
+    pub(crate) fn enter(&self, id: SessionId, handle: &SessionHandle) {
+        if let Some(replaced) = self.table.insert(id, handle.clone()) {
+            replaced.suspend();
+        }
+        // After the insert, so that either this or `close` sees the other.
+        if self.closed.load(Ordering::SeqCst) {
+            handle.suspend();
+        }
+    }
+
+    pub(crate) fn leave(&self, id: &SessionId, handle: &SessionHandle) {
+        self.table.remove_if(id, |_, held| held.is(handle));
+    }
+
+    pub(crate) fn get(&self, id: &SessionId) -> Option<SessionHandle> {
+        self.table.get(id).map(|handle| handle.clone())
+    }
+
+    /// Suspends every session, in id order so that a simulation repeats.
+    fn close(&self) -> Vec<SessionHandle> {
+        self.closed.store(true, Ordering::SeqCst);
+        let entries = self.table.iter().map(|entry| (entry.key().clone(), entry.value().clone()));
+        entries.collect::<BTreeMap<_, _>>().into_values().inspect(SessionHandle::suspend).collect()
+    }
+}

@@ -1,0 +1,175 @@
+//! A runtime described as data, so that any program can take up a session that another began.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::session::View;
+use crate::event::Setup;
+use crate::tool::Sandbox;
+use crate::{Config, Error, Remote, Runtime, RuntimeBuilder};
+
+/// The session label that holds a recipe as JSON.
+const LABEL: &str = "deputize.cli";
+
+/// What a runtime is made from, as the command line's flags say it. Each session of that runtime
+/// stores it. It never holds a key, and cannot hold code: add your own tools, hooks and models to its
+/// [`builder`](Self::builder).
+///
+/// A recipe can turn the sandbox off and name programs to start, so take up sessions only from a
+/// journal that you trust.
+///
+/// ```
+/// # use deputize::{Runtime, journal::MemoryJournal, recipe::Recipe};
+/// # async fn take_up(journal: MemoryJournal, id: &str) -> Result<(), deputize::Error> {
+/// let stored = Runtime::builder().journal(journal.clone()).build()?.view(id).await?;
+/// let runtime = Recipe::of_session(&stored).await?.builder()?.journal(journal).build()?;
+/// let turn = runtime.resume(id).await?.quiet().await?;
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Recipe {
+    /// The folder that sessions work in, whose agents and `deputize.toml` are loaded.
+    #[serde(skip)]
+    pub workspace: PathBuf,
+    /// The coordinator's model, as `PROVIDER:NAME` or an alias.
+    pub model: Option<String>,
+    /// Where that model's requests go.
+    pub access: Access,
+    /// More agent files, or folders of them. The later wins.
+    pub agents: Vec<PathBuf>,
+    /// A2A agents, each as `URL` or `NAME=URL`.
+    pub remotes: Vec<String>,
+    /// Whether this is the command line's demo, which loads none of its workspace's files.
+    #[doc(hidden)]
+    pub demo: bool,
+    /// What agents may do.
+    pub permissions: Permissions,
+}
+
+/// The servers that a runtime may reach.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Access {
+    /// As [`RuntimeBuilder::base_url`].
+    pub base_url: Option<String>,
+    /// A config file to [trust](Config::load), in place of the workspace's own.
+    pub config: Option<PathBuf>,
+}
+
+/// What agents may do beside reading.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Permissions {
+    /// As [`RuntimeBuilder::allow`].
+    pub allow: Vec<String>,
+    /// As [`RuntimeBuilder::mcp_config`].
+    pub mcp_config: Vec<PathBuf>,
+    /// As [`Sandbox::network`].
+    pub allow_network: bool,
+    /// As [`Sandbox::writable`].
+    pub allow_write: Vec<PathBuf>,
+    /// As [`RuntimeBuilder::allow_private_host`].
+    pub allow_private_host: Vec<String>,
+    /// As [`Sandbox::off`].
+    pub no_sandbox: bool,
+}
+
+impl Recipe {
+    /// A recipe with nothing but a workspace.
+    pub fn new(workspace: impl Into<PathBuf>) -> Self {
+        Self { workspace: workspace.into(), ..Self::default() }
+    }
+
+    /// The recipe to resume a session with. One that was started without a recipe gets its workspace
+    /// and its model. A workflow is refused, since only the program that has its code can go on.
+    pub async fn of_session(session: &View) -> Result<Self, Error> {
+        if let Some(workflow) = session.workflow().await? {
+            let cause = format!(
+                "this is the workflow {:?}; start it with this id from the program that has its code",
+                workflow.name
+            );
+            return Err(Error::WorkflowRefused { workflow: session.id().to_string(), cause });
+        }
+        let setup = session.setup().await?;
+        let model = session.agent("main").await?.origin.model.as_ref().map(ToString::to_string);
+        let mut recipe =
+            Self::stored_in(&setup)?.unwrap_or(Self { model, ..Self::new(&*setup.workspace) });
+        if !recipe.demo {
+            // The base URL belongs to that model's provider, whatever the config file now says.
+            recipe.model = recipe.model.or(setup.default_model().map(ToString::to_string));
+        }
+        Ok(recipe)
+    }
+
+    /// The recipe that a session was started with, if any.
+    pub(crate) fn stored_in(setup: &Setup) -> Result<Option<Self>, Error> {
+        let read = |json: &String| {
+            let recipe =
+                serde_json::from_str(json).map_err(|error| Error::setting(LABEL, error))?;
+            Ok(Self { workspace: setup.workspace.to_path_buf(), ..recipe })
+        };
+        setup.labels.get(LABEL).map(read).transpose()
+    }
+
+    /// Reads the config file, and describes the runtime.
+    pub fn builder(&self) -> Result<RuntimeBuilder, Error> {
+        let workspace: &Path = &self.workspace;
+        let config = match &self.access.config {
+            Some(path) => Some(Config::load(path)?),
+            None if self.demo => None,
+            None => Config::discover(workspace)?,
+        };
+        let mut builder = config
+            .into_iter()
+            .fold(Runtime::builder().workspace(workspace), RuntimeBuilder::config);
+        if !self.demo {
+            builder = builder.agents_of_project(workspace);
+        }
+        builder = self.agents.iter().fold(builder, RuntimeBuilder::agents_from);
+        builder = self.model.clone().into_iter().fold(builder, RuntimeBuilder::model);
+        builder = self.access.base_url.iter().fold(builder, RuntimeBuilder::base_url);
+        for remote in &self.remotes {
+            let named = remote.split_once('=').filter(|(name, _)| !name.contains(':'));
+            let (name, url) = named.unwrap_or(("default", remote));
+            builder = builder.remote(name, Remote::new(url));
+        }
+        builder.labels.insert(LABEL.into(), self.clone().into_label()?);
+        Ok(self.permissions.apply(builder))
+    }
+
+    /// Its JSON, with paths that hold from any directory.
+    fn into_label(mut self) -> Result<String, Error> {
+        let Permissions { mcp_config, allow_write, .. } = &mut self.permissions;
+        for path in self
+            .agents
+            .iter_mut()
+            .chain(&mut self.access.config)
+            .chain(mcp_config)
+            .chain(allow_write)
+        {
+            *path =
+                std::path::absolute(&path).map_err(|error| Error::in_file(path, None, error))?;
+        }
+        serde_json::to_string(&self).map_err(|error| Error::setting(LABEL, error))
+    }
+}
+
+impl Permissions {
+    fn apply(&self, mut builder: RuntimeBuilder) -> RuntimeBuilder {
+        let sandbox = match (self.no_sandbox, self.allow_network) {
+            (true, _) => Sandbox::off(),
+            (false, true) => Sandbox::new().network(),
+            (false, false) => Sandbox::new(),
+        };
+        builder = builder.sandbox(self.allow_write.iter().fold(sandbox, Sandbox::writable));
+        builder = self.allow.iter().fold(builder, RuntimeBuilder::allow);
+        builder = self.mcp_config.iter().fold(builder, RuntimeBuilder::mcp_config);
+        self.allow_private_host.iter().fold(builder, RuntimeBuilder::allow_private_host)
+    }
+}

@@ -1,0 +1,166 @@
+//! Looking at a session, live or stored.
+
+use std::ops::{Bound, Range, RangeBounds};
+use std::sync::Arc;
+
+use deputize_actors::actor::SessionHandle;
+use deputize_actors::port::DynJournal;
+use deputize_actors::state::SessionState;
+
+use super::{AgentInfo, BoardTask, Events, Page, RunInfo};
+use crate::event::{Event, Setup};
+use crate::model::Message;
+use crate::{Error, Limits, SessionId, Turn, Usage};
+
+/// Reads a session. Lists are read by position, a page at a time: `0..50`, `50..100`, or `..` for
+/// all. It does not keep a live session from being suspended.
+///
+/// ```
+/// # async fn list(session: deputize::Session) -> Result<(), deputize::Error> {
+/// for agent in session.view().agents(..50).await?.items {
+///     println!("{} is {}", agent.origin.label(), agent.state);
+/// }
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+pub struct View {
+    id: SessionId,
+    backing: Backing,
+    journal: Arc<dyn DynJournal>,
+}
+
+#[derive(Clone, Debug)]
+enum Backing {
+    Live(SessionHandle),
+    Stored(Arc<SessionState>),
+}
+
+impl View {
+    pub(super) fn live(id: SessionId, handle: SessionHandle, journal: Arc<dyn DynJournal>) -> Self {
+        Self { id, backing: Backing::Live(handle), journal }
+    }
+
+    pub(crate) fn stored(state: SessionState, journal: Arc<dyn DynJournal>) -> Self {
+        Self { id: state.id().clone(), backing: Backing::Stored(Arc::new(state)), journal }
+    }
+
+    /// The session's id.
+    pub fn id(&self) -> &SessionId {
+        &self.id
+    }
+
+    /// What it was started with.
+    pub async fn setup(&self) -> Result<Arc<Setup>, Error> {
+        self.look(|state| state.setup().clone()).await
+    }
+
+    /// The limits in force.
+    pub async fn limits(&self) -> Result<Limits, Error> {
+        self.look(|state| state.limits().clone()).await
+    }
+
+    /// What all its agents have used.
+    pub async fn usage(&self) -> Result<Usage, Error> {
+        self.look(SessionState::usage).await
+    }
+
+    /// The `seq` of its last event.
+    pub async fn seq(&self) -> Result<u64, Error> {
+        self.look(SessionState::seq).await
+    }
+
+    /// Whether no turn is in progress.
+    pub async fn is_quiet(&self) -> Result<bool, Error> {
+        self.look(SessionState::is_quiet).await
+    }
+
+    /// The last turn that finished.
+    pub async fn last_turn(&self) -> Result<Option<Turn>, Error> {
+        self.look(|state| state.last_turn().map(|turn| (**turn).clone())).await
+    }
+
+    /// One agent, by name or id.
+    pub async fn agent(&self, agent: impl ToString) -> Result<AgentInfo, Error> {
+        let name = agent.to_string();
+        Ok(self.look(move |state| state.agent_named(&name)).await??)
+    }
+
+    /// Agents in the order of spawning, the coordinator first.
+    pub async fn agents(&self, range: impl RangeBounds<usize>) -> Result<Page<AgentInfo>, Error> {
+        let range = positions(range);
+        self.look(|state| state.agents(range)).await
+    }
+
+    /// Runs in the order in which they were queued.
+    pub async fn runs(&self, range: impl RangeBounds<usize>) -> Result<Page<RunInfo>, Error> {
+        let range = positions(range);
+        self.look(|state| state.runs(range)).await
+    }
+
+    /// An agent's transcript, by its name or id.
+    pub async fn thread(
+        &self,
+        agent: impl ToString,
+        range: impl RangeBounds<usize>,
+    ) -> Result<Page<Message>, Error> {
+        let (name, range) = (agent.to_string(), positions(range));
+        Ok(self
+            .look(move |state| state.find(&name).map(|agent| state.thread(agent, range)))
+            .await??)
+    }
+
+    /// Where its workflow stands, if it is one.
+    pub async fn workflow(&self) -> Result<Option<crate::runtime::workflow::Lifecycle>, Error> {
+        self.look(SessionState::lifecycle).await
+    }
+
+    /// A team's task board.
+    pub async fn board(&self, range: impl RangeBounds<usize>) -> Result<Page<BoardTask>, Error> {
+        let range = positions(range);
+        self.look(|state| state.board(range)).await
+    }
+
+    /// The session's events. For a stored session the stream ends with the last one, unless it is
+    /// told to [`follow`](Events::follow).
+    pub fn events(&self) -> Events {
+        let committed = match &self.backing {
+            Backing::Live(handle) => Some(handle.committed()),
+            Backing::Stored(_) => None,
+        };
+        Events::new(self.id.clone(), self.journal.clone(), committed)
+    }
+
+    /// Shows `see` each event so far.
+    pub(crate) async fn each_event(&self, mut see: impl FnMut(&Event)) -> Result<(), Error> {
+        let mut events = self.events();
+        for _ in 0..self.seq().await? {
+            events.next().await.transpose()?.iter().for_each(&mut see);
+        }
+        Ok(())
+    }
+
+    async fn look<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&SessionState) -> T + Send + 'static,
+    ) -> Result<T, Error> {
+        match &self.backing {
+            Backing::Live(handle) => handle.query(look).await.map_err(Error::ended),
+            Backing::Stored(state) => Ok(look(state)),
+        }
+    }
+}
+
+pub(crate) fn positions(range: impl RangeBounds<usize>) -> Range<usize> {
+    let start = match range.start_bound() {
+        Bound::Included(&start) => start,
+        Bound::Excluded(&start) => start.saturating_add(1),
+        Bound::Unbounded => 0,
+    };
+    let end = match range.end_bound() {
+        Bound::Included(&end) => end.saturating_add(1),
+        Bound::Excluded(&end) => end,
+        Bound::Unbounded => usize::MAX,
+    };
+    start..end
+}

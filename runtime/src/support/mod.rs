@@ -1,0 +1,13 @@
+//! What every other layer builds on: errors, files that people write, HTTP, processes and statistics.
+
+pub(crate) mod access;
+pub(crate) mod diagnostic;
+pub(crate) mod error;
+#[cfg(any(feature = "a2a", feature = "mcp", feature = "providers"))]
+pub(crate) mod http;
+pub(crate) mod process;
+pub(crate) mod roster_error;
+#[cfg(any(feature = "harness", feature = "report", feature = "sim"))]
+pub(crate) mod stats;
+pub(crate) mod text_file;
+pub(crate) mod toml_file;

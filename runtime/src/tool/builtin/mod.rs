@@ -1,0 +1,55 @@
+//! The tools that every runtime has.
+
+#[cfg(feature = "commands")]
+mod bash;
+mod change;
+mod edit;
+#[cfg(feature = "web")]
+mod fetch;
+mod glob;
+mod grep;
+mod listing;
+mod read;
+mod skill;
+mod workspace;
+mod write;
+
+#[cfg(feature = "web")]
+pub use self::fetch::is_public_address;
+use super::permission::PatternCheck;
+use super::{ToolContext, ToolError, ToolHandler};
+use crate::Tool;
+
+pub(super) const NAMES: &[&str] = &[
+    "Read",
+    "Glob",
+    "Grep",
+    "Skill",
+    "Write",
+    "Edit",
+    #[cfg(feature = "commands")]
+    "Bash",
+    #[cfg(feature = "web")]
+    "WebFetch",
+];
+
+/// A tool, with the meaning of its patterns unless it enforces them itself.
+pub(super) type CheckedTool = (Tool, Option<PatternCheck>);
+
+pub(super) fn for_files() -> Vec<CheckedTool> {
+    let reading =
+        [read::tool(), glob::tool(), grep::tool(), skill::tool()].map(|tool| (tool, None));
+    let writing = [write::tool(), edit::tool()]
+        .map(|tool| (tool, Some(workspace::within_patterns as PatternCheck)));
+    reading.into_iter().chain(writing).collect()
+}
+
+#[cfg(feature = "commands")]
+pub(super) fn for_commands(shell: crate::support::process::Shell) -> CheckedTool {
+    (bash::tool(shell), Some(bash::within_patterns))
+}
+
+#[cfg(feature = "web")]
+pub(super) fn for_the_web(private_hosts: Vec<String>) -> CheckedTool {
+    (fetch::tool(private_hosts), Some(fetch::within_patterns))
+}

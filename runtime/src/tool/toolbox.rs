@@ -1,0 +1,217 @@
+//! All the tools of a runtime, behind its permissions: those that are built in, the host's, and those of
+//! MCP servers, which are known only once the servers have started.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use deputize_actors::actor::Ports;
+use deputize_actors::profile::{Offer, Profiles};
+use deputize_actors::protocol::ToolRule;
+
+#[cfg(feature = "mcp")]
+use super::mcp;
+use super::{Permissions, Sandbox, builtin};
+use crate::definition::mcp_server::{self, McpServer};
+use crate::definition::names_a_tool;
+use crate::{Error, Tool};
+
+/// What every session may use without the host's saying so.
+const DEFAULT_CEILING: [&str; 4] = ["Read", "Glob", "Grep", "Skill"];
+
+/// What the host said about tools.
+#[derive(Debug, Default)]
+pub(crate) struct ToolSettings {
+    pub(crate) own: Vec<Tool>,
+    pub(crate) allowed: Vec<String>,
+    pub(crate) sandbox: Sandbox,
+    pub(crate) private_hosts: Vec<String>,
+    pub(crate) worktrees: Option<PathBuf>,
+    /// Each with whether it is only for the definitions that declare it.
+    pub(crate) servers: BTreeMap<String, (McpServer, bool)>,
+}
+
+impl ToolSettings {
+    /// The name of every tool, where a server's are `mcp__server__*`.
+    pub(crate) fn names(&self) -> Vec<String> {
+        let own = self.own.iter().map(|tool| tool.spec().name.to_string());
+        let servers = self.servers.keys().map(|server| mcp_server::prefix(server) + "*");
+        builtin::NAMES.iter().map(ToString::to_string).chain(own).chain(servers).collect()
+    }
+
+    /// The rules for the calls that need no approval. Adding a tool is the host's leave to call it.
+    pub(crate) fn ceiling(&self) -> Result<Vec<String>, Error> {
+        let names = self.names();
+        for text in &self.allowed {
+            let refuse = |cause: String| Error::Tool { tool: text.clone(), cause };
+            let rule: ToolRule = text.parse().map_err(|error| refuse(format!("{error}")))?;
+            if !names_a_tool(&rule, &names) {
+                let hint =
+                    deputize_actors::protocol::did_you_mean(text, names.iter().map(String::as_str));
+                return Err(refuse(format!("there is no such tool to allow{hint}")));
+            }
+        }
+        let own = self.own.iter().map(|tool| tool.spec().name.to_string());
+        Ok(DEFAULT_CEILING
+            .map(String::from)
+            .into_iter()
+            .chain(own)
+            .chain(self.allowed.clone())
+            .collect())
+    }
+}
+
+/// The tools at one moment. A session keeps the toolset that it began with.
+#[derive(Debug)]
+pub(crate) struct Toolset {
+    pub(crate) ports: Arc<Ports>,
+    pub(crate) offer: Offer,
+    /// For the runtime's usual coordinator, shared by all its sessions.
+    pub(crate) usual: OnceLock<Arc<Profiles>>,
+}
+
+impl Toolset {
+    fn new(ports: Ports, outages: Vec<(String, String)>) -> Arc<Self> {
+        let tools = ports.tools.values().map(|tool| tool.spec().clone()).collect();
+        Arc::new(Self {
+            ports: Arc::new(ports),
+            offer: Offer { tools, outages },
+            usual: OnceLock::new(),
+        })
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Toolbox {
+    pub(crate) permissions: Arc<Permissions>,
+    /// For the checks of a suite.
+    #[cfg(feature = "harness")]
+    pub(crate) shell: crate::support::process::Shell,
+    without_servers: Arc<Toolset>,
+    #[cfg(feature = "mcp")]
+    servers: Servers,
+}
+
+impl Toolbox {
+    /// Adds the tools to `ports`. `secrets` are the variables that no child process may see.
+    pub(crate) fn new(
+        settings: ToolSettings,
+        permissions: Arc<Permissions>,
+        mut ports: Ports,
+        secrets: Vec<String>,
+        workspace: &Arc<Path>,
+    ) -> Result<Self, Error> {
+        super::check(&settings.own)?;
+        let mut tools = builtin::for_files();
+        #[cfg(feature = "web")]
+        tools.push(builtin::for_the_web(settings.private_hosts));
+        #[cfg(feature = "commands")]
+        let launcher = crate::support::process::Launcher::new(secrets);
+        #[cfg(feature = "commands")]
+        let shell = crate::support::process::Shell {
+            launcher: launcher.clone(),
+            sandbox: settings.sandbox,
+        };
+        #[cfg(feature = "commands")]
+        tools.push(builtin::for_commands(shell.clone()));
+        #[cfg(not(feature = "mcp"))]
+        if let Some(server) = settings.servers.into_keys().next() {
+            let _ = workspace;
+            return Err(Error::Tool {
+                tool: mcp_server::prefix(&server),
+                cause: "deputize was built without its `mcp` feature".into(),
+            });
+        }
+        #[cfg(not(feature = "commands"))]
+        drop(secrets);
+
+        tools.extend(settings.own.into_iter().map(|tool| (tool, None)));
+        let checked = |(tool, check): builtin::CheckedTool| {
+            (tool.spec().name.clone(), permissions.tool(tool, check))
+        };
+        ports.tools = tools.into_iter().map(checked).collect();
+        #[cfg(feature = "commands")]
+        {
+            ports.worktrees =
+                Some(Arc::new(super::worktree::Git::new(launcher.clone(), settings.worktrees)));
+        }
+        Ok(Self {
+            permissions,
+            #[cfg(feature = "harness")]
+            shell,
+            without_servers: Toolset::new(ports, Vec::new()),
+            #[cfg(feature = "mcp")]
+            servers: Servers {
+                clients: (settings.servers.into_iter())
+                    .map(|(name, (server, private))| {
+                        Arc::new(mcp::Client::new(
+                            &name,
+                            server,
+                            private,
+                            launcher.clone(),
+                            workspace.clone(),
+                        ))
+                    })
+                    .collect(),
+                last: tokio::sync::Mutex::default(),
+            },
+        })
+    }
+}
+
+#[cfg(not(feature = "mcp"))]
+impl Toolbox {
+    pub(crate) fn toolset(&self) -> impl Future<Output = Arc<Toolset>> {
+        std::future::ready(self.without_servers.clone())
+    }
+
+    #[expect(clippy::unused_self, reason = "there are no servers")]
+    pub(crate) fn close(&self) -> impl Future<Output = ()> + use<> {
+        std::future::ready(())
+    }
+}
+
+#[cfg(feature = "mcp")]
+#[derive(Debug)]
+struct Servers {
+    clients: Vec<Arc<mcp::Client>>,
+    /// The last toolset, and when it was made.
+    last: tokio::sync::Mutex<Option<(Arc<Toolset>, tokio::time::Instant)>>,
+}
+
+#[cfg(feature = "mcp")]
+impl Toolbox {
+    /// The tools for a new session. A server that failed to start is tried again after a minute.
+    pub(crate) async fn toolset(&self) -> Arc<Toolset> {
+        if self.servers.clients.is_empty() {
+            return self.without_servers.clone();
+        }
+        let mut last = self.servers.last.lock().await;
+        if let Some((toolset, _)) = last.as_ref().filter(|(toolset, made)| {
+            toolset.offer.outages.is_empty() || made.elapsed().as_secs() < 60
+        }) {
+            return toolset.clone();
+        }
+        let (mut ports, mut outages) = ((*self.without_servers.ports).clone(), Vec::new());
+        let lists =
+            futures::future::join_all(self.servers.clients.iter().map(mcp::Client::tools)).await;
+        for (client, list) in self.servers.clients.iter().zip(lists) {
+            match list {
+                Ok(tools) => ports.tools.extend(
+                    tools
+                        .into_iter()
+                        .map(|it| (it.spec().name.clone(), self.permissions.tool(it, None))),
+                ),
+                Err(cause) => outages.push((mcp_server::prefix(&client.name), cause)),
+            }
+        }
+        last.insert((Toolset::new(ports, outages), tokio::time::Instant::now())).0.clone()
+    }
+
+    /// Ends every server. Dropping the future kills them at once.
+    pub(crate) fn close(&self) -> impl Future<Output = ()> + use<> {
+        let closing =
+            futures::future::join_all(self.servers.clients.iter().map(|client| client.close()));
+        async { drop(closing.await) }
+    }
+}
