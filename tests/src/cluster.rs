@@ -182,3 +182,29 @@ async fn a_durable_workflow_moves_to_another_worker_with_its_steps_and_signals()
     );
     second.stop().await;
 }
+
+#[tokio::test]
+#[ignore = "needs the servers of tests/failover"]
+async fn format_1_is_read_as_it_is_and_migrated_by_the_first_write() {
+    let url = std::env::var("TEST_POSTGRES").unwrap();
+    let (db, connection) = tokio_postgres::connect(&url, tokio_postgres::NoTls).await.unwrap();
+    tokio::spawn(connection);
+    let fixture = include_str!("../fixtures/journal-1-killed.sql");
+    db.batch_execute(&format!("CREATE SCHEMA stored; SET search_path = stored; {fixture}"))
+        .await
+        .unwrap();
+    let format = async || {
+        db.query_one("SELECT max(format) FROM deputize_formats", &[])
+            .await
+            .unwrap()
+            .get::<_, i32>(0)
+    };
+    let journal = journal("stored").await;
+
+    let stored =
+        Runtime::builder().journal(journal.clone()).build().unwrap().view("killed").await.unwrap();
+    assert_eq!((stored.seq().await.unwrap(), format().await), (33, 1));
+    crate::sessions::stored::finish_the_killed_session(Runtime::builder().journal(journal)).await;
+
+    assert_eq!(format().await, 2);
+}

@@ -1,6 +1,7 @@
 //! Where events are kept.
 
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
@@ -67,6 +68,11 @@ pub trait Journal: Send + Sync + 'static {
         length: usize,
         records: Vec<String>,
     ) -> impl Future<Output = Result<bool, JournalError>> + Send;
+
+    /// The local files that it is kept in, whether or not each exists now. By default there are none.
+    fn files(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
 }
 
 /// Why a journal did not do what it was asked.
@@ -90,6 +96,10 @@ pub enum JournalError {
         "{location} has journal format {found}, and this build reads up to {supported}; upgrade Deputize"
     )]
     NewerFormat { location: Arc<str>, found: u32, supported: u32 },
+    #[error(
+        "event {seq} of the session \"{session}\" was written by a newer release; upgrade Deputize to read it"
+    )]
+    NewerEvent { session: SessionId, seq: u64 },
     #[error("the journal's URL cannot be used: {0}")]
     InvalidUrl(Arc<str>),
     #[error("{location} cannot be reached: {cause}")]
@@ -123,6 +133,7 @@ pub trait DynJournal: Send + Sync {
     fn delete<'a>(&'a self, session: &'a SessionId) -> Pending<'a, ()>;
     fn registry(&self) -> Pending<'_, Vec<String>>;
     fn append_registry(&self, length: usize, records: Vec<String>) -> Pending<'_, bool>;
+    fn files(&self) -> Vec<PathBuf>;
 }
 
 impl<J: Journal> DynJournal for J {
@@ -154,6 +165,9 @@ impl<J: Journal> DynJournal for J {
     }
     fn append_registry(&self, length: usize, records: Vec<String>) -> Pending<'_, bool> {
         Box::pin(Journal::append_registry(self, length, records))
+    }
+    fn files(&self) -> Vec<PathBuf> {
+        Journal::files(self)
     }
 }
 

@@ -6,6 +6,9 @@ use crate::SessionId;
 use crate::event::Event;
 use crate::journal::JournalError;
 
+/// The version of the tables and of the events in them, in SQLite and PostgreSQL alike.
+pub(super) const FORMAT: u32 = 2;
+
 #[derive(Debug)]
 pub(super) struct Commit<Lines = String> {
     pub(super) first_seq: u64,
@@ -52,9 +55,21 @@ impl Commit<&[u8]> {
             std::str::from_utf8(self.lines).map_err(|error| damaged(session, first, error))?;
         for (seq, line) in (first..seqs.end).zip(text.lines()).filter(|(seq, _)| *seq >= seqs.start)
         {
-            events.push(serde_json::from_str(line).map_err(|error| damaged(session, seq, error))?);
+            events.push(
+                serde_json::from_str(line).map_err(|error| unreadable(session, seq, &error))?,
+            );
         }
         Ok(())
+    }
+}
+
+/// A line that passes its checksum is as it was written. So if it is JSON, and yet not an event that
+/// this build knows, the writer knew more: a type, a status or a field's form.
+fn unreadable(session: &SessionId, seq: u64, error: &serde_json::Error) -> JournalError {
+    if error.is_data() {
+        JournalError::NewerEvent { session: session.clone(), seq }
+    } else {
+        damaged(session, seq, error)
     }
 }
 

@@ -42,6 +42,9 @@ pub struct SessionSummary {
     pub workflow: Option<WorkflowSummary>,
     /// What is wrong with it, if it could not be read. The other fields may then be blank.
     pub damage: Option<String>,
+    /// Whether it could not be read since a newer release wrote part of it. The other fields may then
+    /// be blank.
+    pub needs_upgrade: bool,
 }
 
 /// A workflow, at a glance.
@@ -71,12 +74,14 @@ pub(crate) async fn summarise(
             prompt: None,
             workflow: None,
             damage: None,
+            needs_upgrade: false,
         };
         match summary.fill(journal).await {
             Ok(()) => {}
             Err(JournalError::UnknownSession(_)) => continue, // It has just been deleted.
             // One damaged session must not hide the others.
             Err(error @ JournalError::Damaged { .. }) => summary.damage = Some(error.to_string()),
+            Err(JournalError::NewerEvent { .. }) => summary.needs_upgrade = true,
             Err(error) => return Err(error),
         }
         summaries.push(summary);

@@ -92,7 +92,13 @@ impl Replay {
             .map_err(|error| Error::in_file(path, None, error))?;
         let event = |(number, line)| {
             serde_json::from_str(line).map_err(|error| {
-                Error::in_file(path, Some(number), format_args!("this is not an event: {error}"))
+                let has_event_head = |json: Value| json.get("seq").and(json.get("type")).is_some();
+                let cause = if error.is_data() && serde_json::from_str(line).is_ok_and(has_event_head) {
+                    "this build does not know this event; if a newer release wrote it, upgrade Deputize".into()
+                } else {
+                    format!("this is not an event: {error}")
+                };
+                Error::in_file(path, Some(number), cause)
             })
         };
         let lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());

@@ -6,4 +6,4 @@ mod lifetimes;
 mod recipes;
 mod resume;
 mod sqlite;
-mod stored;
+pub(crate) mod stored;

@@ -113,3 +113,42 @@ async fn a_damaged_event_is_named_and_spoils_no_other_session() {
         assert_eq!(damaged, [false, true]);
     }
 }
+
+#[tokio::test]
+async fn an_event_from_a_newer_release_is_not_called_damage() {
+    for (known, newer) in [("run.started", "run.teleported"), ("\"completed\"", "\"transcended\"")]
+    {
+        let folder = folder(&[]);
+        let path = folder.path().join("journal.db");
+        tampered(&path, "SELECT 1").await;
+        let db = rusqlite::Connection::open(&path).unwrap();
+        let select = "SELECT last_seq, events FROM commits WHERE instr(events, ?)";
+        let (last, events): (i64, String) =
+            db.query_row(select, [known], |row| row.try_into()).unwrap();
+        let events = events.replace(known, newer);
+        let update = "UPDATE commits SET events = ?, crc32 = ? WHERE last_seq = ?";
+        db.execute(update, (&events, crc32fast::hash(events.as_bytes()), last)).unwrap();
+        let runtime = runtime(&path);
+
+        let error = runtime.resume("s").await.unwrap_err();
+
+        assert_has!(error, "written by a newer release; upgrade");
+        let listed = runtime.sessions(..).await.unwrap().remove(0);
+        assert_eq!((listed.needs_upgrade, listed.damage), (true, None));
+    }
+}
+
+#[tokio::test]
+async fn a_writer_stops_once_a_newer_release_has_migrated_its_file() {
+    let folder = folder(&[]);
+    let path = folder.path().join("journal.db");
+    let runtime = runtime(&path);
+    let session = runtime.session().start().await.unwrap();
+
+    rusqlite::Connection::open(&path).unwrap().pragma_update(None, "user_version", 99).unwrap();
+
+    assert_fits!(
+        session.ask("go").await,
+        Err(Error::Journal(JournalError::NewerFormat { found: 99, .. }))
+    );
+}

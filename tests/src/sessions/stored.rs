@@ -7,6 +7,7 @@ use deputize::journal::SqliteJournal;
 use crate::support::*;
 
 const FORMAT_1: &[u8] = include_bytes!("../../fixtures/journal-1.db");
+const KILLED_IN_FORMAT_1: &[u8] = include_bytes!("../../fixtures/journal-1-killed.db");
 
 /// A runtime on a copy of the fixture, and the events in it as they were written.
 fn open(folder: &tempfile::TempDir) -> (Runtime, Vec<Value>) {
@@ -66,8 +67,47 @@ fn the_fixture_has_every_type_of_event_in_the_manual() {
         open(&folder(&[])).1.iter().map(|event| event["type"].as_str().unwrap().into()).collect();
     let rows = include_str!("../../../docs/events.md")
         .lines()
+        .take_while(|line| !line.starts_with("Format 2 adds"))
         .filter_map(|line| line.strip_prefix("| `")?.split_once("` |"));
     let documented: BTreeSet<String> =
         rows.flat_map(|(types, _)| types.split("`, `")).map(String::from).collect();
     assert_eq!(stored, documented);
+}
+
+/// Finishes the session of the `journal-1-killed` fixtures. The binary of 0.1.0 was killed when one
+/// delegate had reported and the other was in its second model call.
+pub(crate) async fn finish_the_killed_session(runtime: RuntimeBuilder) {
+    let model =
+        ScriptedModel::new().script("slow", [say("RESULT-slow")]).script("main", [say("both in")]);
+    let provider = deputize::model::Provider::custom(model.clone());
+    let runtime = runtime.provider("openai-chat", provider).build().unwrap();
+    let session = runtime.resume("killed").await.unwrap();
+
+    assert_eq!(session.quiet().await.unwrap().unwrap().text(), "both in");
+
+    model.assert_finished();
+    let heard = user_text(&model.requests_of("main")[0]);
+    assert_eq!(
+        (heard.matches("RESULT-quick").count(), heard.matches("RESULT-slow").count()),
+        (1, 1)
+    );
+    Log::of(&session.view()).await.checked();
+}
+
+#[tokio::test]
+async fn format_1_is_read_as_it_is_and_migrated_by_the_first_write() {
+    let folder = folder(&[]);
+    let path = folder.path().join("journal.db");
+    std::fs::write(&path, KILLED_IN_FORMAT_1).unwrap();
+    let format = || {
+        let db = rusqlite::Connection::open(&path).unwrap();
+        db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).unwrap()
+    };
+    let builder = || Runtime::builder().journal(SqliteJournal::open(&path).unwrap());
+
+    let stored = builder().build().unwrap().view("killed").await.unwrap();
+    assert_eq!((stored.seq().await.unwrap(), format()), (33, 1));
+    finish_the_killed_session(builder()).await;
+
+    assert_eq!(format(), 2);
 }

@@ -61,6 +61,7 @@ impl Sessions {
 
 fn row(session: &SessionSummary) -> [String; 5] {
     let state = match (&session.damage, &session.workflow, session.quiet) {
+        _ if session.needs_upgrade => "from a newer release".into(),
         (Some(_), ..) => "damaged".into(),
         (None, Some(workflow), _) => format!("workflow {} {}", workflow.name, workflow.status),
         (None, None, true) => "quiet".into(),

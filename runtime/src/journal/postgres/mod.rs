@@ -7,7 +7,10 @@ mod server;
 
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
+
+use tokio::sync::OnceCell;
 
 use self::server::Server;
 use super::commit::Commit;
@@ -31,17 +34,23 @@ use crate::event::Event;
 #[derive(Clone, Debug)]
 pub struct PostgresJournal {
     server: Server,
+    /// Set once the tables are known to have the latest format.
+    migrated: Arc<OnceCell<()>>,
 }
 
 impl PostgresJournal {
-    /// Connects, and makes or migrates the tables. A server that is unreachable now is an error.
+    /// Connects, and makes the tables if there are none. Older ones are migrated by the first write. A
+    /// server that is unreachable now is an error.
     ///
     /// The password is the URL's, or else `PGPASSWORD`. Off loopback, TLS is required unless
     /// `sslmode` says otherwise, and is always verified: against `sslrootcert`, or the system's roots.
     pub async fn connect(url: &str) -> Result<Self, JournalError> {
         let server = Server::new(address::parse(url)?)?;
-        server.run(|db| schema::migrate(db, server.location())).await?;
-        Ok(Self { server }.outage_window(Duration::from_mins(10)))
+        let journal = Self { server, migrated: Arc::default() };
+        if journal.server.run(|db| schema::format(db, journal.server.location())).await? == 0 {
+            journal.for_writing().await?;
+        }
+        Ok(journal.outage_window(Duration::from_mins(10)))
     }
 
     /// Sets how long a call waits for an unreachable server. The default is 10 minutes. After that
@@ -50,6 +59,11 @@ impl PostgresJournal {
     pub fn outage_window(mut self, window: Duration) -> Self {
         self.server.patience = window;
         self
+    }
+
+    async fn for_writing(&self) -> Result<&Server, JournalError> {
+        let migrate = || self.server.run(|db| schema::migrate(db, self.server.location()));
+        self.migrated.get_or_try_init(migrate).await.map(|()| &self.server)
     }
 }
 
@@ -62,11 +76,14 @@ impl Journal for PostgresJournal {
     async fn create(&self, session: &SessionId, events: Vec<Event>) -> Result<Epoch, JournalError> {
         check_sequence(session, 0, &events)?;
         let (commit, mark) = (Commit::encode(&events)?, mark());
-        self.server.run(|db| queries::create(db, session, commit.as_ref(), mark)).await
+        self.for_writing()
+            .await?
+            .run(|db| queries::create(db, session, commit.as_ref(), mark))
+            .await
     }
 
     async fn claim(&self, session: &SessionId) -> Result<Epoch, JournalError> {
-        self.server.run(|db| queries::claim(db, session)).await
+        self.for_writing().await?.run(|db| queries::claim(db, session)).await
     }
 
     async fn append(
@@ -89,7 +106,7 @@ impl Journal for PostgresJournal {
             commit: commit.as_ref(),
             mark: mark(),
         };
-        self.server.run(|db| write.run(db)).await
+        self.for_writing().await?.run(|db| write.run(db)).await
     }
 
     async fn read(
@@ -108,7 +125,7 @@ impl Journal for PostgresJournal {
     }
 
     async fn delete(&self, session: &SessionId) -> Result<(), JournalError> {
-        self.server.run(|db| queries::delete(db, session)).await
+        self.for_writing().await?.run(|db| queries::delete(db, session)).await
     }
 
     async fn registry(&self) -> Result<Vec<String>, JournalError> {
@@ -120,6 +137,6 @@ impl Journal for PostgresJournal {
         length: usize,
         records: Vec<String>,
     ) -> Result<bool, JournalError> {
-        self.server.run(|db| queries::append_registry(db, length, &records)).await
+        self.for_writing().await?.run(|db| queries::append_registry(db, length, &records)).await
     }
 }

@@ -1,14 +1,15 @@
 //! The tables, and bringing them up to date.
 
+use std::fmt::Write;
 use std::sync::Arc;
 
 use tokio_postgres::error::SqlState;
 
 use super::server::{Db, Failure};
 use crate::journal::JournalError;
+use crate::journal::commit::FORMAT;
 
-/// The statements that lead to each format from the one before. Those of a release never change.
-const MIGRATIONS: [&str; 1] = ["
+const FORMAT_1: &str = "
     CREATE SEQUENCE deputize_epochs;
     CREATE TABLE deputize_sessions (
         key bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
@@ -26,33 +27,51 @@ const MIGRATIONS: [&str; 1] = ["
         PRIMARY KEY (session, last_seq)
     );
     CREATE TABLE deputize_registry (position bigint PRIMARY KEY, record bytea NOT NULL);
-"];
+";
+/// Format 2 has new types of event, in the same tables.
+const FORMAT_2: &str = "";
 
-/// Changes nothing if the tables are up to date, so a role that may only use them can connect.
-pub(super) async fn migrate(db: Db, location: &Arc<str>) -> Result<(), Failure> {
+/// The statements that lead to each format from the one before. Those of a release never change.
+const MIGRATIONS: [&str; FORMAT as usize] = [FORMAT_1, FORMAT_2];
+
+/// The format of the tables, if this build can read it. It is 0 if there are none.
+pub(super) async fn format(db: Db, location: &Arc<str>) -> Result<u32, Failure> {
     let found =
         match db.query_one("SELECT coalesce(max(format), 0) FROM deputize_formats", &[]).await {
             Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => 0,
             row => row?.try_get::<_, i32>(0)?.unsigned_abs(),
         };
-    let steps = (1..).zip(MIGRATIONS);
-    let supported = steps.clone().last().map_or(0, |(format, _)| format);
-    if found > supported {
-        return Err(
-            JournalError::NewerFormat { location: location.clone(), found, supported }.into()
-        );
+    if found > FORMAT {
+        return Err(JournalError::NewerFormat {
+            location: location.clone(),
+            found,
+            supported: FORMAT,
+        }
+        .into());
     }
-    for (format, statements) in steps.filter(|(format, _)| *format > found) {
-        // One transaction, in one message. Of workers that start together, the first does the work.
-        let script = format!(
-            "SELECT pg_advisory_xact_lock(hashtext('deputize'));
-             CREATE TABLE IF NOT EXISTS deputize_formats (format integer PRIMARY KEY);
-             DO $$ BEGIN IF NOT EXISTS (SELECT FROM deputize_formats WHERE format = {format}) THEN
+    Ok(found)
+}
+
+/// Changes nothing if the tables are up to date, so a role that may only use them can write.
+pub(super) async fn migrate(db: Db, location: &Arc<str>) -> Result<(), Failure> {
+    let found = format(db.clone(), location).await?;
+    if found == FORMAT {
+        return Ok(());
+    }
+    // One transaction, in one message. Of workers that come together, the first does the work.
+    let mut script = String::from("SELECT pg_advisory_xact_lock(hashtext('deputize'));");
+    if found == 0 {
+        script
+            .push_str("CREATE TABLE IF NOT EXISTS deputize_formats (format integer PRIMARY KEY);");
+    }
+    for (format, statements) in (1..).zip(MIGRATIONS).skip(found as usize) {
+        let _ = write!(
+            script,
+            "DO $$ BEGIN IF NOT EXISTS (SELECT FROM deputize_formats WHERE format = {format}) THEN
                  {statements}
                  INSERT INTO deputize_formats VALUES ({format});
-             END IF; END $$"
+             END IF; END $$;"
         );
-        db.batch_execute(&script).await?;
     }
-    Ok(())
+    Ok(db.batch_execute(&script).await?)
 }

@@ -1,42 +1,23 @@
-//! The journal's file: making it, recognising it, and its schema.
+//! The journal's file: making it, recognising it and opening it.
 
+use std::ffi::{OsStr, OsString};
 use std::fs::{DirBuilder, OpenOptions};
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
 use super::queries::Failure;
+use super::schema;
 use crate::journal::JournalError;
+use crate::journal::commit::FORMAT;
 
 /// "DPTZ", in the file's header.
 const APPLICATION_ID: u32 = 0x4450_545A;
-/// The version of the schema and of the events' JSON, kept as `user_version`.
-const FORMAT: u32 = 1;
 /// How long to wait for another process's commit.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
-
-/// A row of `commits` holds the events of one commit as JSON Lines, so that whatever rows a file
-/// has, it has no half of a step. `AUTOINCREMENT` never gives a key twice, which epochs rely on.
-const SCHEMA: &str = "
-    CREATE TABLE sessions (
-        key      INTEGER PRIMARY KEY AUTOINCREMENT,
-        id       TEXT NOT NULL UNIQUE,
-        epoch    INTEGER NOT NULL,
-        last_seq INTEGER NOT NULL
-    ) STRICT;
-    CREATE TABLE commits (
-        session   INTEGER NOT NULL,
-        first_seq INTEGER NOT NULL,
-        last_seq  INTEGER NOT NULL,
-        crc32     INTEGER NOT NULL,
-        events    TEXT NOT NULL
-    ) STRICT;
-    CREATE UNIQUE INDEX commits_in_order ON commits (session, last_seq);
-    CREATE TABLE registry (position INTEGER PRIMARY KEY, record TEXT NOT NULL) STRICT;
-";
 
 /// Where a journal is, for opening it and for naming it in errors.
 #[derive(Clone, Debug)]
@@ -56,9 +37,8 @@ impl Location {
             let setup = writer.transaction_with_behavior(TransactionBehavior::Immediate)?;
             // Another process may have got here first.
             if self.is_blank(&setup)? {
-                setup.execute_batch(SCHEMA)?;
+                schema::migrate(&setup, 0)?;
                 setup.pragma_update(None, "application_id", APPLICATION_ID)?;
-                setup.pragma_update(None, "user_version", FORMAT)?;
             }
             setup.commit()?;
         }
@@ -110,20 +90,37 @@ impl Location {
 
     /// Whether the database is empty. One that is neither empty nor readable by us is an error.
     fn is_blank(&self, db: &Connection) -> Result<bool, Failure> {
-        let header = |name| db.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
+        let id: i64 = db.pragma_query_value(None, "application_id", |row| row.get(0))?;
         let has_tables = db.prepare("SELECT 1 FROM sqlite_schema")?.exists([])?;
-        let [id, found] = [header("application_id")?, header("user_version")?].map(u32::try_from);
         // SQLite takes a file of one byte for an empty one.
         let one_byte = self.0.metadata().is_ok_and(|file| file.len() == 1);
-        match (id, found) {
-            (Ok(0), Ok(0)) if !has_tables && !one_byte => Ok(true),
-            (Ok(APPLICATION_ID), Ok(FORMAT)) => Ok(false),
-            (Ok(APPLICATION_ID), Ok(found)) if found > FORMAT => {
-                Err(JournalError::NewerFormat { location: self.name(), found, supported: FORMAT }
-                    .into())
-            }
+        match (id, schema::format(db)?) {
+            (0, 0) if !has_tables && !one_byte => Ok(true),
+            _ if id == i64::from(APPLICATION_ID) => self.known_format(db).map(|_| false),
             _ => Err(JournalError::NotAJournal { location: self.name() }.into()),
         }
+    }
+
+    /// The format of a file that is ours, if this build can read it.
+    pub(super) fn known_format(&self, db: &Connection) -> Result<u32, Failure> {
+        let location = || self.name();
+        match u32::try_from(schema::format(db)?) {
+            Ok(found @ 1..=FORMAT) => Ok(found),
+            Ok(found) if found > FORMAT => {
+                Err(JournalError::NewerFormat { location: location(), found, supported: FORMAT }
+                    .into())
+            }
+            _ => Err(JournalError::NotAJournal { location: location() }.into()),
+        }
+    }
+
+    /// The journal's file, and those that SQLite keeps beside it.
+    pub(super) fn files(&self) -> Vec<PathBuf> {
+        let path = self.0.canonicalize().unwrap_or_else(|_| self.0.to_path_buf()).into_os_string();
+        let with = |suffix| {
+            PathBuf::from([path.as_os_str(), OsStr::new(suffix)].into_iter().collect::<OsString>())
+        };
+        ["", "-wal", "-shm", "-journal"].map(with).into()
     }
 
     fn failed(&self, cause: impl std::fmt::Display) -> JournalError {

@@ -2,10 +2,11 @@
 
 mod file;
 mod queries;
+mod schema;
 mod writer;
 
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -62,6 +63,10 @@ impl SqliteJournal {
 }
 
 impl Journal for SqliteJournal {
+    fn files(&self) -> Vec<PathBuf> {
+        self.location.files()
+    }
+
     async fn create(&self, session: &SessionId, events: Vec<Event>) -> Result<Epoch, JournalError> {
         super::check_sequence(session, 0, &events)?;
         let (session, commit) = (session.clone(), Commit::encode(&events)?);

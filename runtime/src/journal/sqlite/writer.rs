@@ -11,6 +11,7 @@ use tokio::sync::oneshot;
 
 use super::file::Location;
 use super::queries::Failure;
+use super::schema;
 use crate::journal::JournalError;
 
 pub(super) struct Writer {
@@ -83,11 +84,13 @@ impl Writer {
         queue.served.then(|| std::mem::take(&mut queue.writes))
     }
 
-    fn commit(&self, group: &mut [Box<dyn Write>]) -> rusqlite::Result<()> {
+    fn commit(&self, group: &mut [Box<dyn Write>]) -> Result<(), Failure> {
         let mut connection = self.connection.lock();
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        // Looked at each time, since another process may have migrated the file, even past this build.
+        schema::migrate(&transaction, self.location.known_format(&transaction)?)?;
         group.iter_mut().try_for_each(|write| write.run(&transaction))?;
-        transaction.commit()
+        Ok(transaction.commit()?)
     }
 }
 
@@ -100,7 +103,7 @@ impl Drop for QueueDrainer {
         let writer = &self.0;
         while let Some(mut group) = writer.next_group() {
             let committed =
-                writer.commit(&mut group).map_err(|fault| writer.location.explain(fault.into()));
+                writer.commit(&mut group).map_err(|fault| writer.location.explain(fault));
             for write in group {
                 write.answer(committed.clone());
             }

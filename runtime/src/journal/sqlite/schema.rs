@@ -1,0 +1,45 @@
+//! The tables, and bringing them up to date.
+
+use rusqlite::Connection;
+
+use crate::journal::commit::FORMAT;
+
+/// A row of `commits` holds the events of one commit as JSON Lines, so that whatever rows a file
+/// has, it has no half of a step. `AUTOINCREMENT` never gives a key twice, which epochs rely on.
+const FORMAT_1: &str = "
+    CREATE TABLE sessions (
+        key      INTEGER PRIMARY KEY AUTOINCREMENT,
+        id       TEXT NOT NULL UNIQUE,
+        epoch    INTEGER NOT NULL,
+        last_seq INTEGER NOT NULL
+    ) STRICT;
+    CREATE TABLE commits (
+        session   INTEGER NOT NULL,
+        first_seq INTEGER NOT NULL,
+        last_seq  INTEGER NOT NULL,
+        crc32     INTEGER NOT NULL,
+        events    TEXT NOT NULL
+    ) STRICT;
+    CREATE UNIQUE INDEX commits_in_order ON commits (session, last_seq);
+    CREATE TABLE registry (position INTEGER PRIMARY KEY, record TEXT NOT NULL) STRICT;
+";
+
+/// Format 2 has new types of event, in the same tables.
+const FORMAT_2: &str = "";
+
+/// The statements that lead to each format from the one before. Those of a release never change.
+const MIGRATIONS: [&str; FORMAT as usize] = [FORMAT_1, FORMAT_2];
+
+/// The file's format, which is kept as `user_version`. An empty file's is 0.
+pub(super) fn format(db: &Connection) -> rusqlite::Result<i64> {
+    db.pragma_query_value(None, "user_version", |row| row.get(0))
+}
+
+/// Brings the tables from a format to the latest, inside the caller's transaction.
+pub(super) fn migrate(db: &Connection, from: u32) -> rusqlite::Result<()> {
+    if from < FORMAT {
+        MIGRATIONS.iter().skip(from as usize).try_for_each(|sql| db.execute_batch(sql))?;
+        db.pragma_update(None, "user_version", FORMAT)?;
+    }
+    Ok(())
+}
