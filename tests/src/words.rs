@@ -127,7 +127,6 @@ async fn receipts_notifications_and_messages() {
 
 #[tokio::test(start_paused = true)]
 async fn calls_that_are_not_run() {
-    #[expect(clippy::unused_async, reason = "a tool is async")]
     async fn oops((): ()) -> Result<(), deputize::tool::ToolError> {
         panic!("oops")
     }

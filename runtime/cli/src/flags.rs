@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use deputize::RuntimeBuilder;
-use deputize::recipe::{Access, Recipe};
+use deputize::recipe::Recipe;
 
-use crate::permissions::PermissionFlags;
+use crate::permissions::{AccessFlags, PermissionFlags};
 use crate::{demo, telemetry};
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -35,31 +35,12 @@ pub(crate) struct RecipeFlags {
     pub(crate) permissions: PermissionFlags,
 }
 
-#[derive(Clone, Debug, Default, clap::Args)]
-pub(crate) struct AccessFlags {
-    /// Send the model's requests to this server; a key is then optional
-    #[arg(long, value_name = "URL")]
-    pub(crate) base_url: Option<String>,
-
-    /// A config file to trust [default: the workspace's deputize.toml, which cannot set a base URL]
-    #[arg(long, value_name = "FILE")]
-    pub(crate) config: Option<PathBuf>,
-}
-
-impl AccessFlags {
-    /// Changes what was given, and leaves the rest.
-    pub(crate) fn apply(self, access: &mut Access) {
-        access.base_url = self.base_url.or(access.base_url.take());
-        access.config = self.config.or(access.config.take());
-    }
-}
-
 impl RecipeFlags {
     pub(crate) fn recipe(self, workspace: PathBuf) -> Recipe {
         let mut recipe = Recipe::new(workspace);
         (recipe.model, recipe.agents, recipe.remotes) = (self.model, self.agents, self.remotes);
         (recipe.demo, recipe.permissions) = (self.demo, self.permissions.into());
-        self.access.apply(&mut recipe.access);
+        self.access.apply(&mut recipe);
         recipe
     }
 }

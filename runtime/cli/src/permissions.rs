@@ -1,8 +1,8 @@
-//! The flags that say what agents may do.
+//! The flags that say what agents may do, and what the runtime may reach.
 
 use std::path::PathBuf;
 
-use deputize::recipe::Permissions;
+use deputize::recipe::{Permissions, Recipe};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, clap::Args)]
 #[command(next_help_heading = "Permissions")]
@@ -40,5 +40,38 @@ impl From<PermissionFlags> for Permissions {
         permissions.allow_private_host = flags.allow_private_host;
         permissions.no_sandbox = flags.no_sandbox;
         permissions
+    }
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub(crate) struct AccessFlags {
+    /// Send the model's requests to this server; a key is then optional
+    #[arg(long, value_name = "URL")]
+    pub(crate) base_url: Option<String>,
+
+    /// A config file to trust [default: the workspace's deputize.toml, which cannot set a base URL]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+}
+
+impl AccessFlags {
+    /// Changes what was given, and leaves the rest.
+    pub(crate) fn apply(self, recipe: &mut Recipe) {
+        let access = &mut recipe.access;
+        access.base_url = self.base_url.or(access.base_url.take());
+        access.config = self.config.or(access.config.take());
+    }
+}
+
+/// What a resume can change in its session's recipe.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub(crate) struct ResumeFlags {
+    #[command(flatten)]
+    access: AccessFlags,
+}
+
+impl ResumeFlags {
+    pub(crate) fn apply(self, recipe: &mut Recipe) {
+        self.access.apply(recipe);
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use deputize_actors::port::{DynModel, ToolOutput};
-use deputize_actors::prompt::calls;
+use deputize_actors::prompt::permissions as words;
 use deputize_actors::protocol::Scope;
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -95,23 +95,23 @@ impl Permissions {
         let within =
             |scope: &Scope| scope.is_whole() || check.is_some_and(|check| check(call, scope));
         if let Some(scope) = profile.scope(tool).filter(|scope| check.is_some() && !within(scope)) {
-            return Err(calls::outside_tool_list(tool, scope).into());
+            return Err(words::outside_tool_list(tool, scope).into());
         }
         for hook in &self.hooks {
             hook.before_tool(call)
                 .await
-                .map_err(|error| calls::refused_by_hook(&error.into_text()))?;
+                .map_err(|error| words::refused_by_hook(&error.into_text()))?;
         }
         let ceiling = profile.ceiling(tool);
         if ceiling.is_some_and(within) {
             return Ok(());
         }
         let Some(approver) = &self.approver else {
-            return Err(calls::not_allowed(tool, ceiling).into());
+            return Err(words::not_allowed(tool, ceiling).into());
         };
         match approver(call.clone()).await {
             Approval::Allow => Ok(()),
-            Approval::Deny(reason) => Err(calls::denied(&reason).into()),
+            Approval::Deny(reason) => Err(words::denied(&reason).into()),
         }
     }
 

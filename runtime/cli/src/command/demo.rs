@@ -6,7 +6,8 @@ use anyhow::Result;
 
 use super::run::{Run, SessionFlags};
 use crate::exit::{Exit, Usage};
-use crate::flags::{AccessFlags, RecipeFlags};
+use crate::flags::RecipeFlags;
+use crate::permissions::AccessFlags;
 use crate::team::TeamFlags;
 use crate::{demo, output};
 

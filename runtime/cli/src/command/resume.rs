@@ -6,9 +6,10 @@ use deputize::report::Report;
 
 use crate::approval::Approvals;
 use crate::exit::Exit;
-use crate::flags::{self, AccessFlags, LimitFlags};
+use crate::flags::{self, LimitFlags};
 use crate::journal::JournalFlag;
 use crate::output_file::ReportFlag;
+use crate::permissions::ResumeFlags;
 use crate::turn::{Watch, conclude, read_prompt};
 use crate::{output, signal};
 
@@ -22,7 +23,7 @@ pub(crate) struct Resume {
     prompt: Option<String>,
 
     #[command(flatten)]
-    access: AccessFlags,
+    recipe: ResumeFlags,
 
     #[command(flatten)]
     limits: LimitFlags,
@@ -51,7 +52,7 @@ impl Resume {
         }
 
         let from_seq = stored.seq().await? + 1;
-        self.access.apply(&mut recipe.access);
+        self.recipe.apply(&mut recipe);
         drop(stored);
 
         let signal = signal::listen()?;

@@ -1,6 +1,6 @@
 //! The `Edit` tool.
 
-use deputize_actors::prompt::built_in::tools;
+use deputize_actors::prompt::tools;
 use schemars::JsonSchema;
 use serde::Deserialize;
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use deputize_actors::prompt::built_in::tools;
+use deputize_actors::prompt::tools;
 use globset::GlobBuilder;
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use deputize_actors::prompt::built_in::tools;
+use deputize_actors::prompt::tools;
 use grep_regex::RegexMatcherBuilder;
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use ignore::types::TypesBuilder;

@@ -2,7 +2,7 @@
 
 use std::io::ErrorKind;
 
-use deputize_actors::prompt::built_in::tools;
+use deputize_actors::prompt::tools;
 use schemars::JsonSchema;
 use serde::Deserialize;
 

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use deputize_actors::port::{Background, ToolOutput};
-use deputize_actors::prompt::built_in::tools;
+use deputize_actors::prompt::tools;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tempfile::TempDir;

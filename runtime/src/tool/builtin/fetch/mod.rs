@@ -5,7 +5,7 @@ mod address;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use deputize_actors::prompt::built_in::tools;
+use deputize_actors::prompt::tools;
 use deputize_actors::protocol::Scope;
 use reqwest::header::{CONTENT_TYPE, LOCATION};
 use reqwest::{Client, Response};

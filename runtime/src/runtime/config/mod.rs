@@ -1,14 +1,15 @@
 //! `deputize.toml`.
 
+mod models;
+
 use std::collections::BTreeMap;
-use std::num::NonZeroU64;
 use std::path::Path;
 
 use serde::Deserialize;
 use toml::Spanned;
 
+use self::models::{ModelTable, ModelTables, ProviderTables};
 use crate::definition::{Diagnostic, Roster};
-use crate::model::{Price, Protocol, Provider};
 use crate::support::toml_file::{LimitTable, TomlFile};
 use crate::{Error, Limits, Remote, RuntimeBuilder};
 
@@ -19,8 +20,7 @@ pub struct Config {
     trusted: bool,
     file: File,
     roster: Option<Vec<String>>,
-    /// Each with the line that it starts on.
-    providers: Vec<(String, Provider, usize)>,
+    models: ModelTables,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -30,21 +30,11 @@ struct File {
     model_choices: Option<Vec<String>>,
     team: Option<bool>,
     aliases: BTreeMap<String, String>,
-    providers: BTreeMap<Spanned<String>, ProviderTable>,
+    providers: ProviderTables,
     remotes: BTreeMap<Spanned<String>, RemoteTable>,
-    models: BTreeMap<String, ModelTable>,
+    models: BTreeMap<Spanned<String>, ModelTable>,
     limits: LimitTable,
     coordinator: CoordinatorTable,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ProviderTable {
-    protocol: Option<Spanned<String>>,
-    base_url: Option<Spanned<String>>,
-    api_key_env: Option<String>,
-    requests_per_minute: Option<NonZeroU64>,
-    tokens_per_minute: Option<NonZeroU64>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -52,13 +42,6 @@ struct ProviderTable {
 struct RemoteTable {
     url: String,
     token_env: Option<String>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ModelTable {
-    price: Option<Price>,
-    context_window: Option<NonZeroU64>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -82,17 +65,14 @@ impl Config {
                 .map_err(|error| source.refuse(&roster.span(), error))
         });
         let roster = roster.transpose()?.map(|roster| roster.to_strings());
-        let provider = |(name, table): (&Spanned<String>, &ProviderTable)| {
-            Ok((name.get_ref().clone(), table.provider(name, &source)?, source.line(&name.span())))
-        };
-        let providers = file.providers.iter().map(provider).collect::<Result<_, Error>>()?;
+        let models = ModelTables::check(&file.providers, &file.models, &source)?;
         for (name, table) in &file.remotes {
             table
                 .remote()
                 .checked_url(name.get_ref())
                 .map_err(|error| source.refuse(&name.span(), error))?;
         }
-        Ok(Self { source, trusted: true, file, roster, providers })
+        Ok(Self { source, trusted: true, file, roster, models })
     }
 
     /// Reads a workspace's `deputize.toml`, if it has one. Anyone may have written it, so it cannot
@@ -108,9 +88,8 @@ impl Config {
     }
 
     pub(crate) fn apply(self, mut builder: RuntimeBuilder) -> RuntimeBuilder {
-        let File {
-            model, model_choices, team, aliases, remotes, models, coordinator, limits, ..
-        } = self.file;
+        let File { model, model_choices, team, aliases, remotes, coordinator, limits, .. } =
+            self.file;
         for (name, table) in remotes {
             if self.trusted {
                 builder = builder.remote(name.get_ref(), table.remote());
@@ -123,25 +102,9 @@ impl Config {
                 ));
             }
         }
-        for (name, provider, line) in self.providers {
-            let provider = if self.trusted || provider.is_built_in(&name) {
-                provider
-            } else {
-                let why = format!(
-                    "a config file that was only found cannot set where {name:?} sends requests or \
-                     keys; name it with --config to trust it"
-                );
-                builder.files.report(Diagnostic::warning(&self.source.path, Some(line), &why));
-                provider.distrusted(why)
-            };
-            builder = builder.provider(name, provider);
-        }
+        builder = self.models.apply(builder, &self.source, self.trusted);
         for (alias, model) in aliases {
             builder = builder.alias(alias, model);
-        }
-        for (model, table) in models {
-            builder.models.prices.extend(table.price.map(|price| (model.clone(), price)));
-            builder.models.windows.extend(table.context_window.map(|tokens| (model, tokens.get())));
         }
         builder.refused = builder.refused.or(limits.apply(&self.source, &mut builder.limits).err());
         builder.models.default_yields |= model.is_some();
@@ -158,31 +121,5 @@ impl Config {
 impl RemoteTable {
     fn remote(&self) -> Remote {
         self.token_env.iter().fold(Remote::new(&self.url), Remote::token_env)
-    }
-}
-
-impl ProviderTable {
-    /// A table named after a built-in provider needs no `protocol`.
-    fn provider(&self, name: &Spanned<String>, source: &TomlFile) -> Result<Provider, Error> {
-        let written = self.protocol.as_ref().unwrap_or(name);
-        let protocol = Protocol::named(written.get_ref()).ok_or_else(|| {
-            let all = Protocol::ALL.map(Protocol::name).join(", ");
-            source.refuse(
-                &written.span(),
-                format!("the provider {:?} needs a protocol, one of: {all}", name.get_ref()),
-            )
-        })?;
-        let mut provider = Provider::http(protocol);
-        if let Some(url) = &self.base_url {
-            provider = provider.base_url(url.get_ref());
-            let refuse = |cause| Error::Provider { provider: name.get_ref().clone(), cause };
-            provider.checked_url().map_err(|cause| source.refuse(&url.span(), refuse(cause)))?;
-        }
-        if let Some(variable) = &self.api_key_env {
-            provider = provider.api_key_env(variable);
-        }
-        provider =
-            provider.requests_per_minute(self.requests_per_minute.map_or(0, NonZeroU64::get));
-        Ok(provider.tokens_per_minute(self.tokens_per_minute.map_or(0, NonZeroU64::get)))
     }
 }

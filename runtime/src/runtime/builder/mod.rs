@@ -1,5 +1,7 @@
 //! Describing a runtime, and checking the description.
 
+mod models;
+
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
@@ -16,11 +18,11 @@ use super::{Inner, SessionDefaults};
 use crate::definition::mcp_server::{self, McpServer};
 use crate::definition::{AgentFolder, CoordinatorChoice, Files, Skill, Teams, check_definition};
 use crate::journal::Journal;
-use crate::model::{ModelChoice, ModelSettings, Price, Provider};
+use crate::model::ModelSettings;
 use crate::support::toml_file::TomlFile;
 use crate::tool::hook::{Approval, Hook, ToolUse};
 use crate::tool::{Permissions, Sandbox, ToolSettings, Toolbox};
-use crate::{Config, Definition, Error, Limits, Remote, Runtime, Tool};
+use crate::{Config, Definition, Error, Limits, Runtime, Tool};
 
 /// Describes a [`Runtime`]. Where two calls set one thing, the later wins.
 #[derive(Debug, Default)]
@@ -51,61 +53,6 @@ pub struct RuntimeBuilder {
 }
 
 impl RuntimeBuilder {
-    /// Sets the coordinator's model, which delegates inherit: `"PROVIDER:NAME"`, an alias, or your
-    /// own [`Model`](crate::model::Model). It wins over one that the coordinator's
-    /// definition names. None is ever picked for you.
-    pub fn model(mut self, model: impl Into<ModelChoice>) -> Self {
-        let ModelChoice { name, own, .. } = model.into();
-        if let Some(own) = own {
-            self = self.provider("custom", Provider::erased(own));
-        }
-        (self.models.default, self.models.default_yields) = (Some(name), false);
-        self
-    }
-
-    /// Adds a provider, or replaces a built-in one. Its models are then written `name:MODEL`.
-    pub fn provider(mut self, name: impl AsRef<str>, provider: Provider) -> Self {
-        self.models.providers.insert(name.as_ref().trim().to_lowercase(), provider);
-        self
-    }
-
-    /// Sends the requests of the [`model`](Self::model)'s provider to another server.
-    pub fn base_url(mut self, url: impl Into<String>) -> Self {
-        self.models.base_url = Some(url.into());
-        self
-    }
-
-    /// Adds an A2A agent for the definitions that [name it](Definition::remote()). A spawn with
-    /// `isolation: "remote"` goes to the only remote, or else to the one named `default`.
-    pub fn remote(mut self, name: impl AsRef<str>, remote: Remote) -> Self {
-        self.models.remotes.insert(name.as_ref().trim().to_lowercase(), remote);
-        self
-    }
-
-    /// Gives a model a short name, such as `sonnet` or `fast`, for definitions and `Agent` calls.
-    pub fn alias(mut self, alias: impl AsRef<str>, model: impl Into<String>) -> Self {
-        self.models.aliases.insert(alias.as_ref().trim().to_lowercase(), model.into());
-        self
-    }
-
-    /// Limits the models that a delegate can be given, beside its parent's.
-    pub fn model_choices(mut self, models: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.models.choices = Some(models.into_iter().map(Into::into).collect());
-        self
-    }
-
-    /// Says what a model charges. Without this, its cost is unknown.
-    pub fn price(mut self, model: impl Into<String>, price: Price) -> Self {
-        self.models.prices.push((model.into(), price));
-        self
-    }
-
-    /// Says how many tokens a model can read, so that threads are compacted before they overflow.
-    pub fn context_window(mut self, model: impl Into<String>, tokens: u64) -> Self {
-        self.models.windows.push((model.into(), tokens));
-        self
-    }
-
     /// Adds a definition. It replaces any built-in one, or any file's, of the same name.
     pub fn agent(mut self, definition: Definition) -> Self {
         self.definitions.push(definition);
