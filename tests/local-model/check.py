@@ -1,26 +1,123 @@
-"""Reads a run's events, and checks the coordination rather than the prose. Usage: check.py LABEL"""
+"""Runs teams on a real model, and checks the coordination rather than the prose.
+
+Usage: check.py BINARY BASE_URL [protocols] [resume] [teams]
+"""
+
 import json
+import os
+import subprocess
 import sys
+import tempfile
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
-events = map(json.loads, sys.stdin)
+Event = dict[str, Any]
+
+HERE = Path(__file__).resolve().parent
+BINARY, BASE_URL, *PARTS = sys.argv[1:]
+HOME = tempfile.TemporaryDirectory()
+# The model is small and can ramble, so the budgets are tight.
+LIMITS = ["max_output_tokens=200", "max_model_calls=24", "max_turns=6", "max_spawns=6"]
+QUESTIONS = "Delegate these two questions: What is the capital of France? What is the capital of Japan?"
+EXPERTS = ["--agents", str(HERE / "team"), "--agent", "lead"]
 
 
-def then(kind, agent, test=lambda event: True):
-    """The next such event. Each search starts where the last ended, so the order is checked too."""
-    for event in events:
-        if (event["type"], event["agent"]) == (kind, agent) and test(event):
-            return event
-    sys.exit(f"{sys.argv[1]}: FAILED, with no {kind} of {agent} in its place")
+def start(*arguments: str) -> subprocess.Popen[str]:
+    """With no key in its environment, and a journal of its own."""
+    command = [BINARY, *arguments, "--json"]
+    return subprocess.Popen(command, env={"HOME": HOME.name}, stdout=subprocess.PIPE, text=True)
 
 
-then("tool.started", "main", lambda event: event["name"] == "Agent")
-task = then("agent.spawned", "agent:1")["task"]
-outcome = then("run.finished", "agent:1", lambda event: event["outcome"]["status"] == "completed")["outcome"]
-then("mail.read", "main", lambda event: "<task-id>agent:1</task-id>" in event["text"])
-then("model.requested", "main")
-reply = then("model.replied", "main")
-turn = then("turn.finished", None)
+def run(session: str, prompt: str, *flags: str, protocol: str = "openai-chat") -> subprocess.Popen[str]:
+    model = ["--model", f"{protocol}:granite", "--base-url", BASE_URL]
+    limits = [f"--set={limit}" for limit in LIMITS]
+    return start("run", prompt, "--session", session, "-C", str(HERE / "project"), *model, *limits, *flags)
 
-print(f"{sys.argv[1]}: ok in {turn['duration_ms'] / 1000:.0f}s, and the coordinator {turn['coordinator']['status']}")
-print(f"  task: {task!r}\n  answer: {outcome['text']!r}")
-print(f"  after the notification: {reply['text'] or [call['name'] for call in reply['calls']]!r}")
+
+def follow(process: subprocess.Popen[str]) -> Iterator[Event]:
+    with process:
+        yield from map(json.loads, process.stdout or [])
+
+
+def log_of(session: str) -> list[Event]:
+    events = list(follow(start("show", session, "--from", "1")))
+    if folder := os.environ.get("TRANSCRIPTS"):
+        Path(folder, f"{session}.jsonl").write_text("".join(f"{json.dumps(event)}\n" for event in events))
+    return events
+
+
+def of_type(events: list[Event], kind: str) -> list[Event]:
+    return [event for event in events if event["type"] == kind]
+
+
+def answer(events: list[Event]) -> str:
+    return str(of_type(events, "turn.finished")[-1]["coordinator"]["text"])
+
+
+def fault(events: list[Event]) -> str | None:
+    """Why this is not a team that finished: a coordinator that delegated, heard back and answered."""
+    turns = of_type(events, "turn.finished")
+    delegated = [it for it in of_type(events, "run.finished") if it["agent"] != "main"]
+    if not turns:
+        return "the turn did not end"
+    if (coordinator := turns[-1]["coordinator"])["status"] != "completed":
+        return f"the coordinator ended as {coordinator['status']}"
+    if not delegated:
+        return "nothing was delegated"
+    if not any(it["outcome"]["status"] == "completed" for it in delegated):
+        return "no delegate completed"
+    last_call = [it for it in of_type(events, "model.requested") if it["agent"] == "main"][-1]
+    return None if last_call["seq"] > delegated[-1]["seq"] else "the coordinator did not hear its delegates"
+
+
+def report(label: str, events: list[Event], failed: str | None) -> bool:
+    print(f"{label}: {f'FAILED, as {failed}' if failed else f'ok, {answer(events)[:100]!r}'}", flush=True)
+    return not failed
+
+
+def in_background(events: list[Event]) -> str | None:
+    notified = any(it["runs"] for it in of_type(events, "mail.read") if it["agent"] == "main")
+    return fault(events) or (None if notified else "no notification was read")
+
+
+def protocols() -> bool:
+    def check(protocol: str) -> bool:
+        run(protocol, QUESTIONS, *EXPERTS, protocol=protocol).communicate()
+        events = log_of(protocol)
+        return report(protocol, events, in_background(events))
+
+    return all([check(protocol) for protocol in ("openai-chat", "anthropic", "openai")])
+
+
+def resume() -> bool:
+    """Kills the process once a delegate's call is in flight."""
+    process = run("killed", QUESTIONS, *EXPERTS)
+    for event in follow(process):
+        if event["type"] == "model.requested" and event["agent"] != "main":
+            process.kill()
+            break
+    process.wait()
+    was_cut = not of_type(log_of("killed"), "turn.finished")
+    start("resume", "killed").communicate()
+    events = log_of("killed")
+    return report("killed and resumed", events, in_background(events) if was_cut else "the kill came too late")
+
+
+def teams() -> bool:
+    """A model this small does not finish every task, so this fails only if it finishes none."""
+    tasks = tomllib.loads((HERE / "prompts.toml").read_text())
+    finished = right = 0
+    for name, task in tasks.items():
+        run(name, task["prompt"]).communicate()
+        events = log_of(name)
+        if report(name, events, fault(events)):
+            finished += 1
+            right += all(word.lower() in answer(events).lower() for word in task["expect"])
+    print(f"Of {len(tasks)} teams, {finished} finished, and {right} of those gave the right answer.")
+    return finished > 0
+
+
+CHECKS = {"protocols": protocols, "resume": resume, "teams": teams}
+sys.exit(not all([CHECKS[part]() for part in PARTS or CHECKS]))
