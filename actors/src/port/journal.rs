@@ -69,6 +69,12 @@ pub trait Journal: Send + Sync + 'static {
         records: Vec<String>,
     ) -> impl Future<Output = Result<bool, JournalError>> + Send;
 
+    /// Tidies up when a runtime shuts down. Nothing may depend on this, since a process can be killed.
+    /// By default it does nothing.
+    fn tidy(&self) -> impl Future<Output = Result<(), JournalError>> + Send {
+        async { Ok(()) }
+    }
+
     /// The local files that it is kept in, whether or not each exists now. By default there are none.
     fn files(&self) -> Vec<PathBuf> {
         Vec::new()
@@ -133,6 +139,7 @@ pub trait DynJournal: Send + Sync {
     fn delete<'a>(&'a self, session: &'a SessionId) -> Pending<'a, ()>;
     fn registry(&self) -> Pending<'_, Vec<String>>;
     fn append_registry(&self, length: usize, records: Vec<String>) -> Pending<'_, bool>;
+    fn tidy(&self) -> Pending<'_, ()>;
     fn files(&self) -> Vec<PathBuf>;
 }
 
@@ -165,6 +172,9 @@ impl<J: Journal> DynJournal for J {
     }
     fn append_registry(&self, length: usize, records: Vec<String>) -> Pending<'_, bool> {
         Box::pin(Journal::append_registry(self, length, records))
+    }
+    fn tidy(&self) -> Pending<'_, ()> {
+        Box::pin(Journal::tidy(self))
     }
     fn files(&self) -> Vec<PathBuf> {
         Journal::files(self)

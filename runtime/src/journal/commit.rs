@@ -81,6 +81,17 @@ pub(super) fn damaged(
     JournalError::Damaged { session: session.clone(), seq, cause: cause.to_string().into() }
 }
 
+/// A session's row says where its log ends, and so do its commits. A reader that believed the row
+/// alone could take part of a log for all of it.
+pub(super) fn check_end(session: &SessionId, stated: u64, stored: u64) -> Result<(), JournalError> {
+    if stored > stated {
+        let cause =
+            format_args!("its log is said to end at event {stated}, but goes on to {stored}");
+        return Err(damaged(session, stated + 1, cause));
+    }
+    Ok(())
+}
+
 pub(super) fn missing(session: &SessionId, seq: u64) -> JournalError {
     damaged(session, seq, "it is missing")
 }

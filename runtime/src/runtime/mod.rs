@@ -136,6 +136,11 @@ impl Runtime {
             handle.stopped().await;
         }
         self.inner.toolbox.close().await;
+        if let Some(journal) = &self.inner.journal
+            && let Err(error) = journal.tidy().await
+        {
+            tracing::warn!(target: "deputize::journal", "{error}");
+        }
     }
 
     pub(crate) fn random_id(&self) -> String {

@@ -235,5 +235,6 @@ async fn copy(
         }
         kept.push(id);
     }
+    journal.tidy().await?;
     Ok(kept)
 }

@@ -10,7 +10,7 @@ use tokio_postgres::types::ToSql;
 use super::server::{Db, Failure};
 use crate::SessionId;
 use crate::event::Event;
-use crate::journal::commit::{Commit, missing, signed};
+use crate::journal::commit::{Commit, check_end, missing, signed};
 use crate::journal::{Epoch, JournalError, check_sequence};
 
 /// A row of `deputize_sessions`.
@@ -141,7 +141,8 @@ pub(super) async fn read(
     seqs: Range<u64>,
 ) -> Result<Vec<Event>, Failure> {
     const SQL: &str = "
-        SELECT s.last_seq, c.first_seq, c.last_seq, c.crc32, c.events
+        SELECT s.last_seq, c.first_seq, c.last_seq, c.crc32, c.events,
+            (SELECT coalesce(max(last_seq), 0) FROM deputize_commits WHERE session = s.key)
         FROM deputize_sessions s LEFT JOIN LATERAL (
             SELECT * FROM deputize_commits WHERE session = s.key AND last_seq BETWEEN $2 AND coalesce(
                 (SELECT min(last_seq) FROM deputize_commits WHERE session = s.key AND last_seq >= $3),
@@ -155,7 +156,12 @@ pub(super) async fn read(
         &[&session.as_str(), &signed(seqs.start), &signed(seqs.end.saturating_sub(1))],
     )
     .await?;
-    let seqs = seqs.start.max(1)..seqs.end.min(unsigned(found(&rows, session)?, 0)? + 1);
+    let head = found(&rows, session)?;
+    let last_seq = unsigned(head, 0)?;
+    if seqs.end > last_seq {
+        check_end(session, last_seq, unsigned(head, 5)?)?;
+    }
+    let seqs = seqs.start.max(1)..seqs.end.min(last_seq + 1);
     let (mut rows, mut events) = (rows.iter(), Vec::new());
     while let next = seqs.start + events.len() as u64
         && next < seqs.end

@@ -17,7 +17,7 @@ use crate::journal::commit::FORMAT;
 /// "DPTZ", in the file's header.
 const APPLICATION_ID: u32 = 0x4450_545A;
 /// How long to wait for another process's commit.
-const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Where a journal is, for opening it and for naming it in errors.
 #[derive(Clone, Debug)]
@@ -31,6 +31,20 @@ impl Location {
     /// A connection to write with, and one to read with.
     pub(super) fn open(&self) -> Result<(Connection, Connection), Failure> {
         self.create_if_missing().map_err(|error| self.failed(error))?;
+        match self.open_for_writing() {
+            Err(Failure::Sqlite(error))
+                if matches!(
+                    error.sqlite_error_code(),
+                    Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen)
+                ) && self.0.is_file() =>
+            {
+                Ok((self.connect_read_only()?, self.connect_read_only()?))
+            }
+            opened => opened,
+        }
+    }
+
+    fn open_for_writing(&self) -> Result<(Connection, Connection), Failure> {
         let mut writer = self.connect()?;
         // Only looking, until the file is known to be ours or empty.
         if self.is_blank(&*writer.transaction()?)? {
@@ -70,6 +84,24 @@ impl Location {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let connection = Connection::open_with_flags(path, flags)?;
         connection.busy_timeout(BUSY_TIMEOUT)?;
+        Ok(connection)
+    }
+
+    /// SQLite makes its side files even to read. Where it cannot, and no writer has left any, the file
+    /// is whole and is read as one that does not change.
+    fn connect_read_only(&self) -> Result<Connection, Failure> {
+        let path = self.0.canonicalize().map_err(|error| self.failed(error))?;
+        let mut uri = url::Url::from_file_path(path).map_err(|()| self.failed("it has no URL"))?;
+        let has_log =
+            self.files().get(1).is_some_and(|log| log.metadata().is_ok_and(|it| it.len() > 0));
+        uri.set_query((!has_log).then_some("immutable=1"));
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY
+            | OpenFlags::SQLITE_OPEN_URI
+            | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let connection = Connection::open_with_flags(uri.as_str(), flags)?;
+        if self.is_blank(&connection)? {
+            return Err(self.failed("it is empty, and cannot be written").into());
+        }
         Ok(connection)
     }
 
@@ -123,7 +155,7 @@ impl Location {
         ["", "-wal", "-shm", "-journal"].map(with).into()
     }
 
-    fn failed(&self, cause: impl std::fmt::Display) -> JournalError {
+    pub(super) fn failed(&self, cause: impl std::fmt::Display) -> JournalError {
         JournalError::storage(format_args!("{}: {cause}", self.0.display()))
     }
 

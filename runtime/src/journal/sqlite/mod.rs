@@ -8,6 +8,7 @@ mod writer;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use rusqlite::Connection;
@@ -24,6 +25,7 @@ use crate::event::Event;
 ///
 /// Every commit is synced to disk, and commits that wait at the same time share one sync. Any number
 /// of processes may read and write the file, on one machine. Clones share their connections.
+/// After [`Runtime::shutdown`](crate::Runtime::shutdown) the one file is the whole journal.
 ///
 /// ```no_run
 /// # use deputize::{Runtime, journal::SqliteJournal};
@@ -39,8 +41,8 @@ pub struct SqliteJournal {
 }
 
 impl SqliteJournal {
-    /// Opens a journal, making it and its folder if need be. Any other file is refused, and left
-    /// as it is.
+    /// Opens a journal, making it and its folder if need be. One that cannot be written is opened
+    /// for reading. Any other file is refused, and left as it is.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, JournalError> {
         let location = Location::new(path.as_ref());
         let (writer, reader) = location.open().map_err(|failure| location.explain(failure))?;
@@ -108,7 +110,13 @@ impl Journal for SqliteJournal {
 
     async fn delete(&self, session: &SessionId) -> Result<(), JournalError> {
         let session = session.clone();
-        self.writer.write(move |db| queries::delete(db, &session)).await
+        self.writer.write(move |db| queries::delete(db, &session)).await?;
+        if self.writer.empty_log(file::BUSY_TIMEOUT).await? {
+            return Ok(());
+        }
+        Err(self.location.failed(
+            "the session is deleted, but its text stays in the -wal file while another process reads that",
+        ))
     }
 
     async fn registry(&self) -> Result<Vec<String>, JournalError> {
@@ -120,6 +128,14 @@ impl Journal for SqliteJournal {
         length: usize,
         records: Vec<String>,
     ) -> Result<bool, JournalError> {
-        self.writer.write(move |db| queries::append_registry(db, length, &records)).await
+        let added =
+            self.writer.write(move |db| queries::append_registry(db, length, &records)).await?;
+        // A program that only publishes has no runtime to shut down.
+        self.tidy().await.map(|()| added)
+    }
+
+    /// Leaves the one file whole, unless another process is using it. That one will then do so.
+    async fn tidy(&self) -> Result<(), JournalError> {
+        self.writer.empty_log(Duration::from_millis(500)).await.map(drop)
     }
 }

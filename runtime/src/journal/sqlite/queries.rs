@@ -7,7 +7,7 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use crate::SessionId;
 use crate::event::Event;
-use crate::journal::commit::{Commit, damaged, missing, signed};
+use crate::journal::commit::{Commit, check_end, damaged, missing, signed};
 use crate::journal::{Epoch, JournalError, check_sequence};
 
 #[derive(Debug, thiserror::Error)]
@@ -101,6 +101,11 @@ pub(super) fn read(
     seqs: Range<u64>,
 ) -> Result<Vec<Event>, Failure> {
     let head = head(db, session)?;
+    if seqs.end > head.last_seq {
+        let mut last =
+            db.prepare_cached("SELECT coalesce(max(last_seq), 0) FROM commits WHERE session = ?")?;
+        check_end(session, head.last_seq, last.query_row([head.key], |row| unsigned(row, 0))?)?;
+    }
     let seqs = seqs.start.max(1)..seqs.end.min(head.last_seq + 1);
     let mut select = db.prepare_cached(
         "SELECT first_seq, last_seq, crc32, events FROM commits

@@ -4,12 +4,13 @@
 //! time does not advance while one is busy, so no timer can overtake a commit in a simulation.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
-use rusqlite::{Connection, TransactionBehavior};
+use rusqlite::{Connection, MAIN_DB, TransactionBehavior};
 use tokio::sync::oneshot;
 
-use super::file::Location;
+use super::file::{BUSY_TIMEOUT, Location};
 use super::queries::Failure;
 use super::schema;
 use crate::journal::JournalError;
@@ -76,6 +77,30 @@ impl Writer {
             tokio::task::spawn_blocking(move || drop(drainer));
         }
         answer.await.map_err(JournalError::storage)?
+    }
+
+    /// Moves all of the write-ahead log into the main file and empties it, and says whether readers
+    /// let that happen in time.
+    pub(super) async fn empty_log(
+        self: &Arc<Self>,
+        patience: Duration,
+    ) -> Result<bool, JournalError> {
+        let writer = self.clone();
+        let checkpoint = tokio::task::spawn_blocking(move || {
+            let db = writer.connection.lock();
+            if db.is_readonly(MAIN_DB)? {
+                return Ok(true);
+            }
+            db.busy_timeout(patience)?;
+            let was_busy =
+                db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
+            db.busy_timeout(BUSY_TIMEOUT)?;
+            Ok(!was_busy?)
+        });
+        checkpoint
+            .await
+            .map_err(JournalError::storage)?
+            .map_err(|failure| self.location.explain(failure))
     }
 
     fn next_group(&self) -> Option<Vec<Box<dyn Write>>> {
