@@ -13,6 +13,7 @@ mod cluster;
 mod definitions;
 mod guarantees;
 mod harness;
+mod outcomes;
 mod providers;
 mod replay;
 mod report;

@@ -65,6 +65,7 @@ impl Machine {
             HostCommand::Stop { agent } => self.halt(&agent, Halt::Stop)?,
             HostCommand::Close { agent } => self.halt(&agent, Halt::Close)?,
             HostCommand::InterruptAll {} => self.interrupt_all(),
+            HostCommand::Retry {} => self.retry()?,
             HostCommand::SetLimits { limits } => self.set_limits(&limits)?,
             HostCommand::Warn { message } => {
                 check_text("the warning", &message)?;

@@ -6,17 +6,40 @@ use super::Machine;
 use crate::prompt::compaction;
 use crate::prompt::text::head;
 use crate::protocol::{AgentId, EventKind, Message, Reply, Request};
+use crate::state::thread::BYTES_PER_TOKEN;
 
 /// Each overflow halves what is kept, so past this many nothing would be left.
 const MAX_OVERFLOWS: u32 = 6;
+/// Room for one notification with a little of its result.
+const LEAST_MAIL_ROOM: usize = 1_000;
 
 impl Machine {
     /// Whether the next call should be a compaction: after an overflow, or near the window.
     pub(super) fn should_compact(&self, id: AgentId) -> bool {
         let agent = &self.state.agents[id];
-        let near = |window: u64| agent.thread.tokens >= window / 5 * 4;
+        // Mail can be read in turns, so a short thread is not summarised to make room for much.
+        let mail =
+            |window: u64| ((self.mail_bytes(id) / BYTES_PER_TOKEN) as u64).min(window / 5 * 2);
+        let near = |window: u64| agent.thread.tokens.saturating_add(mail(window)) >= window / 5 * 4;
         agent.run().is_some_and(|run| run.retry.must_compact)
             || agent.thread.replied && self.model_info(id).context_window.is_some_and(near)
+    }
+
+    /// How many bytes of mail the next request may take.
+    pub(super) fn room_for_mail(&self, id: AgentId) -> usize {
+        let agent = &self.state.agents[id];
+        // A first prompt that does not fit is an error that the host should see.
+        if agent.thread.context().is_empty() || agent.origin.is_remote() {
+            return usize::MAX;
+        }
+        // Three bytes for each token leaves a margin for dense text.
+        let free = |window: u64| {
+            (window / 5 * 4).saturating_sub(agent.thread.tokens).max(window / 5).saturating_mul(3)
+        };
+        let in_window =
+            self.model_info(id).context_window.and_then(|it| usize::try_from(free(it)).ok());
+        let after_overflow = agent.run().and_then(|run| run.mail_room);
+        in_window.into_iter().chain(after_overflow).min().unwrap_or(usize::MAX).max(LEAST_MAIL_ROOM)
     }
 
     /// Whether compacting could mend one more overflow.
@@ -29,7 +52,7 @@ impl Machine {
     /// Turns an agent's request into one for a summary. The transcript goes as plain text, with
     /// its longest parts cut, so that it fits where the transcript itself did not.
     pub(super) fn make_compaction(&self, request: &mut Request) {
-        let text = compaction::request(request.messages(), self.room(request.agent));
+        let text = compaction::request(&self.to_summarise(request.agent), self.room(request.agent));
         request.system = compaction::SYSTEM.into();
         request.tools = Arc::default();
         request.thread = Arc::new(vec![Message::User(text.into())]);
@@ -38,12 +61,23 @@ impl Machine {
 
     pub(super) fn compacted(&mut self, id: AgentId, reply: &Reply) {
         let (agent, room) = (&self.state.agents[id], self.room(id));
-        let context = agent.thread.context();
-        let kept = kept_tail(context, room / 4);
+        let context = self.to_summarise(id);
+        let kept = kept_tail(&context, room / 4);
+        let results_kept =
+            context.iter().rev().take(kept).any(|it| matches!(it, Message::ToolResults(_)));
+        let unread = agent.mailbox.to_take_back(results_kept).map(Box::new);
 
         let request = agent.run().and_then(|run| run.opening.as_ref());
         let request = request.or(agent.origin.fork.then_some(&agent.origin.task));
-        let request = request.filter(|&it| context.first() != Some(&Message::User(it.clone())));
+        // The first message stays, and mail that is taken back comes again.
+        let taken_back = agent
+            .mailbox
+            .unanswered_positions()
+            .iter()
+            .filter_map(|&at| agent.thread.messages.get(at));
+        let request = request.filter(|&it| {
+            !taken_back.chain(context.first()).any(|held| *held == Message::User(it.clone()))
+        });
         let commands = self.state.commands_where(|command| command.agent == id).into_iter();
         let summary = compaction::summary(
             head(&reply.text, (room / 2).max(2_000)),
@@ -59,7 +93,13 @@ impl Machine {
         let first_chars = u32::try_from(most)
             .ok()
             .filter(|_| context.first().is_some_and(|it| it.bytes() > most));
-        self.emit(id, EventKind::ThreadCompacted { summary, kept, first_chars, usage });
+        self.emit(id, EventKind::ThreadCompacted { summary, kept, first_chars, usage, unread });
+    }
+
+    /// An agent's context, without the mail that its model has not answered.
+    fn to_summarise(&self, id: AgentId) -> Vec<Message> {
+        let agent = &self.state.agents[id];
+        agent.thread.context_without(agent.mailbox.unanswered_positions())
     }
 
     /// From the state, not the summary: a model that forgot a delegate would spawn it again.

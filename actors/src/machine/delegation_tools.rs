@@ -89,7 +89,9 @@ impl Machine {
             DelegationTool::TaskUpdate => parse(json).and_then(|it| self.task_update(by, it)),
             DelegationTool::AskParent => Ok(None), // See `ask_parent`.
         };
-        if let Some(output) = answer.map_err(|NotDone(text)| text).transpose() {
+        if let Some(output) =
+            answer.map_err(|NotDone(text)| self.with_right_form(by, call, text)).transpose()
+        {
             self.finish_call(by, call, output);
         }
     }
@@ -112,11 +114,13 @@ impl Machine {
             } else {
                 parse(&call.arguments).and_then(checked)
             };
-            let output = question.map_err(|NotDone(text)| text).map(|question| {
-                asked = Some(question);
-                self.emit(by, EventKind::ToolStarted { call: index, name: call.name.clone() });
-                receipts::ASKED.into()
-            });
+            let output = question
+                .map_err(|NotDone(text)| self.with_right_form(by, index, text))
+                .map(|question| {
+                    asked = Some(question);
+                    self.emit(by, EventKind::ToolStarted { call: index, name: call.name.clone() });
+                    receipts::ASKED.into()
+                });
             self.finish_call(by, index, output);
         }
         if let Some(question) = asked {
@@ -138,7 +142,10 @@ impl Machine {
         };
         let (agent, _) = self.spawn(Spawner::Agent { by, foreground }, spawn)?;
         let in_background = self.state.agents[agent].run().is_some_and(|run| run.call.is_none());
-        Ok(in_background.then(|| receipts::started(agent, true)))
+        let note = self.note_of_new_name(agent).into_iter();
+        Ok(in_background.then(|| {
+            note.fold(receipts::started(agent, true), |receipt, note| format!("{receipt} {note}"))
+        }))
     }
 
     fn send_message(&mut self, by: AgentId, arguments: SendArguments) -> ToolAnswer {

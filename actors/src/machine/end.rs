@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{EarlyEffect, Effect, Machine};
-use crate::protocol::{AgentId, CloseReason, EventKind, Outcome, Party, Refusal, Status};
+use crate::protocol::{AgentId, CloseReason, EventKind, Outcome, Party, Refusal, RunId, Status};
 
 /// The ways in which the host can end an agent's work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +32,7 @@ impl Machine {
         // A run that has already given its answer has won the race.
         self.settle();
         if agent == AgentId::MAIN {
-            self.stop_session_work();
+            self.stop_session_work(None);
         }
         self.stop_with_unowned_work(agent);
         let target = &self.state.agents[agent];
@@ -57,31 +57,49 @@ impl Machine {
 
     /// Ends an agent's run. An abnormal end first stops all that the run owns.
     pub(super) fn end_run(&mut self, agent: AgentId, status: Status) {
-        if status.is_abnormal() {
-            let owned = self.state.agents[agent].run().into_iter().flat_map(|run| &run.owned);
-            self.end_trees(owned.copied().collect(), &Status::Stopped);
+        if let Some(run) = self.state.agents[agent].run().filter(|_| status.is_abnormal()) {
+            let stopped_with = Some(run.id).filter(|_| status != Status::Stopped);
+            self.end_trees(run.owned.iter().copied().collect(), &Status::Stopped, stopped_with);
             if agent == AgentId::MAIN {
-                self.stop_session_work();
+                self.stop_session_work(stopped_with);
             }
         }
-        self.finish(agent, status);
+        self.finish(agent, status, None);
     }
 
     /// When the coordinator is cut short the turn must end, and this work would hold it open.
-    fn stop_session_work(&mut self) {
+    fn stop_session_work(&mut self, stopped_with: Option<RunId>) {
         self.stop_commands(|command| command.owner == Party::Session);
-        self.end_trees(self.live_where(|owner, _| owner == Party::Session), &Status::Stopped);
+        self.end_trees(
+            self.live_where(|owner, _| owner == Party::Session),
+            &Status::Stopped,
+            stopped_with,
+        );
     }
 
     pub(super) fn end_all(&mut self, status: &Status) {
         self.stop_commands(|_| true);
-        self.end_trees(self.live_where(|owner, _| owner.agent().is_none()), status);
+        self.end_trees(self.live_where(|owner, _| owner.agent().is_none()), status, None);
     }
 
     /// Closes an agent and its descendants, the deepest first.
     pub(super) fn close_tree(&mut self, root: AgentId, reason: CloseReason) {
         let children = |agent: AgentId| self.state.agents[agent].children.clone();
-        for agent in deepest_first(vec![root], children) {
+        self.close_all(root, deepest_first(vec![root], children), reason);
+    }
+
+    /// Closes an agent that has been idle for too long, and its descendants. One that is at work for
+    /// someone else, or has asked a question, stays open with its own.
+    pub(super) fn close_expired(&mut self, root: AgentId) {
+        let agents = &self.state.agents;
+        let is_idle = |&child: &AgentId| agents[child].run().is_none() && !agents[child].asks;
+        let children =
+            |agent: AgentId| agents[agent].children.iter().copied().filter(is_idle).collect();
+        self.close_all(root, deepest_first(vec![root], children), CloseReason::IdleTtl);
+    }
+
+    fn close_all(&mut self, root: AgentId, agents: Vec<AgentId>, reason: CloseReason) {
+        for agent in agents {
             if !self.state.agents[agent].is_closed() {
                 self.end_run(agent, Status::Stopped);
                 let reason = if agent == root { reason } else { CloseReason::Ancestor };
@@ -97,16 +115,16 @@ impl Machine {
         while !roots.is_empty() {
             for agent in self.owned_deepest_first(roots) {
                 stopped.insert(Party::Agent(agent));
-                self.finish(agent, Status::Stopped);
+                self.finish(agent, Status::Stopped, None);
             }
             roots = self.live_where(|owner, by| owner == Party::Session && stopped.contains(&by));
         }
         self.stop_commands(|command| stopped.contains(&Party::Agent(command.agent)));
     }
 
-    fn end_trees(&mut self, roots: Vec<AgentId>, status: &Status) {
+    fn end_trees(&mut self, roots: Vec<AgentId>, status: &Status, stopped_with: Option<RunId>) {
         for agent in self.owned_deepest_first(roots) {
-            self.finish(agent, status.clone());
+            self.finish(agent, status.clone(), stopped_with);
         }
     }
 
@@ -126,12 +144,18 @@ impl Machine {
     }
 
     /// Ends one run that owns no other, and hands its outcome to its owner.
-    fn finish(&mut self, agent: AgentId, status: Status) {
+    fn finish(&mut self, agent: AgentId, status: Status, stopped_with: Option<RunId>) {
         let Some(run) = self.state.agents[agent].run() else { return };
         let (id, owner, call, in_flight) = (run.id, run.owner, run.call, run.in_flight());
         let queued_at = self.state.run(id).map_or(self.now, |run| run.queued_at);
         let outcome = Arc::new(Outcome {
-            text: run.output.clone().unwrap_or_default(),
+            // What it said while it waited for its own work is no part of a whole answer.
+            text: run
+                .answers
+                .clone()
+                .filter(|_| status == Status::Completed)
+                .or(run.output.clone())
+                .unwrap_or_default(),
             usage: run.usage,
             tool_uses: run.tool_uses,
             duration: self.now.since(queued_at),
@@ -149,7 +173,7 @@ impl Machine {
         if abnormal && !matches!(outcome.status, Status::Failed { .. }) {
             self.cancel_remote_task(agent);
         }
-        self.emit(agent, EventKind::RunFinished { run: id, owner, outcome });
+        self.emit(agent, EventKind::RunFinished { run: id, owner, outcome, stopped_with });
         self.early_effects.push(EarlyEffect::StopRun { agent, in_flight });
         self.after_commit(Effect::RunFinished(id));
 

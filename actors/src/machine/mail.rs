@@ -2,40 +2,63 @@
 
 use super::Machine;
 use crate::prompt::mail::{self, DelegateLine, EndedRun};
+use crate::prompt::receipts;
 use crate::prompt::text::fair_share;
-use crate::protocol::{AgentId, Envelope, EventKind, Party, RunId};
-use crate::state::agent::Mail;
+use crate::protocol::{AgentId, Envelope, EventKind, MailLeft, Party, RunId};
+use crate::state::mailbox::Mail;
 
 /// Results that arrive together share this many times `max_result_chars`.
 pub(super) const BATCH: usize = 4;
 /// Enough of a result to see what it is about, however large the batch.
 const LEAST: usize = 100;
+/// About what a notification has beside its result.
+const ENVELOPE_BYTES: usize = 400;
+/// Results are not cut below this to fit a window. The rest of the mail waits for the next call.
+const LEAST_TO_FIT: usize = 1_000;
 
 impl Machine {
-    /// Empties an agent's mailbox into its thread.
+    /// Moves an agent's mail into its thread, as one user message: all of it, or as much as fits.
     pub(super) fn read_mail(&mut self, agent: AgentId) {
         let mailbox = &self.state.agents[agent].mailbox;
-        if mailbox.is_empty() {
+        // What is left of a long delivery waits until the model has answered the last part.
+        if mailbox.is_empty() || mailbox.awaits_answer() {
             return;
         }
-        let messages = mailbox.messages().map(|envelope| envelope.id).collect();
-        let (mut runs, mut commands) = (Vec::new(), Vec::new());
-        for mail in mailbox.items() {
+        let (text, left) = self.mail_text(agent, self.room_for_mail(agent));
+        let read = mailbox.items().len() - left.map_or(0, |left| left.items as usize);
+        let (mut messages, mut runs, mut commands) = (Vec::new(), Vec::new(), Vec::new());
+        for mail in mailbox.items().iter().take(read) {
             match mail {
+                Mail::Message(envelope) => messages.push(envelope.id),
                 Mail::Outcome(run) => runs.push(*run),
                 Mail::Command(command) => commands.push(*command),
-                Mail::Message(_) | Mail::Returned(_) => {}
+                Mail::Returned(_) => {}
             }
         }
-        let (runs, commands, text) = (runs.into(), commands.into(), self.mail_text(agent).into());
-        self.emit(agent, EventKind::MailRead { messages, runs, commands, text });
+        let (messages, runs, commands) = (messages.into(), runs.into(), commands.into());
+        self.emit(agent, EventKind::MailRead { messages, runs, commands, text: text.into(), left });
+    }
+
+    /// About how many bytes an agent's mail would take, with nothing cut to fit its window.
+    pub(super) fn mail_bytes(&self, agent: AgentId) -> usize {
+        let items = self.state.agents[agent].mailbox.items().iter();
+        items.map(|item| self.whole_bytes(item) + self.result_bytes(item)).sum()
     }
 
     /// A foreground run's outcome, as one of `among` such results of a reply.
     pub(super) fn result_text(&self, run: RunId, among: usize) -> String {
         let most = self.state.limits.max_result_chars as usize;
         let share = (BATCH * most / among.max(1)).clamp(LEAST, most.max(LEAST));
-        self.ended_run(run).map(|run| run.result(share)).unwrap_or_default()
+        let Some(run) = self.ended_run(run) else { return String::new() };
+        let renamed =
+            self.note_of_new_name(run.agent).filter(|_| self.state.agents[run.agent].runs == 1);
+        renamed.into_iter().fold(run.result(share), |result, note| format!("{result}\n{note}"))
+    }
+
+    /// Tells a spawner that its delegate did not get the name that it asked for, if so.
+    pub(super) fn note_of_new_name(&self, agent: AgentId) -> Option<String> {
+        let origin = &self.state.agents[agent].origin;
+        Some(receipts::renamed(origin.asked_name.as_ref()?, origin.name.as_ref()?))
     }
 
     pub(super) fn ended_run(&self, id: RunId) -> Option<EndedRun<'_>> {
@@ -62,32 +85,73 @@ impl Machine {
         line.text()
     }
 
-    /// All of an agent's mail, as one user message.
-    fn mail_text(&self, reader: AgentId) -> String {
-        let state = &self.state;
-        let (items, most) =
-            (state.agents[reader].mailbox.items(), state.limits.max_result_chars as usize);
-        let lengths = items.iter().map(|item| match item {
-            Mail::Outcome(run) => state.outcome(*run).map_or(0, |it| it.text.len().min(most)),
-            Mail::Command(id) => {
-                state.command(*id).and_then(|it| it.outcome.as_ref()).map_or(0, |it| it.text.len())
+    /// The first of an agent's mail, in about `room` bytes, and what is then left.
+    fn mail_text(&self, reader: AgentId, room: usize) -> (String, Option<MailLeft>) {
+        let mailbox = &self.state.agents[reader].mailbox;
+        let (items, most) = (mailbox.items(), self.state.limits.max_result_chars as usize);
+        let results = items.iter().map(|item| self.result_bytes(item));
+        let share = fair_share(results.clone(), BATCH * most).clamp(LEAST, most.max(LEAST));
+        let room_for_results =
+            room.saturating_sub(items.iter().map(|it| self.whole_bytes(it)).sum());
+        let share =
+            share.min(fair_share(results, room_for_results).max(LEAST_TO_FIT.min(room / 2)));
+
+        let (mut text, mut read_bytes) = (String::new(), mailbox.read_bytes());
+        let left = |index: usize, read_bytes: usize| {
+            let [items, read_bytes] =
+                [items.len() - index, read_bytes].map(|it| it.try_into().unwrap_or(u32::MAX));
+            Some(MailLeft { items, read_bytes })
+        };
+        for (index, item) in items.iter().enumerate() {
+            let before = text.len();
+            text.extend((index > 0).then_some('\n'));
+            if let Mail::Message(envelope) = item {
+                let rest = envelope.body.get(read_bytes..).unwrap_or_default();
+                // Only a message that is too long by itself is read in parts.
+                let part = rest
+                    .get(..rest.floor_char_boundary(room))
+                    .filter(|_| index == 0)
+                    .unwrap_or(rest);
+                self.write_message(&mut text, envelope, part);
+                if part.len() < rest.len() {
+                    return (text + mail::MESSAGE_GOES_ON, left(0, read_bytes + part.len()));
+                }
+            } else {
+                self.write_notification(&mut text, item, share);
             }
-            Mail::Message(_) | Mail::Returned(_) => 0,
-        });
-        let share = fair_share(lengths, BATCH * most).clamp(LEAST, most.max(LEAST));
-        let mut text = String::new();
-        for item in items {
-            if !text.is_empty() {
-                text.push('\n');
+            if index > 0 && text.len() > room {
+                text.truncate(before);
+                return (text + mail::MORE_MAIL, left(index, 0));
             }
-            self.write_item(&mut text, item, share);
+            read_bytes = 0;
         }
-        text
+        (text, None)
     }
 
-    fn write_item(&self, out: &mut String, item: &Mail, most: usize) {
+    /// The size of the part of an item that cannot be cut.
+    fn whole_bytes(&self, item: &Mail) -> usize {
         match item {
-            Mail::Message(envelope) => self.write_message(out, envelope),
+            Mail::Message(envelope) => envelope.body.len() + LEAST,
+            Mail::Returned(envelope) => {
+                envelope.body.len().min(self.state.limits.max_result_chars as usize)
+            }
+            Mail::Outcome(_) | Mail::Command(_) => ENVELOPE_BYTES,
+        }
+    }
+
+    /// The size of the part that can.
+    fn result_bytes(&self, item: &Mail) -> usize {
+        let outcome = match item {
+            Mail::Outcome(run) => self.state.outcome(*run),
+            Mail::Command(id) => self.state.command(*id).and_then(|it| it.outcome.as_ref()),
+            Mail::Message(_) | Mail::Returned(_) => None,
+        };
+        outcome.map_or(0, |it| it.text.len().min(self.state.limits.max_result_chars as usize))
+    }
+
+    fn write_notification(&self, out: &mut String, item: &Mail, most: usize) {
+        match item {
+            Mail::Message(_) => {}
             Mail::Outcome(run) => {
                 if let Some(run) = self.ended_run(*run) {
                     run.write_notification(out, most);
@@ -106,13 +170,13 @@ impl Machine {
         }
     }
 
-    fn write_message(&self, out: &mut String, envelope: &Envelope) {
+    fn write_message(&self, out: &mut String, envelope: &Envelope, text: &str) {
         let from = match envelope.from {
             // The host is the coordinator's user, whose words need no envelope.
-            Party::Host if envelope.to == AgentId::MAIN => return out.push_str(&envelope.body),
+            Party::Host if envelope.to == AgentId::MAIN => return out.push_str(text),
             Party::Agent(agent) => self.state.address(agent),
             other => other.to_string(),
         };
-        mail::write_message(out, &from, envelope.summary.as_deref(), &envelope.body);
+        mail::write_message(out, &from, envelope.summary.as_deref(), text);
     }
 }

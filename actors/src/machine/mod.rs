@@ -9,6 +9,7 @@
 //! Its output is a [`Batch`] of events with the effects that wait for them, and the few
 //! [`EarlyEffect`]s that need not.
 
+mod arguments;
 mod background;
 mod board;
 mod board_tools;
@@ -19,9 +20,11 @@ mod effect;
 mod end;
 mod mail;
 mod model;
+mod reminders;
 mod remote;
 mod replay;
 mod result;
+mod retry;
 mod send;
 mod spawn;
 mod step;
@@ -85,6 +88,7 @@ impl Machine {
             fork: false,
             isolation: None,
             reply_schema: None,
+            asked_name: None,
             for_step: false,
         };
         let kind = EventKind::SessionStarted { setup };

@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 
-use super::{CallTag, Effect, Machine};
-use crate::prompt::system;
+use super::reminders::OwnLimits;
+use super::{CallTag, Effect, Machine, arguments};
+use crate::profile::Profile;
+use crate::prompt::{reminders, system};
 use crate::protocol::{
     AgentId, Budget, Cost, EventKind, Failure, MAX_REPLY_BYTES, ModelError, ModelErrorKind,
     ModelInfo, Reply, Request, Status,
@@ -39,6 +41,7 @@ impl Machine {
             start: agent.thread.start,
             max_output_tokens: self.state.limits.max_output_tokens,
             compaction,
+            must_report: !compaction && run.must_report.is_some(),
             attachment: agent.attachment.as_deref().cloned(),
             seed: self.state.setup.seed,
         };
@@ -52,7 +55,8 @@ impl Machine {
 
     /// A model call ended.
     pub(super) fn model_returned(&mut self, tag: CallTag, result: Result<Reply, ModelError>) {
-        let Some((_, compaction)) = self.calling(tag) else { return };
+        let Some((run, compaction)) = self.calling(tag) else { return };
+        let must_report = run.must_report.is_some();
         let (agent, price) = (tag.agent, self.model_info(tag.agent).price);
         match result.and_then(|reply| usable(reply, compaction)) {
             Ok(mut reply) => {
@@ -60,7 +64,11 @@ impl Machine {
                 if compaction {
                     self.compacted(agent, &reply);
                 } else {
-                    mend_calls(&mut reply, tag.seq);
+                    mend_calls(&mut reply, tag.seq, &self.state.agents[agent].profile);
+                    if must_report && let Some(report) = reminders::without_task_done(&reply.text) {
+                        // The phrase alone is no report.
+                        (reply.task_done, reply.text) = (!report.is_empty(), report.into());
+                    }
                     self.emit(agent, EventKind::ModelReplied(Arc::new(reply)));
                 }
             }
@@ -85,14 +93,16 @@ impl Machine {
         if self.awaits_worktree(agent) {
             return;
         }
+        // Mail waits for a compaction, so that it is never summarised unseen.
+        let (record, compaction) = (&self.state.agents[agent], self.should_compact(agent));
+        let is_retry = record.run().is_some_and(|run| run.retry.attempts > 0);
         // A remote may already have the last request, so a retry must be the same again.
-        let record = &self.state.agents[agent];
-        if !record.origin.is_remote() || record.run().is_some_and(|run| run.retry.attempts == 0) {
+        if !(compaction || is_retry && record.origin.is_remote()) {
             self.read_mail(agent);
+            self.remind_before_call(agent);
         }
         let Some(run) = self.state.agents[agent].run() else { return };
-        let (attempt, compaction) =
-            (run.retry.attempts.saturating_add(1), self.should_compact(agent));
+        let attempt = run.retry.attempts.saturating_add(1);
         self.emit(agent, EventKind::ModelRequested { attempt, compaction });
         self.after_commit(Effect::CallModel(self.tag(agent)));
     }
@@ -113,15 +123,12 @@ impl Machine {
 
     /// The agent's own limit that forbids another call, if one does.
     fn own_limit_reached(&self, id: AgentId) -> Option<Status> {
-        let (agent, limits) = (&self.state.agents[id], &self.state.limits);
-        let (run, definition) = (agent.run()?, &agent.profile.definition);
-        // The session's limits for one agent are for delegates; a definition's are for anyone.
-        let shared = Some(limits).filter(|_| id != AgentId::MAIN);
-        let max_turns = definition.max_turns.or(shared.map(|limits| limits.max_turns));
-        let max_tokens =
-            definition.max_tokens.or(shared.and_then(|limits| limits.agent_max_tokens));
-        let max_cost = definition.max_cost.or(shared.and_then(|limits| limits.agent_max_cost));
-
+        let (agent, OwnLimits { turns: max_turns, tokens: max_tokens, cost: max_cost }) =
+            (&self.state.agents[id], self.own_limits(id));
+        let run = agent.run()?;
+        if let Some(stuck) = self.stuck(run).filter(|_| agent.mailbox.is_empty()) {
+            return Some(stuck);
+        }
         if let Some(cause) = self.uncountable_cost(id, max_cost) {
             return Some(Status::Failed { failure: Failure::Setup, cause: cause.into() });
         }
@@ -229,8 +236,9 @@ fn usable(reply: Reply, compaction: bool) -> Result<Reply, ModelError> {
     Err(error.usage(reply.usage))
 }
 
-/// Gives each call an id of its own, without which its result could not be told from another's.
-fn mend_calls(reply: &mut Reply, seq: u64) {
+/// Gives each call an id of its own, without which its result could not be told from another's, and
+/// the name and arguments that it plainly meant.
+fn mend_calls(reply: &mut Reply, seq: u64, profile: &Profile) {
     let mut seen = BTreeSet::new();
     for (index, call) in reply.calls.iter_mut().enumerate() {
         let repeated = !call.id.is_empty() && !seen.insert(call.id.clone());
@@ -241,5 +249,6 @@ fn mend_calls(reply: &mut Reply, seq: u64) {
         if call.arguments.trim().is_empty() {
             call.arguments = "{}".into();
         }
+        arguments::mend(call, profile);
     }
 }

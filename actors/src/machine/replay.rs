@@ -3,7 +3,7 @@
 
 use super::{CallTag, Machine};
 use crate::prompt::calls::{NEVER_STARTED, OUTCOME_UNKNOWN};
-use crate::protocol::{AgentId, Event, EventKind, Status};
+use crate::protocol::{AgentId, Event, EventKind, Reminder, Status};
 use crate::state::Inconsistent;
 use crate::state::run::CallState;
 
@@ -25,6 +25,9 @@ impl Machine {
             return EventSource::Outside;
         };
         match &event.kind {
+            EventKind::AgentReminded { reason, .. } if *reason != Reminder::Retry => {
+                EventSource::Step(agent)
+            }
             EventKind::MailRead { .. }
             | EventKind::ModelRequested { .. }
             | EventKind::ToolStarted { .. }

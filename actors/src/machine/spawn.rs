@@ -11,6 +11,7 @@ use crate::protocol::{
 
 /// A description or a summary is a label, and is repeated in notifications and lists.
 pub(super) const MAX_LABEL_CHARS: usize = 200;
+const MAX_NAME_CHARS: usize = 64;
 
 /// Who asks for a delegate. The coordinator is the parent of those that no agent asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +41,8 @@ impl Machine {
         check_text("the prompt", &spawn.task)?;
         spawn.reply_schema.iter().try_for_each(|schema| check_value("the schema", schema))?;
         self.check_spawn_limits(parent.depth)?;
-        let name = spawn.name.as_deref().map(|name| self.free_name(name)).transpose()?;
+        let asked_name = spawn.name.as_deref().map(valid_name).transpose()?;
+        let name = asked_name.as_ref().map(|name| self.free_name(name, by)).transpose()?;
         let chosen = self.choose_definition(by, spawn.definition.as_deref())?;
         let required =
             chosen.and_then(|it| it.remote.as_ref().map(|_| Isolation::Remote).or(it.isolation));
@@ -59,6 +61,7 @@ impl Machine {
         let definition = chosen.map_or(&parent.origin.definition, |it| &it.name).clone();
         let description = spawn.description.as_deref().map(|it| head(it, MAX_LABEL_CHARS).into());
         let origin = Origin {
+            asked_name: asked_name.filter(|asked| Some(asked) != name.as_ref()),
             name,
             description: description.unwrap_or_else(|| definition.clone()),
             definition,
@@ -127,17 +130,15 @@ impl Machine {
         )
     }
 
-    fn free_name(&self, name: &str) -> Result<Arc<str>, Refusal> {
-        let name = name.trim();
-        let allowed = |c: char| c.is_alphanumeric() || " -_.".contains(c);
-        let reserved = ["main", "host", "session"].iter().any(|it| it.eq_ignore_ascii_case(name));
-        if name.is_empty() || head(name, 64) != name || !name.chars().all(allowed) || reserved {
-            return Err(Refusal::InvalidName { name: head(name, 80).into() });
-        }
-        if self.state.names.contains_key(name) {
-            return Err(Refusal::NameTaken { name: name.into() });
-        }
-        Ok(name.into())
+    /// The name asked for. If that is taken the host is refused, and an agent gets one like it.
+    fn free_name(&self, name: &Arc<str>, by: Party) -> Result<Arc<str>, Refusal> {
+        let is_free = |name: &Arc<str>| !self.state.names.contains_key(name);
+        // From its own number, so that the thousandth of one name tries no more than the second.
+        let numbers = (self.state.agents.len()..).take_while(|_| by != Party::Host);
+        let alike =
+            numbers.map(|number| format!("{}-{number}", head(name, MAX_NAME_CHARS - 11)).into());
+        let free = std::iter::once(name.clone()).chain(alike).find(is_free);
+        free.ok_or_else(|| Refusal::NameTaken { name: name.to_string() })
     }
 
     /// The definition asked for, or `None` for a fork.
@@ -190,6 +191,20 @@ impl Machine {
         };
         Ok((None, Some(format!("the model {written:?} {why}, so the parent's is used"))))
     }
+}
+
+fn valid_name(name: &str) -> Result<Arc<str>, Refusal> {
+    let name = name.trim();
+    let allowed = |c: char| c.is_alphanumeric() || " -_.".contains(c);
+    let reserved = ["main", "host", "session"].iter().any(|it| it.eq_ignore_ascii_case(name));
+    if name.is_empty()
+        || head(name, MAX_NAME_CHARS) != name
+        || !name.chars().all(allowed)
+        || reserved
+    {
+        return Err(Refusal::InvalidName { name: head(name, 80).into() });
+    }
+    Ok(name.into())
 }
 
 pub(super) fn below(

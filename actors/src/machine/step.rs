@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{EarlyEffect, Effect, Machine};
-use crate::protocol::{AgentId, Budget, CloseReason, EventKind, Failure, Status, Turn};
+use crate::prompt::reminders;
+use crate::protocol::{AgentId, Budget, EventKind, Failure, Reminder, Status, Turn};
+use crate::state::reply_kind::ReplyKind;
 use crate::state::run::{Permit, Phase};
 
 /// The period in which restarts are counted against `max_restarts`.
@@ -45,7 +47,7 @@ impl Machine {
             } else if agent.run().is_some() {
                 self.end_run(id, Status::TimedOut);
             } else {
-                self.close_tree(id, CloseReason::IdleTtl);
+                self.close_expired(id);
             }
         }
     }
@@ -74,7 +76,7 @@ impl Machine {
                 self.set_running(id);
                 self.mark(id);
             }
-            (Permit::Waiting, Phase::Replied { .. }) if owns_work && !has_mail => {}
+            (Permit::Waiting, Phase::Replied(_)) if owns_work && !has_mail => {}
             (Permit::Queued, _)
             | (Permit::Waiting, Phase::Tools(_))
             | (_, Phase::Calling { .. }) => {}
@@ -87,13 +89,32 @@ impl Machine {
             (_, Phase::Tools(calls)) if calls.any_unstarted() => self.start_calls(id),
             (_, Phase::Tools(calls)) if calls.any_executing() => {}
             (_, Phase::Tools(_)) => self.wait(id),
-            // Checking the mailbox and finishing are one step, so no message can fall between.
-            (_, Phase::Replied { .. }) if has_mail => self.call_model(id),
-            (_, Phase::Replied { .. }) if owns_work => self.wait(id),
-            (_, Phase::Replied { cut: true }) => {
+            (_, &Phase::Replied(kind)) => self.act_on_reply(id, kind),
+        }
+    }
+
+    /// Decides what follows a reply that called no tool. Checking the mailbox and finishing are one
+    /// step, so no message can fall between.
+    fn act_on_reply(&mut self, id: AgentId, kind: ReplyKind) {
+        let agent = &self.state.agents[id];
+        let Some(run) = agent.run() else { return };
+        let (has_mail, owns_work) = (!agent.mailbox.is_empty(), run.owns_work());
+        let cut_short = run.must_report.and_then(Reminder::cuts_short);
+        match kind {
+            ReplyKind::CallAsText if cut_short.is_none() => {
+                self.ask_again(id, Reminder::CallAsText, reminders::ONLY_CALLS_AS_TEXT);
+            }
+            _ if has_mail => self.call_model(id),
+            _ if owns_work => self.wait(id),
+            _ if let Some(status) = cut_short => self.end_run(id, status),
+            ReplyKind::Cut => {
                 self.end_run(id, Status::Exhausted { limit: Budget::MaxOutputTokens });
             }
-            (_, Phase::Replied { cut: false }) => {
+            // A delegate that has given its answer may have nothing to say to a late message.
+            ReplyKind::Empty if run.answers.is_none() => {
+                self.ask_again(id, Reminder::EmptyReply, reminders::ONLY_EMPTY_REPLIES);
+            }
+            _ => {
                 if !self.awaits_worktree_closing(id) {
                     self.end_run(id, Status::Completed);
                 }

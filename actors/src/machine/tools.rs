@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::de::IgnoredAny;
 
 use super::mail::BATCH;
-use super::{CallTag, Effect, Machine};
+use super::{CallTag, Effect, Machine, arguments};
 use crate::profile::{Grant, Profile};
 use crate::prompt::calls::{self, NEVER_STARTED, OUTCOME_UNKNOWN};
 use crate::prompt::text::clip;
@@ -45,9 +45,19 @@ impl Machine {
         if self.tool_request(tag, index).is_some() {
             let (Ok(text) | Err(text)) = &output;
             let most = self.share_of_batch(tag.agent, text);
-            let output = output.map(|text| clip(text, most)).map_err(|text| clip(text, most));
+            let output = output
+                .map(|text| clip(text, most))
+                .map_err(|text| self.with_right_form(tag.agent, index, clip(text, most)));
             self.finish_call(tag.agent, index, output);
         }
+    }
+
+    /// A call's error, with the right form of an argument whose type is wrong.
+    pub(super) fn with_right_form(&self, agent: AgentId, index: u32, error: String) -> String {
+        let call = self.calls(agent).and_then(|calls| calls.reply.calls.get(index as usize));
+        let form =
+            call.and_then(|call| arguments::right_form(call, &self.state.agents[agent].profile));
+        error + &form.unwrap_or_default()
     }
 
     /// How long a result may be, given the other tools that its reply called.

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::Value;
+
 use super::text::head;
 use crate::protocol::ToolSpec;
 
@@ -23,6 +25,9 @@ pub const NO_OUTPUT: &str = "(no output)";
 pub(crate) fn unknown_tool(name: &str, offered: &[Arc<ToolSpec>]) -> String {
     let offered: Vec<&str> = offered.iter().map(|spec| &*spec.name).collect();
     let offered = if offered.is_empty() { "none".into() } else { offered.join(", ") };
+    if name.trim().is_empty() {
+        return format!("Not run: this call has no name. Your tools: {offered}.");
+    }
     format!("Not run: you have no tool {:?}. Your tools: {offered}.", head(name, 80))
 }
 
@@ -50,4 +55,23 @@ pub(crate) fn panicked(cause: &str) -> String {
 pub(crate) fn timed_out(timeout: Duration) -> String {
     let timeout = humantime::format_duration(timeout);
     format!("The call was cut off after {timeout} (command_timeout). Its outcome is unknown.")
+}
+
+/// Shows the right form of an argument, for the end of its call's error.
+pub(crate) fn right_form(argument: &str, schema: &Value) -> Option<String> {
+    let form =
+        match schema.get("type").and_then(|it| it.as_str().or_else(|| it.get(0)?.as_str()))? {
+            "integer" => "a whole number, such as 10",
+            "number" => "a number, such as 1.5",
+            "boolean" => "true or false",
+            "string" => "one string, such as \"text\"",
+            "object" => "a JSON object, such as {\"key\": \"value\"}",
+            "array" => match schema.pointer("/items/type").and_then(Value::as_str) {
+                Some("integer" | "number") => "a JSON list, such as [1, 2]",
+                Some("object") => "a JSON list of objects, such as [{…}, {…}]",
+                _ => "a JSON list, such as [\"a\", \"b\"]",
+            },
+            _ => return None,
+        };
+    Some(format!(" Give {:?} as {form}.", head(argument, 80)))
 }

@@ -14,6 +14,12 @@ pub(crate) fn write_message(out: &mut String, from: &str, summary: Option<&str>,
     let _ = write!(out, ">{}</message>", body(text));
 }
 
+/// Follows a part of a message that is too long to read at once.
+pub(crate) const MESSAGE_GOES_ON: &str =
+    "\n[This message is too long for one step. More of it follows your reply.]";
+/// Follows mail that is not all the mail.
+pub(crate) const MORE_MAIL: &str = "\n[More mail follows your reply.]";
+
 /// A message of the reader's own that was never read, cut to `most` characters.
 pub(crate) fn write_returned(out: &mut String, to: &str, text: &str, most: usize) {
     let (to, text) = (attribute(to), body(head(text, most)));

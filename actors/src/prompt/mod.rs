@@ -14,6 +14,7 @@ pub(crate) mod mail;
 pub(crate) mod markup;
 pub mod permissions;
 pub(crate) mod receipts;
+pub(crate) mod reminders;
 pub mod system;
 pub(crate) mod text;
 pub mod tools;

@@ -30,6 +30,11 @@ pub(crate) fn started(id: impl Display, notifies: bool) -> String {
     format!("Started {id} in the background. {promise}")
 }
 
+/// For the end of a spawn's result.
+pub(crate) fn renamed(asked: &str, given: &str) -> String {
+    format!("The name {asked:?} was taken, so this agent is named {given:?}.")
+}
+
 /// `owns` says whether the sender owns the recipient's run.
 pub(crate) fn delivered(to: &str, delivery: Delivery, owns: bool) -> String {
     let (how, outcome) = match (delivery, owns) {

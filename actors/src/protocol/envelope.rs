@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentId, MessageId, Party, RunId};
+use super::{AgentId, CommandId, MessageId, Party, RunId};
 
 /// A message to an agent.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,4 +52,26 @@ pub enum Delivery {
         /// Who will get the outcome.
         owner: Party,
     },
+}
+
+/// The mail that did not fit in a model's window, and waits for its next call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct MailLeft {
+    /// How many messages and notifications. They are the latest.
+    pub items: u32,
+    /// If the first is a message that is being read in parts, how many of its bytes have been read.
+    pub read_bytes: u32,
+}
+
+/// The mail that a compaction took out of a thread, and put back in the mailbox.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct UnreadMail {
+    /// The messages.
+    pub messages: Vec<MessageId>,
+    /// The runs whose outcomes they were. One in the foreground now comes as a notification.
+    pub runs: Vec<RunId>,
+    /// The commands whose outcomes they were.
+    pub commands: Vec<CommandId>,
 }

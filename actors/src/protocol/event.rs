@@ -10,9 +10,10 @@ use serde_json::Value;
 
 use super::time::millis;
 use super::{
-    AgentId, BoardTask, CommandId, Effort, Envelope, Isolation, KeyUse, Limits, MemoryEntry,
-    MessageId, ModelError, ModelName, Outcome, Party, RemoteTask, Reply, RunId, SessionId, Setup,
-    StepKind, Timestamp, ToolResult, Turn, Usage, WorkflowError, Worktree,
+    AgentId, BoardTask, CommandId, Effort, Envelope, Isolation, KeyUse, Limits, MailLeft,
+    MemoryEntry, MessageId, ModelError, ModelName, Outcome, Party, Reminder, RemoteTask, Reply,
+    RunId, SessionId, Setup, StepKind, Timestamp, ToolResult, Turn, UnreadMail, Usage,
+    WorkflowError, Worktree,
 };
 
 /// One change to a session.
@@ -78,6 +79,10 @@ pub enum EventKind {
     #[serde(rename = "agent.stopped")]
     #[non_exhaustive]
     AgentStopped {},
+    /// The runtime put `text` in the agent's thread.
+    #[serde(rename = "agent.reminded")]
+    #[non_exhaustive]
+    AgentReminded { reason: Reminder, text: Arc<str> },
     /// The agent is closed, which frees its name and its place.
     #[serde(rename = "agent.closed")]
     #[non_exhaustive]
@@ -113,7 +118,14 @@ pub enum EventKind {
     /// The run ended, and its outcome is with its owner.
     #[serde(rename = "run.finished")]
     #[non_exhaustive]
-    RunFinished { run: RunId, owner: Party, outcome: Arc<Outcome> },
+    RunFinished {
+        run: RunId,
+        owner: Party,
+        outcome: Arc<Outcome>,
+        /// If it was stopped only because another run was cut short, that run.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        stopped_with: Option<RunId>,
+    },
 
     /// A model call is about to be made. `attempt` counts from 1 for each request.
     #[serde(rename = "model.requested")]
@@ -152,6 +164,9 @@ pub enum EventKind {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         first_chars: Option<u32>,
         usage: Box<Usage>,
+        /// The mail that the model had not answered. It was not summarised, and is unread again.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        unread: Option<Box<UnreadMail>>,
     },
 
     /// The last reply's call at index `call` is about to run.
@@ -184,8 +199,8 @@ pub enum EventKind {
     /// A message went back to its sender unread. The event's agent is the recipient.
     #[serde(rename = "message.returned")]
     MessageReturned(Arc<Envelope>),
-    /// The mailbox was emptied into the thread, as `text`: these messages, and the notifications
-    /// of these runs and commands.
+    /// Mail went into the thread, as `text`: these messages, and the notifications of these runs and
+    /// commands. That is all the mail, unless some is `left`.
     #[serde(rename = "mail.read")]
     #[non_exhaustive]
     MailRead {
@@ -194,6 +209,8 @@ pub enum EventKind {
         #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
         commands: Box<[CommandId]>,
         text: Arc<str>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        left: Option<MailLeft>,
     },
 
     /// A task was put on the board.
@@ -311,6 +328,9 @@ pub struct Origin {
     /// The JSON schema that its answer must fit, if the host asked for a type.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reply_schema: Option<Arc<Value>>,
+    /// The name that its spawner asked for, if that was taken and it got another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asked_name: Option<Arc<str>>,
     /// Whether it serves a workflow's step, and so has no parent to talk to.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub for_step: bool,

@@ -47,6 +47,10 @@ pub enum HostCommand {
     /// Stops a delegate and its descendants, and frees their names and places.
     #[non_exhaustive]
     Close { agent: String },
+    /// Starts a turn in which each agent that a budget or an outage cut short in the last turn goes
+    /// on from where its thread stood. It is refused if there is none.
+    #[non_exhaustive]
+    Retry {},
     /// Changes limits from here on, all or none. Each is named and written as for `Limits::set`.
     #[non_exhaustive]
     SetLimits { limits: BTreeMap<String, String> },
@@ -89,6 +93,11 @@ impl HostCommand {
         Self::Close { agent: agent.into() }
     }
 
+    /// A [`Retry`](Self::Retry).
+    pub fn retry() -> Self {
+        Self::Retry {}
+    }
+
     /// A [`SetLimits`](Self::SetLimits).
     pub fn set_limits(
         limits: impl IntoIterator<Item = (impl Into<String>, impl ToString)>,
@@ -117,6 +126,7 @@ impl HostCommand {
             Self::InterruptAll {} => "interrupt_all",
             Self::Stop { .. } => "stop",
             Self::Close { .. } => "close",
+            Self::Retry {} => "retry",
             Self::SetLimits { .. } => "set_limits",
             Self::CreateTask(_) => "create_task",
             Self::UpdateTask { .. } => "update_task",
@@ -137,6 +147,7 @@ impl HostCommand {
             Self::Ask { .. }
             | Self::Spawn(_)
             | Self::Send(_)
+            | Self::Retry {}
             | Self::SetLimits { .. }
             | Self::CreateTask(_)
             | Self::UpdateTask { .. }

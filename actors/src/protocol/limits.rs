@@ -159,7 +159,7 @@ macro_rules! limits {
             /// Sets a limit from text. Durations are written as `90s` or `5m`, and an optional
             /// limit is lifted by `none`.
             pub fn set(&mut self, name: &str, value: &str) -> Result<(), LimitError> {
-                match name.trim().to_lowercase().replace('-', "_").as_str() {
+                match Self::plain_name(name).as_str() {
                     $(stringify!($name) => {
                         self.$name = <$type as Setting>::parse(value.trim())
                             .filter($check)
@@ -189,6 +189,13 @@ macro_rules! limits {
     };
 }
 
+impl Limits {
+    /// A setting's name, however it was typed.
+    pub(super) fn plain_name(typed: &str) -> String {
+        typed.trim().to_lowercase().replace('-', "_")
+    }
+}
+
 limits! {
     /// How many delegates may run at once. The coordinator is not counted. Default 6.
     max_concurrent: u32 = 6, within(1..=25), "from 1 to 25";
@@ -206,6 +213,9 @@ limits! {
     max_model_calls: u32 = 2_000, positive, "a whole number above 0";
     /// Model calls in one delegate run. Default 100.
     max_turns: u32 = 100, positive, "a whole number above 0";
+    /// How often in a row a run may make a call that fails, or a short cycle with one, and get the
+    /// same results. Default 20.
+    max_repeats: u32 = 20, within(2..=u32::MAX), "a whole number from 2";
     /// Input and output tokens over the session's life.
     max_tokens: Option<u64> = None, positive_if_set, "a whole number above 0, or none";
     /// Cost over the session's life. Every model then needs a price.

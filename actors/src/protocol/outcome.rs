@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::time::millis;
-use super::{AgentId, Envelope, RunId, Usage, Worktree};
+use super::{AgentId, Envelope, Limits, RunId, Usage, Worktree};
 
 /// The end of one run, or of a command in the background.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,7 +16,8 @@ pub struct Outcome {
     /// How it ended.
     #[serde(flatten)]
     pub status: Status,
-    /// The run's last words, whole: its answer if it completed, and partial output otherwise.
+    /// The run's last words, whole: its answer if it completed, and partial output otherwise. A
+    /// delegate that answered and then had a late message has each of its answers here, in order.
     pub text: Arc<str>,
     /// What this run's own model calls used.
     pub usage: Usage,
@@ -82,6 +83,25 @@ impl Status {
     pub fn is_abnormal(&self) -> bool {
         !matches!(self, Self::Completed | Self::AwaitingReply(_))
     }
+
+    /// Whether a budget or an outage cut the run short, so that it could go on once that is mended.
+    pub fn can_retry(&self) -> bool {
+        matches!(
+            self,
+            Self::Exhausted { .. }
+                | Self::TimedOut
+                | Self::Failed { failure: Failure::Provider | Failure::Setup, .. }
+        )
+    }
+
+    /// The name of the limit that ended the run, if one did.
+    fn limit(&self) -> Option<String> {
+        match self {
+            Self::Exhausted { limit } => Some(limit.to_string()),
+            Self::TimedOut => Some("run_timeout".into()),
+            _ => None,
+        }
+    }
 }
 
 /// Reads as the rest of a sentence that begins with the agent's name.
@@ -93,6 +113,9 @@ impl fmt::Display for Status {
             Self::Failed { cause, .. } => write!(f, "failed: {cause}"),
             Self::Stopped => f.write_str("was stopped"),
             Self::TimedOut => f.write_str("timed out; raise run_timeout to allow longer"),
+            Self::Exhausted { limit: Budget::MaxRepeats } => {
+                f.write_str("kept repeating calls that failed, and reached max_repeats")
+            }
             Self::Exhausted { limit } => write!(f, "reached {limit}; raise it to allow more"),
         }
     }
@@ -111,6 +134,9 @@ pub enum Failure {
     Setup,
     /// A command exited with an error, or was lost to a crash.
     Command,
+    /// The model gave no answer, though it was asked again: its replies were empty, or were calls
+    /// that could not be made.
+    NoAnswer,
 }
 
 /// A limit that can end a run. It displays as the name of its setting.
@@ -126,6 +152,7 @@ pub enum Budget {
     AgentMaxTokens,
     AgentMaxCost,
     MaxOutputTokens,
+    MaxRepeats,
 }
 
 impl fmt::Display for Budget {
@@ -203,6 +230,13 @@ impl Turn {
     /// The delegate runs that failed, were stopped, timed out or were exhausted.
     pub fn unfinished(&self) -> &[AgentOutcome] {
         &self.unfinished
+    }
+
+    /// Whether the limit of this name, as [`Limits::set`] takes it, cut any of its runs short.
+    pub fn was_cut_short_by(&self, limit: &str) -> bool {
+        let delegates = self.unfinished.iter().map(|it| &it.status);
+        let statuses = delegates.chain(self.coordinator().map(|it| &it.status));
+        statuses.filter_map(Status::limit).any(|name| name == Limits::plain_name(limit))
     }
 
     /// The questions that are still open, from this turn or an earlier one.

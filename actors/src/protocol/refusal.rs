@@ -82,6 +82,9 @@ pub enum Refusal {
     TaskCycle { task: TaskId, by: TaskId },
     #[error(transparent)]
     Setting(LimitError),
+    #[error("there is nothing to retry: {why}")]
+    #[non_exhaustive]
+    NothingToRetry { why: &'static str },
     #[error("the session is no workflow, or its workflow has ended")]
     NoWorkflow,
     #[error("{what} is nested more than {MAX_DEPTH} deep, and could not be read back from the log")]

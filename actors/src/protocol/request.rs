@@ -64,6 +64,7 @@ pub struct Request {
     pub(crate) start: usize,
     pub(crate) max_output_tokens: Option<u64>,
     pub(crate) compaction: bool,
+    pub(crate) must_report: bool,
     pub(crate) attachment: Option<Attachment>,
     /// Tells its session from any other of the same id.
     pub(crate) seed: u32,
@@ -147,6 +148,11 @@ impl Request {
     #[doc(hidden)]
     pub fn attachment(&self) -> Option<&Attachment> {
         self.attachment.as_ref()
+    }
+
+    /// Whether the agent has been told that a limit is near, and that it must report now.
+    pub fn must_report(&self) -> bool {
+        self.must_report
     }
 
     /// Whether this asks for a summary of a thread that has grown too long.

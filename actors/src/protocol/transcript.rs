@@ -41,6 +41,10 @@ pub struct Reply {
     /// Whether the output limit cut the reply short.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub cut: bool,
+    /// Whether the task is done, although the model was told to report now. If not, the report ends
+    /// its run as cut short. The runtime sets this when the model says so.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub task_done: bool,
     /// What the provider reported for this call.
     pub usage: Usage,
     /// Whatever else the model needs in order to send this reply back as it came, such as signed
@@ -93,7 +97,8 @@ pub struct ToolCall {
     pub id: Arc<str>,
     /// The tool's name.
     pub name: Arc<str>,
-    /// The arguments as the model wrote them. Only a JSON object is ever passed to a tool.
+    /// The arguments as the model wrote them, but for values that were mended to fit the tool's
+    /// schema. Only a JSON object is ever passed to a tool.
     pub arguments: Arc<str>,
 }
 
@@ -114,7 +119,7 @@ impl ToolCall {
 pub struct ToolResult {
     /// The id of the call.
     pub id: Arc<str>,
-    /// The tool's name, as the model wrote it.
+    /// The tool's name, as the call has it.
     pub name: Arc<str>,
     /// The output, or what went wrong and what to do next.
     pub content: Box<str>,

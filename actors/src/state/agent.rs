@@ -3,12 +3,11 @@
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
+use super::mailbox::Mailbox;
 use super::run::{LiveRun, Permit, Phase};
 use super::thread::Thread;
 use crate::profile::Profile;
-use crate::protocol::{
-    AgentId, AgentState, Attachment, CommandId, Envelope, Limits, Origin, RunId, Timestamp, Usage,
-};
+use crate::protocol::{AgentId, AgentState, Attachment, Limits, Origin, RunId, Timestamp, Usage};
 
 #[derive(Debug)]
 pub(crate) struct Agent {
@@ -20,6 +19,8 @@ pub(crate) struct Agent {
     pub(crate) children: Vec<AgentId>,
     pub(crate) life: Life,
     pub(crate) stopped_by_host: bool,
+    /// Whether a question of its is open.
+    pub(crate) asks: bool,
     pub(crate) thread: Thread,
     pub(crate) attachment: Option<Box<Attachment>>,
     pub(crate) mailbox: Mailbox,
@@ -68,11 +69,12 @@ impl Agent {
         }
     }
 
-    /// When its run times out, or it has been idle for too long. The coordinator has no such end.
+    /// When its run times out, or it has been idle for too long. The coordinator has no such end, and
+    /// an open question waits for as long as its answer takes.
     pub(crate) fn expiry(&self, limits: &Limits) -> Option<Timestamp> {
         self.origin.parent?;
         match &self.life {
-            Life::Idle { since } => Some(*since + limits.idle_ttl),
+            Life::Idle { since } => (!self.asks).then(|| *since + limits.idle_ttl),
             Life::Live(run) => match run.permit {
                 Permit::Running { since } => {
                     Some(since + limits.run_timeout.saturating_sub(run.ran_for))
@@ -90,58 +92,6 @@ impl Agent {
             _ => None,
         });
         [retry, self.expiry(limits)].into_iter().flatten().min()
-    }
-}
-
-/// What an agent has been sent and has not read. The session holds it, so no panic can lose it.
-#[derive(Debug, Default)]
-pub(crate) struct Mailbox {
-    items: Vec<Mail>,
-    messages: u32,
-}
-
-#[derive(Debug)]
-pub(crate) enum Mail {
-    Message(Arc<Envelope>),
-    /// The notification that a run has ended.
-    Outcome(RunId),
-    /// The notification that a command has ended.
-    Command(CommandId),
-    /// The notification that a message of its own was never read.
-    Returned(Arc<Envelope>),
-}
-
-impl Mailbox {
-    pub(crate) fn push(&mut self, mail: Mail) {
-        self.messages += u32::from(matches!(mail, Mail::Message(_)));
-        self.items.push(mail);
-    }
-
-    pub(crate) fn items(&self) -> &[Mail] {
-        &self.items
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.items.is_empty()
-    }
-
-    /// The messages, without the notifications.
-    pub(crate) fn messages(&self) -> impl Iterator<Item = &Arc<Envelope>> {
-        self.items.iter().filter_map(|mail| match mail {
-            Mail::Message(envelope) => Some(envelope),
-            _ => None,
-        })
-    }
-
-    pub(crate) fn message_count(&self) -> u32 {
-        self.messages
-    }
-
-    pub(crate) fn remove(&mut self, envelope: &Envelope) -> Option<()> {
-        let is_it = |mail: &Mail| matches!(mail, Mail::Message(it) if it.id == envelope.id);
-        self.items.remove(self.items.iter().position(is_it)?);
-        self.messages -= 1;
-        Some(())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::agent::Mail;
+use super::mailbox::Mail;
 use super::session::SessionState;
 use crate::protocol::{AgentId, CommandId, Outcome, Party, Timestamp};
 

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use super::agent::{Agent, Life, Mail, Mailbox};
-use super::run::{CallState, Calls, LiveRun, Permit, Phase, Retry, Run};
+use super::agent::{Agent, Life};
+use super::mailbox::{Mail, Mailbox};
+use super::run::{CallState, LiveRun, Permit, Phase, Run};
 use super::session::{OpenTurn, SessionState};
 use super::thread::Thread;
 use super::worktree::AgentWorktree;
 use crate::protocol::{
-    AgentId, Attachment, BoardTask, Envelope, Event, EventKind, Isolation, Limits, Message,
-    ModelErrorKind, Origin, Outcome, Party, Reply, RunId, Status, Timestamp, ToolResult, Usage,
+    AgentId, Attachment, BoardTask, Envelope, Event, EventKind, Isolation, Limits, Message, Origin,
+    Outcome, Party, RunId, Status, Timestamp, Usage,
 };
 
 /// An event that cannot follow those before it.
@@ -17,7 +18,7 @@ use crate::protocol::{
 #[error("it does not follow from the events before it")]
 pub struct Inconsistent;
 
-fn require(condition: bool) -> Option<()> {
+pub(super) fn require(condition: bool) -> Option<()> {
     condition.then_some(())
 }
 
@@ -88,48 +89,44 @@ impl SessionState {
             }
             EventKind::RunWaiting { .. } => self.move_run(id, Permit::Waiting)?,
             EventKind::RunRequeued { .. } => self.move_run(id, Permit::Queued)?,
-            EventKind::RunFinished { run, outcome, .. } => self.run_finished(id, *run, outcome)?,
+            EventKind::RunFinished { run, outcome, stopped_with, .. } => {
+                self.run_finished(id, *run, outcome)?;
+                self.run_mut(*run)?.stopped_with = *stopped_with;
+            }
             &EventKind::ModelRequested { attempt, compaction } => {
                 let run = agent.run_mut().filter(|run| run.calls().is_none())?;
                 run.phase = Phase::Calling { seq, compaction };
                 run.retry.attempts = attempt;
+                run.pace.called_at = run.running_time(at);
                 run.model_calls += u32::from(attempt == 1 && !compaction);
                 self.turn.as_mut()?.model_calls += 1;
             }
             EventKind::RemoteAttached(remote) => {
                 // It has answered, so any later outage gets a retry window of its own.
-                calling(agent)?.retry.failing_since = None;
+                agent.calling()?.retry.failing_since = None;
                 let (remote, sent) = (remote.clone(), agent.thread.messages.len());
                 agent.attachment = Some(Box::new(Attachment { remote, sent }));
             }
-            EventKind::ModelReplied(reply) => replied(agent, reply)?,
+            EventKind::ModelReplied(reply) => agent.replied(reply, at)?,
             EventKind::ModelRetrying { delay, .. } => {
-                let run = calling(agent)?;
+                let run = agent.calling()?;
                 run.phase = Phase::Backoff { until: at + *delay };
                 run.retry.failing_since.get_or_insert(at);
             }
-            EventKind::ModelFailed { error } => {
-                let run = calling(agent)?;
-                let must_compact = error.kind == ModelErrorKind::ContextOverflow;
-                let overflows = run.retry.overflows + u32::from(must_compact);
-                run.retry = Retry { overflows, must_compact, ..Retry::default() };
-                run.phase = Phase::Ready;
+            EventKind::ModelFailed { error } => agent.model_failed(error.kind)?,
+            EventKind::ThreadCompacted { summary, kept, first_chars, unread, .. } => {
+                agent.compacted(summary, *kept, *first_chars, unread.as_deref())?;
             }
-            EventKind::ThreadCompacted { summary, kept, first_chars, .. } => {
-                let run = calling(agent)?;
-                run.retry = Retry { overflows: run.retry.overflows, ..Retry::default() };
-                run.phase = Phase::Ready;
-                agent.thread.compact(summary.clone(), *kept as usize, *first_chars)?;
-            }
+            EventKind::AgentReminded { reason, text } => agent.reminded(*reason, text)?,
             EventKind::ToolStarted { call, .. } => {
                 agent.run_mut()?.calls_mut()?.set(*call, CallState::Executing { seq })?;
             }
-            EventKind::ToolFinished { call, result } => tool_finished(agent, *call, result)?,
+            EventKind::ToolFinished { call, result } => agent.tool_finished(*call, result)?,
             EventKind::MessageSent(envelope) => self.message_sent(id, envelope)?,
             EventKind::MessageReturned(envelope) => self.message_returned(id, envelope)?,
-            EventKind::MailRead { text, commands, .. } => {
+            EventKind::MailRead { text, commands, left, .. } => {
                 let chain_depth = self.chain_depth_after(commands);
-                mail_read(&mut self.agents[id], text, chain_depth)?;
+                self.agents[id].mail_read(text, *left, chain_depth)?;
             }
             EventKind::CommandStarted { command, owner, description } => {
                 self.command_started(id, *command, *owner, description)?;
@@ -205,6 +202,7 @@ impl SessionState {
             children: Vec::new(),
             life: Life::Idle { since: self.at },
             stopped_by_host: false,
+            asks: false,
             thread,
             attachment: None,
             mailbox: Mailbox::default(),
@@ -240,7 +238,14 @@ impl SessionState {
             }
         }
         let (owner, queued_at) = (run.owner, self.at);
-        self.runs.push(Run { agent: id, owner, queued_at, started_at: None, outcome: None });
+        self.runs.push(Run {
+            agent: id,
+            owner,
+            queued_at,
+            started_at: None,
+            outcome: None,
+            stopped_with: None,
+        });
         self.live.insert(id);
         self.count_worktree_user(id, 1);
         // It joins the queue as a run that wakes does.
@@ -288,8 +293,9 @@ impl SessionState {
         if let Party::Agent(owner) = live.owner {
             let owner = &mut self.agents[owner];
             owner.run_mut()?.owned.remove(&id);
-            if live.call.is_none() {
-                owner.mailbox.push(Mail::Outcome(run));
+            match live.call {
+                Some(_) => owner.mailbox.note_foreground(run),
+                None => owner.mailbox.push(Mail::Outcome(run)),
             }
         }
         let turn = self.turn.as_mut()?;
@@ -299,6 +305,7 @@ impl SessionState {
             Status::Completed => drop(self.questions.remove(&id)),
             _ => turn.unfinished.push(run),
         }
+        self.agents[id].asks = self.questions.contains_key(&id);
         Some(())
     }
 
@@ -357,53 +364,4 @@ impl SessionState {
             self.alarms.extend(deadline.map(|at| (at, id)));
         }
     }
-}
-
-/// The agent's run, if it has a model call in flight.
-fn calling(agent: &mut Agent) -> Option<&mut LiveRun> {
-    agent.run_mut().filter(|run| matches!(run.phase, Phase::Calling { .. }))
-}
-
-fn replied(agent: &mut Agent, reply: &Arc<Reply>) -> Option<()> {
-    let is_remote = agent.origin.is_remote();
-    let run = calling(agent)?;
-    run.retry = Retry::default();
-    if !reply.text.trim().is_empty() {
-        // Each of a remote's replies answers a message of its own, so none replaces another.
-        let earlier = run.output.as_ref().filter(|_| is_remote);
-        run.output = Some(
-            earlier
-                .map_or_else(|| reply.text.clone(), |it| format!("{it}\n\n{}", reply.text).into()),
-        );
-    }
-    run.phase = if reply.calls.is_empty() {
-        Phase::Replied { cut: reply.cut }
-    } else {
-        Phase::Tools(Calls::new(reply.clone()))
-    };
-    agent.thread.push(Message::Assistant(reply.clone()));
-    Some(())
-}
-
-fn tool_finished(agent: &mut Agent, call: u32, result: &Arc<ToolResult>) -> Option<()> {
-    let run = agent.run_mut()?;
-    run.tool_uses += 1;
-    let calls = run.calls_mut()?;
-    calls.set(call, CallState::Done(result.clone()))?;
-    if let Some(results) = calls.results() {
-        run.phase = Phase::Ready;
-        agent.thread.push(Message::ToolResults(results));
-    }
-    Some(())
-}
-
-fn mail_read(agent: &mut Agent, text: &Arc<str>, chain_depth: u32) -> Option<()> {
-    let run = agent.run_mut().filter(|run| run.calls().is_none())?;
-    (run.phase, run.chain_depth) = (Phase::Ready, chain_depth);
-    if run.model_calls == 0 {
-        run.opening = Some(text.clone());
-    }
-    agent.mailbox = Mailbox::default();
-    agent.thread.push(Message::User(text.clone()));
-    Some(())
 }

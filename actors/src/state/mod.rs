@@ -6,6 +6,10 @@
 pub(crate) mod agent;
 pub(crate) mod background;
 mod fold;
+mod fold_thread;
+pub(crate) mod mailbox;
+mod repeats;
+pub(crate) mod reply_kind;
 pub(crate) mod run;
 mod session;
 pub(crate) mod thread;

@@ -4,7 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::protocol::{AgentId, Outcome, Party, Reply, RunId, Timestamp, ToolResult, Usage};
+use super::repeats::Repeats;
+use super::reply_kind::ReplyKind;
+use crate::protocol::{
+    AgentId, Cost, Outcome, Party, Reminder, Reply, RunId, Timestamp, ToolResult, Usage,
+};
 
 /// What is kept of every run.
 #[derive(Debug)]
@@ -14,6 +18,8 @@ pub(crate) struct Run {
     pub(crate) queued_at: Timestamp,
     pub(crate) started_at: Option<Timestamp>,
     pub(crate) outcome: Option<Arc<Outcome>>,
+    /// The run whose being cut short stopped this one.
+    pub(crate) stopped_with: Option<RunId>,
 }
 
 /// A run that has not ended.
@@ -39,8 +45,20 @@ pub(crate) struct LiveRun {
     pub(crate) model_calls: u32,
     pub(crate) tool_uses: u32,
     pub(crate) usage: Usage,
-    /// The last thing that the model said in this run.
+    /// What its outcome's text would be now: its answers so far, and then the last thing that it said.
     pub(crate) output: Option<Arc<str>>,
+    /// The replies that would have ended it, but for mail.
+    pub(crate) answers: Option<Arc<str>>,
+    /// How many replies in a row were neither an answer nor a call that could be made.
+    pub(crate) non_answers: u32,
+    pub(crate) repeats: Repeats,
+    /// The reminders that are given only once: for a limit in a run, and for repeats in a cycle.
+    pub(crate) reminded: Vec<Reminder>,
+    /// What told it to report now, unless it has gone on working since.
+    pub(crate) must_report: Option<Reminder>,
+    pub(crate) pace: Pace,
+    /// Half the mail that last overflowed, which is the most that it is then given at once.
+    pub(crate) mail_room: Option<usize>,
     /// The mail that started it, which a compaction restates.
     pub(crate) opening: Option<Arc<str>>,
     pub(crate) retry: Retry,
@@ -67,7 +85,16 @@ pub(crate) enum Phase {
     /// The last reply's calls do not all have results.
     Tools(Calls),
     /// The last reply called no tool.
-    Replied { cut: bool },
+    Replied(ReplyKind),
+}
+
+/// What a run's last model call took, from which the next is foreseen.
+#[derive(Debug, Default)]
+pub(crate) struct Pace {
+    /// The run's running time when that call was made.
+    pub(crate) called_at: Duration,
+    pub(crate) call_time: Duration,
+    pub(crate) call_cost: Option<Cost>,
 }
 
 /// How the present model request has fared.
@@ -203,6 +230,13 @@ impl LiveRun {
             tool_uses: 0,
             usage: Usage::default(),
             output: None,
+            answers: None,
+            non_answers: 0,
+            repeats: Repeats::default(),
+            reminded: Vec::new(),
+            must_report: None,
+            pace: Pace::default(),
+            mail_room: None,
             opening: None,
             retry: Retry::default(),
             restarts: Vec::new(),
@@ -223,6 +257,14 @@ impl LiveRun {
         }
     }
 
+    /// The time that it has spent running.
+    pub(crate) fn running_time(&self, now: Timestamp) -> Duration {
+        match self.permit {
+            Permit::Running { since } => self.ran_for + now.since(since),
+            Permit::Queued | Permit::Waiting => self.ran_for,
+        }
+    }
+
     pub(crate) fn owns_work(&self) -> bool {
         !self.owned.is_empty() || self.commands > 0
     }
@@ -238,7 +280,7 @@ impl LiveRun {
         match &mut self.phase {
             Phase::Calling { .. } => self.phase = Phase::Ready,
             Phase::Tools(calls) => calls.interrupt(),
-            Phase::Ready | Phase::Backoff { .. } | Phase::Replied { .. } => {}
+            Phase::Ready | Phase::Backoff { .. } | Phase::Replied(_) => {}
         }
     }
 }

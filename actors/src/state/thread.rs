@@ -7,7 +7,7 @@ use crate::prompt::text::clip;
 use crate::protocol::{Message, ToolResult};
 
 /// A rough figure for English and code, used only until a provider reports the real count.
-const BYTES_PER_TOKEN: usize = 4;
+pub(crate) const BYTES_PER_TOKEN: usize = 4;
 
 /// A transcript that only ever grows. Compaction appends a shorter one and moves `start`.
 #[derive(Clone, Debug, Default)]
@@ -52,14 +52,23 @@ impl Thread {
         fork
     }
 
-    /// Starts a new context: the first message, `summary`, and the last `kept` messages.
+    /// The context without the messages at these positions of the thread.
+    pub(crate) fn context_without(&self, positions: &[usize]) -> Vec<Message> {
+        let kept = (self.start..).zip(self.context()).filter(|(at, _)| !positions.contains(at));
+        kept.map(|(_, message)| message.clone()).collect()
+    }
+
+    /// Starts a new context: the first message, `summary`, and the last `kept` messages of those that
+    /// are not `taken_back`.
     pub(crate) fn compact(
         &mut self,
         summary: Arc<str>,
         kept: usize,
         first_chars: Option<u32>,
+        taken_back: &[usize],
     ) -> Option<()> {
-        let (first, rest) = self.context().split_first()?;
+        let summarised = self.context_without(taken_back);
+        let (first, rest) = summarised.split_first()?;
         let first = match (first, first_chars) {
             (Message::User(text), Some(most)) => {
                 Message::User(clip(text.to_string(), most as usize).into())

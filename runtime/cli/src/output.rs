@@ -1,8 +1,9 @@
 //! Printing. Results go to standard output and all else to standard error, and no text from a model
 //! or a file can send the terminal a command.
 
-use std::fmt::Display;
+use std::fmt::{Display, Write as _};
 use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use console::style;
@@ -12,18 +13,45 @@ use serde::Serialize;
 use serde_json::Value;
 use tabwriter::TabWriter;
 
+/// The writes to each standard stream that have begun or ended. A count is odd during one.
+static WRITES: [AtomicU64; 2] = [AtomicU64::new(0), AtomicU64::new(0)];
+
+/// Names the write in progress on each stream. If one is the same a while later, nobody is reading.
+pub(crate) fn writes_in_progress() -> [Option<u64>; 2] {
+    WRITES
+        .each_ref()
+        .map(|count| Some(count.load(Ordering::Relaxed)).filter(|count| count % 2 == 1))
+}
+
+fn write_line(mut stream: impl Write, count: &AtomicU64, text: impl Display) -> io::Result<()> {
+    count.fetch_add(1, Ordering::Relaxed);
+    let written = writeln!(stream, "{text}");
+    count.fetch_add(1, Ordering::Relaxed);
+    written
+}
+
+fn print(text: impl Display) -> io::Result<()> {
+    write_line(io::stdout().lock(), &WRITES[0], text)
+}
+
+/// If standard error is closed there is nobody to tell.
+fn print_aside(text: impl Display) {
+    let _ = write_line(io::stderr().lock(), &WRITES[1], text);
+}
+
+/// A control character, or one that reorders the text around it.
+fn acts_on_terminal(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// Text with its control characters spelled out, but for line ends and tabs.
 pub(crate) fn inert(text: impl Display) -> String {
     let mut inert = String::new();
     for c in text.to_string().replace("\r\n", "\n").chars() {
         match c {
             '\n' | '\t' => inert.push(c),
-            // The second kind reorders the text around it.
-            _ if c.is_control()
-                || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') =>
-            {
-                inert.extend(c.escape_default());
-            }
+            _ if acts_on_terminal(c) => inert.extend(c.escape_default()),
             _ => inert.push(c),
         }
     }
@@ -44,16 +72,24 @@ pub(crate) fn brief(text: &str, width: usize) -> String {
 /// Prints a model's answer: as it is for a program, and inert for a terminal.
 pub(crate) fn answer(text: &str) -> io::Result<()> {
     let text = text.strip_suffix('\n').unwrap_or(text);
-    if io::stdout().is_terminal() { line(text) } else { writeln!(io::stdout(), "{text}") }
+    if io::stdout().is_terminal() { line(text) } else { print(text) }
 }
 
 pub(crate) fn line(text: impl Display) -> io::Result<()> {
-    writeln!(io::stdout(), "{}", inert(text))
+    print(inert(text))
 }
 
-/// Prints a value as one line of JSON.
+/// Prints a value as one line of JSON. JSON itself escapes only the controls of ASCII.
 pub(crate) fn json(value: &impl Serialize) -> io::Result<()> {
-    writeln!(io::stdout(), "{}", serde_json::to_string(value)?)
+    let mut inert = String::new();
+    for c in serde_json::to_string(value)?.chars() {
+        if acts_on_terminal(c) {
+            let _ = write!(inert, "\\u{:04x}", u32::from(c));
+        } else {
+            inert.push(c);
+        }
+    }
+    print(inert)
 }
 
 pub(crate) fn table<const N: usize>(
@@ -89,19 +125,17 @@ pub(crate) fn quoted(word: impl Display) -> String {
     shlex::try_quote(&word.to_string()).map(String::from).unwrap_or_default()
 }
 
-/// Writes to standard error. If that is closed there is nobody to tell.
+/// Writes to standard error.
 pub(crate) fn note(text: impl Display) {
-    let _ = writeln!(io::stderr(), "{}", one_line(text));
+    print_aside(one_line(text));
 }
 
 pub(crate) fn error(text: impl Display) {
-    let _ =
-        writeln!(io::stderr(), "{} {}", style("error:").for_stderr().red().bold(), one_line(text));
+    print_aside(format_args!("{} {}", style("error:").for_stderr().red().bold(), one_line(text)));
 }
 
 pub(crate) fn warning(text: impl Display) {
-    let _ =
-        writeln!(io::stderr(), "{} {}", style("warning:").for_stderr().yellow(), one_line(text));
+    print_aside(format_args!("{} {}", style("warning:").for_stderr().yellow(), one_line(text)));
 }
 
 pub(crate) fn diagnostic(diagnostic: &Diagnostic) {

@@ -35,6 +35,14 @@ pub(crate) fn read_prompt(argument: String) -> Result<String> {
     Ok(text.trim_start_matches('\u{feff}').into())
 }
 
+/// What a command starts once its session is quiet.
+#[derive(PartialEq, Eq)]
+pub(crate) enum Next {
+    Nothing,
+    Prompt(String),
+    Retry,
+}
+
 /// One command's watch over a session.
 pub(crate) struct Watch<'a> {
     pub(crate) session: &'a Session,
@@ -48,15 +56,15 @@ pub(crate) struct Watch<'a> {
 }
 
 impl Watch<'_> {
-    /// Finishes any turn in progress, then asks `prompt` if there is one.
+    /// Finishes any turn in progress, and then the next.
     pub(crate) async fn run(
         mut self,
-        prompt: Option<String>,
+        next: Next,
         signal: impl Future<Output = Exit>,
     ) -> Result<Exit> {
         let mut progress = Progress::new(self.json, self.from_seq);
         let mut events = self.session.events();
-        let (mut work, mut signal) = (pin!(last_turn(self.session, prompt)), pin!(signal));
+        let (mut work, mut signal) = (pin!(last_turn(self.session, next)), pin!(signal));
         let mut frames = tokio::time::interval(FRAME);
         let ended = loop {
             tokio::select! {
@@ -92,7 +100,18 @@ impl Watch<'_> {
         report.map_or(Ok(()), |report| self.report.write(|| report))?;
 
         match (ended, self.journal) {
-            (Ok(turn), _) => conclude(turn.as_ref(), self.json),
+            (Ok(turn), journal) => {
+                let coordinator = turn.as_ref().and_then(Turn::coordinator);
+                if let Some(journal) =
+                    journal.filter(|_| coordinator.is_some_and(|it| it.status.can_retry()))
+                {
+                    let command = journal.command("resume --retry", self.session.id());
+                    output::note(format_args!(
+                        "Cut short. To go on once the cause is mended: {command}"
+                    ));
+                }
+                conclude(turn.as_ref(), self.json)
+            }
             (Err(exit), None) => Ok(exit),
             (Err(exit), Some(journal)) => {
                 let command = journal.command("resume", self.session.id());
@@ -103,12 +122,18 @@ impl Watch<'_> {
     }
 }
 
-async fn last_turn(session: &Session, prompt: Option<String>) -> Result<Option<Turn>, Error> {
+async fn last_turn(session: &Session, next: Next) -> Result<Option<Turn>, Error> {
     let earlier = session.quiet().await?;
-    let Some(prompt) = prompt else { return Ok(earlier) };
-    match session.ask(prompt).await {
-        Err(Error::Incomplete(turn)) => Ok(Some(*turn)),
-        turn => turn.map(Some),
+    match next {
+        Next::Nothing => Ok(earlier),
+        Next::Retry => {
+            session.retry().await?;
+            session.quiet().await
+        }
+        Next::Prompt(prompt) => match session.ask(prompt).await {
+            Err(Error::Incomplete(turn)) => Ok(Some(*turn)),
+            turn => turn.map(Some),
+        },
     }
 }
 

@@ -83,6 +83,7 @@ fn drafts(kind: &EventKind) -> Vec<Draft<'_>> {
         EventKind::ModelRetrying { error, delay, .. } => {
             Draft("fault", format!("Retrying in {}", words::time(*delay)), &error.message)
         }
+        EventKind::AgentReminded { text, .. } => Draft("mail", "Reminder".into(), text),
         EventKind::ThreadCompacted { summary, .. } => Draft("mail", "Compacted".into(), summary),
         EventKind::AgentRestarted { cause, .. } => Draft("fault", "Restarted".into(), cause),
         EventKind::Warning { message, .. } => Draft("fault", "Warning".into(), message),

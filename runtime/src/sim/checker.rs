@@ -6,16 +6,16 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::event::{CommandId, Event, EventKind, MessageId, Timestamp};
+use crate::event::{CommandId, Event, EventKind, MessageId, Timestamp, UnreadMail};
 use crate::{AgentId, AgentState, Limits, Outcome, Party, RunId, SessionId, Status, Turn, Usage};
 
 /// One of the twelve guarantees.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[non_exhaustive]
 pub enum Guarantee {
-    /// Every run's outcome reaches its owner exactly once.
+    /// Every run's outcome is in its owner's next requests, once.
     G1,
-    /// An accepted message is read exactly once and in order, or is returned.
+    /// An accepted message is in its recipient's next requests, once and in order, or is returned.
     G2,
     /// Never more running delegates than the cap, nor a free permit beside a queued run.
     G3,
@@ -84,6 +84,8 @@ pub struct Checker {
     /// What each agent has been sent and has not read.
     messages: BTreeMap<AgentId, Vec<MessageId>>,
     notifications: BTreeMap<AgentId, Vec<Work>>,
+    /// The agents whose mail is being read in turns, and who have yet to reply to the last of it.
+    reading_in_turns: BTreeSet<AgentId>,
     commands: BTreeSet<CommandId>,
     /// What the event in hand has broken.
     faults: Vec<(Guarantee, String)>,
@@ -91,7 +93,7 @@ pub struct Checker {
 }
 
 /// What a notification is about.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Work {
     Run(RunId),
     Command(CommandId),
@@ -223,13 +225,17 @@ impl Checker {
                 let fault = format_args!("message {} went back, but was not unread", envelope.id);
                 self.require(held, Guarantee::G2, fault);
             }
-            EventKind::MailRead { messages, runs, commands, .. } => {
+            EventKind::ThreadCompacted { unread: Some(unread), .. } => {
+                self.take_back(agent, unread);
+                self.progress(agent, kind);
+            }
+            EventKind::MailRead { messages, runs, commands, left, .. } => {
                 let news = runs
                     .iter()
                     .copied()
                     .map(Work::Run)
                     .chain(commands.iter().copied().map(Work::Command));
-                self.mail_read(agent, messages, news.collect());
+                self.mail_read(agent, messages, &news.collect::<Vec<_>>(), left.is_some());
             }
             EventKind::CommandStarted { command, owner, .. } => {
                 self.commands.insert(*command);
@@ -241,7 +247,9 @@ impl Checker {
                 self.change_owned(*owner, -1);
                 self.notify(*owner, Work::Command(*command));
             }
-            EventKind::ModelRequested { .. } => self.model_requested(agent),
+            &EventKind::ModelRequested { compaction, .. } => {
+                self.model_requested(agent, compaction);
+            }
             EventKind::ToolStarted { call, .. } => self.tool_started(agent, *call),
             EventKind::ToolFinished { call, .. } => {
                 let open = self.runs.get_mut(&agent).is_some_and(|run| run.unanswered.remove(call));
@@ -262,7 +270,9 @@ impl Checker {
                 run.unanswered = (0..).take(reply.calls.len()).collect();
                 run.executing.clear();
                 (run.answered, run.cut) = (reply.calls.is_empty(), reply.cut);
+                self.reading_in_turns.remove(&agent);
             }
+            EventKind::AgentReminded { .. } => run.answered = false,
             EventKind::AgentRestarted { .. } => run.executing.clear(),
             _ => {}
         }
@@ -348,16 +358,42 @@ impl Checker {
         }
     }
 
-    fn mail_read(&mut self, agent: AgentId, messages: &[MessageId], mut news: Vec<Work>) {
-        let sent = self.messages.remove(&agent).unwrap_or_default();
+    /// `some_left` says that the rest of the mail is to follow.
+    fn mail_read(
+        &mut self,
+        agent: AgentId,
+        messages: &[MessageId],
+        news: &[Work],
+        some_left: bool,
+    ) {
+        let mut sent = self.messages.remove(&agent).unwrap_or_default();
+        let in_order = if some_left { sent.starts_with(messages) } else { sent == messages };
         let fault = format_args!("{agent} read the messages {messages:?}, but was sent {sent:?}");
-        self.require(sent == messages, Guarantee::G2, fault);
-        let mut due = self.notifications.remove(&agent).unwrap_or_default();
-        due.sort_unstable();
-        news.sort_unstable();
-        let fault = format_args!("{agent} was notified of {news:?}, but was due {due:?}");
-        self.require(due == news, Guarantee::G1, fault);
+        self.require(in_order, Guarantee::G2, fault);
+        let due = self.notifications.remove(&agent).unwrap_or_default();
+        let read: BTreeSet<&Work> = news.iter().collect();
+        let rest: Vec<Work> = due.iter().filter(|work| !read.contains(work)).copied().collect();
+        let once = rest.len() + news.len() == due.len() && (some_left || rest.is_empty());
+        self.require(
+            once,
+            Guarantee::G1,
+            format_args!("{agent} was notified of {news:?}, but was due {due:?}"),
+        );
+        if some_left {
+            self.messages.insert(agent, sent.split_off(messages.len().min(sent.len())));
+            self.notifications.insert(agent, rest);
+            self.reading_in_turns.insert(agent);
+        }
         self.runs.entry(agent).and_modify(|run| run.answered = false);
+    }
+
+    /// A compaction has put mail back, in front of what has come since.
+    fn take_back(&mut self, agent: AgentId, unread: &UnreadMail) {
+        self.messages.entry(agent).or_default().splice(..0, unread.messages.iter().copied());
+        let runs = unread.runs.iter().copied().map(Work::Run);
+        let commands = unread.commands.iter().copied().map(Work::Command);
+        self.notifications.entry(agent).or_default().extend(runs.chain(commands));
+        self.reading_in_turns.remove(&agent);
     }
 
     fn require_notified(&mut self, agent: AgentId) {
@@ -366,13 +402,16 @@ impl Checker {
         self.require(missed.is_empty(), Guarantee::G1, fault);
     }
 
-    fn model_requested(&mut self, agent: AgentId) {
+    fn model_requested(&mut self, agent: AgentId, compaction: bool) {
         self.turn.model_calls += 1;
         let within = self.turn.model_calls <= self.limits.max_model_calls;
         self.require(within, Guarantee::G5, format_args!("max_model_calls was passed"));
-        self.require_notified(agent);
+        // Mail waits for a summary, and the rest of a long delivery for a reply to its first part.
+        if !compaction && !self.reading_in_turns.contains(&agent) {
+            self.require_notified(agent);
+        }
         let Some(run) = self.acting(agent) else { return };
-        let (valid, repeated) = (run.unanswered.is_empty(), run.answered);
+        let (valid, repeated) = (run.unanswered.is_empty(), run.answered && !compaction);
         self.require(valid, Guarantee::G8, format_args!("{agent} sent a call with no result"));
         self.require(!repeated, Guarantee::G9, format_args!("{agent} repeated a model call"));
     }

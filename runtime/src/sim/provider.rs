@@ -12,6 +12,7 @@ use super::scenario::Settings;
 use super::values::Count;
 use super::{Dice, world};
 use crate::model::{DeltaSink, Model, ModelError, ModelErrorKind, Reply, Request};
+use crate::testing::as_scripted;
 use crate::{AgentId, Usage};
 
 /// Decides what a model says, and for a recorded call how long that takes.
@@ -62,7 +63,7 @@ impl Model for SimulatedProvider {
             left = left.saturating_sub(self.stall_timeout / 2);
         }
         world::pause(left).await;
-        result
+        result.map(|reply| as_scripted(reply, request))
     }
 }
 

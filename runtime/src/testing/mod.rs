@@ -58,6 +58,12 @@ where
     }
 }
 
+/// A script cannot heed a reminder to report now, so its answer is the one that it would have given.
+pub(crate) fn as_scripted(mut reply: Reply, request: &Request) -> Reply {
+    reply.task_done |= request.must_report() && reply.calls.is_empty();
+    reply
+}
+
 /// Each tool call must have one result, right after it, and the model must have something to answer.
 fn check_transcript(request: &Request) -> Result<(), String> {
     let (agent, messages) = (request.agent(), request.messages());

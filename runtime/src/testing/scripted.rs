@@ -189,9 +189,11 @@ impl Model for ScriptedModel {
             tokio::time::sleep(step.delay).await;
         }
         match step.action {
-            Action::Return(result) => result.inspect(|reply| {
-                reply.text.split_inclusive(' ').for_each(|word| deltas.text(word));
-            }),
+            Action::Return(result) => {
+                result.map(|reply| super::as_scripted(reply, request)).inspect(|reply| {
+                    reply.text.split_inclusive(' ').for_each(|word| deltas.text(word));
+                })
+            }
             Action::Panic(message) => panic!("{message}"),
             Action::Hang => std::future::pending().await,
         }

@@ -3,9 +3,11 @@
 #[cfg(unix)]
 mod crashes;
 mod files;
+mod journal_file;
 mod run;
 mod spans;
 mod surface;
+mod terminal;
 
 use crate::support::mock::{Mock, Seen};
 use crate::support::*;

@@ -50,7 +50,7 @@ fn random_workflow_action(rng: &mut Rng) -> Value {
 
 fn random_command(rng: &mut Rng) -> Value {
     let agent = name(rng);
-    match rng.u8(..24) {
+    match rng.u8(..25) {
         0..3 => json!({ "type": "ask", "prompt": pick(rng, &["go", "go on", " "]) }),
         3..7 => {
             json!({ "type": "spawn", "task": "work", "name": agent, "definition": pick(rng, &["Explore", "general-purpose", "fork", "none"]) })
@@ -65,7 +65,8 @@ fn random_command(rng: &mut Rng) -> Value {
         18 => {
             json!({ "type": "update_task", "task": rng.u8(..3), "change": { "owner": agent, "status": "in_progress" } })
         }
-        19 => json!({ "type": "warn", "message": "Mind the gap" }),
+        19 if rng.u8(..3) == 0 => json!({ "type": "warn", "message": "Mind the gap" }),
+        19 | 20 => json!({ "type": "retry" }),
         _ => with(json!({ "type": "workflow" }), &random_workflow_action(rng)),
     }
 }

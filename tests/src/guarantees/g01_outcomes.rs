@@ -104,7 +104,7 @@ async fn g1_a_notification_has_the_documented_form() {
     session.ask("go").await.unwrap();
 
     let expected = "<task-notification>\n<task-id>agent:1</task-id>\n<status>completed</status>\n\
-        <summary>Agent \"a's work\" completed</summary>\n<result>1 &lt; 2</result>\n\
+        <summary>Agent \"a's work\" completed</summary>\n<result>1 < 2</result>\n\
         <usage><total_tokens>33</total_tokens><tool_uses>1</tool_uses><duration_ms>2000</duration_ms></usage>\n\
         </task-notification>";
     assert_eq!(model.requests_of("main")[2].last_text(), Some(expected));

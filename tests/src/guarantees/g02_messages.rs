@@ -15,7 +15,7 @@ async fn g2_a_message_during_the_last_model_call_is_read_in_the_same_run() {
     let receipt = session.send("a", "one more thing").summary("more").await.unwrap();
 
     assert_eq!((receipt.delivery, receipt.run), (Delivery::Mailbox, task.id()));
-    assert_eq!(&*task.outcome().await.unwrap().text, "second");
+    assert_eq!(&*task.outcome().await.unwrap().text, "first\n\nsecond");
     let envelope = "<message from=\"host\" summary=\"more\">one more thing</message>";
     assert_eq!(model.requests()[1].last_text(), Some(envelope));
     session.log().await;

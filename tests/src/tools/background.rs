@@ -26,7 +26,7 @@ async fn a_command_gives_a_receipt_and_then_one_notification() {
     assert_eq!(&*task.outcome().await.unwrap().text, "it broke");
     assert_has!(session.results("a").await[0], "Started command:1");
     let expected = "<task-notification>\n<task-id>command:1</task-id>\n<status>failed</status>\n\
-        <summary>Command \"build\" failed: exit status: 2</summary>\n<result>&lt;built&gt;</result>\n</task-notification>";
+        <summary>Command \"build\" failed: exit status: 2</summary>\n<result><built></result>\n</task-notification>";
     assert_eq!(model.requests()[2].last_text(), Some(expected));
     session.log().await;
 }

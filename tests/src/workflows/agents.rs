@@ -55,7 +55,7 @@ async fn each_agent_picks_what_it_reads_and_whether_it_writes() {
     let read = |task: &String| {
         "abcde"
             .chars()
-            .filter(|key| task.contains(&format!("&lt;/reply&gt;{key}!")))
+            .filter(|key| task.contains(&format!("&lt;/reply>{key}!")))
             .collect::<String>()
     };
     assert_eq!(tasks.lock().iter().map(read).collect::<Vec<_>>(), ["", "", "ab", "b", "a"]);
@@ -76,7 +76,7 @@ async fn context_is_sent_and_not_remembered() {
     workflow.await.result().await.unwrap();
 
     let tasks = tasks.lock();
-    assert_eq!(tasks[0], "<context>in &lt;May&gt;</context>\n<context>likes Oslo</context>\nOslo");
+    assert_eq!(tasks[0], "<context>in <May></context>\n<context>likes Oslo</context>\nOslo");
     assert!(tasks[1].contains("<request>Oslo</request>") && !tasks[1].contains("context"));
 }
 

@@ -10,7 +10,7 @@ use crate::flags::{self, LimitFlags};
 use crate::journal::JournalFlag;
 use crate::output_file::ReportFlag;
 use crate::permissions::ResumeFlags;
-use crate::turn::{Watch, conclude, read_prompt};
+use crate::turn::{Next, Watch, conclude, read_prompt};
 use crate::{output, signal};
 
 #[derive(Debug, clap::Args)]
@@ -21,6 +21,10 @@ pub(crate) struct Resume {
 
     /// The next turn's prompt, or - to read it from standard input
     prompt: Option<String>,
+
+    /// Go on with the work that a budget or an outage cut short; raising that budget with --set implies it
+    #[arg(long, conflicts_with = "prompt")]
+    retry: bool,
 
     #[command(flatten)]
     recipe: ResumeFlags,
@@ -43,12 +47,21 @@ impl Resume {
         let prompt = self.prompt.map(read_prompt).transpose()?;
         let stored = self.journal.reader().await?.view(&self.session).await?;
         let mut recipe = Recipe::of_session(&stored).await?;
-        if stored.is_quiet().await? && prompt.is_none() && self.limits.settings().next().is_none() {
+        let (is_quiet, last_turn) = (stored.is_quiet().await?, stored.last_turn().await?);
+        let lifts =
+            |(name, _)| is_quiet && last_turn.as_ref().is_some_and(|it| it.was_cut_short_by(name));
+        let next = match prompt {
+            Some(prompt) => Next::Prompt(prompt),
+            // A turn in progress goes on by itself.
+            None if is_quiet && self.retry || self.limits.settings().any(lifts) => Next::Retry,
+            None => Next::Nothing,
+        };
+        if is_quiet && next == Next::Nothing && self.limits.settings().next().is_none() {
             if let Some(file) = &self.report.file {
                 file.write_report(&Report::of_session(&stored).await?)?;
             }
             output::note("No turn is in progress. Give a prompt to start the next.");
-            return conclude(stored.last_turn().await?.as_ref(), self.json);
+            return conclude(last_turn.as_ref(), self.json);
         }
 
         let from_seq = stored.seq().await? + 1;
@@ -69,7 +82,7 @@ impl Resume {
             json: self.json,
             report: &self.report,
         };
-        let ended = watch.run(prompt, signal).await;
+        let ended = watch.run(next, signal.guarding(&runtime)).await;
         runtime.shutdown().await;
         ended
     }

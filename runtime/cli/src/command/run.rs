@@ -10,7 +10,7 @@ use crate::journal::JournalFlag;
 use crate::output_file::ReportFlag;
 use crate::signal;
 use crate::team::{self, TeamFlags};
-use crate::turn::{Watch, read_prompt};
+use crate::turn::{Next, Watch, read_prompt};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
@@ -71,7 +71,7 @@ impl Run {
             json: flags.json,
             report: &flags.report,
         };
-        let ended = watch.run(Some(prompt), signal).await;
+        let ended = watch.run(Next::Prompt(prompt), signal.guarding(&runtime)).await;
         // A refused prompt must not use up the id, or leave an empty session behind.
         let refused =
             |error: &anyhow::Error| matches!(error.downcast_ref(), Some(Error::Refused(_)));

@@ -84,7 +84,7 @@ fn name(index: usize) -> String {
 }
 
 fn unescape(text: &str) -> String {
-    text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+    text.replace("&lt;", "<")
 }
 
 impl<'a> Survey<'a> {

@@ -87,6 +87,7 @@ impl Narrator {
                 format!("left work in {}", self.worktrees.get(&event.agent?)?)
             }
             EventKind::ThreadCompacted { .. } => "compacted its thread".into(),
+            EventKind::AgentReminded { reason, .. } => format!("was reminded: {reason}"),
             EventKind::AgentRestarted { cause, .. } => format!("restarted after a panic: {cause}"),
             EventKind::AgentClosed { .. } => "closed".into(),
             EventKind::TaskCreated { task, .. } | EventKind::TaskUpdated { task, .. } => {

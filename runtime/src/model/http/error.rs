@@ -47,6 +47,9 @@ impl HttpModel {
                     ),
                 )
             }
+            ProviderError::Truncated => {
+                (Kind::Unavailable, format!("the reply from {root} was empty, or broke off"))
+            }
             _ if error.is_retryable() => {
                 (Kind::Unavailable, format!("the reply from {root} broke off: {cause}"))
             }

@@ -117,6 +117,15 @@ impl SessionBuilder {
 
     /// Starts it. It is quiet until it is asked something.
     pub async fn start(self) -> Result<Session, Error> {
+        self.start_boxed().await
+    }
+
+    /// An `async fn` is compiled again in each crate that awaits it, and this one holds the MCP client.
+    fn start_boxed(self) -> BoxFuture<'static, Result<Session, Error>> {
+        Box::pin(self.start_now())
+    }
+
+    async fn start_now(self) -> Result<Session, Error> {
         self.refused.map_or(Ok(()), Err)?;
         self.settings.limits.validate()?;
         let (runtime, settings) = (&self.runtime.inner, self.settings);
@@ -205,6 +214,7 @@ impl ResumeBuilder {
     }
 
     /// Changes one limit from here on, as [`Limits::set`] does: to lift a spent budget, say.
+    /// Work that the budget cut short goes on only after [`Session::retry`].
     pub fn set(mut self, name: &str, value: impl Display) -> Self {
         self.settings.push((name.into(), value.to_string()));
         self

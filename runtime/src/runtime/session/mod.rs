@@ -140,6 +140,13 @@ impl Session {
         self.command(HostCommand::close(agent.to_string())).await.map(drop)
     }
 
+    /// Starts a turn in which each agent that a budget or an outage cut short in the last turn goes on
+    /// from where its thread stood, in a new run. [`quiet`](Self::quiet) waits for that turn.
+    /// Outcomes that were delivered stand, and the same owners get the new ones.
+    pub async fn retry(&self) -> Result<(), Error> {
+        self.command(HostCommand::retry()).await.map(drop)
+    }
+
     /// Changes one limit from here on, as [`Limits::set`](crate::Limits::set) does. A lower cap stops
     /// no delegate: the next starts once fewer are running.
     pub async fn set(&self, name: &str, value: impl ToString) -> Result<(), Error> {
