@@ -66,6 +66,12 @@ impl ToolContext {
         self.deadline
     }
 
+    /// The session's workspace, which an isolated agent's worktree is a copy of.
+    #[doc(hidden)]
+    pub fn main_workspace(&self) -> &Path {
+        &self.workspace
+    }
+
     #[doc(hidden)]
     pub fn worktree(&self) -> Option<&Worktree> {
         self.worktree.as_deref()

@@ -19,7 +19,8 @@ pub trait Worktrees: Send + Sync {
         known: Option<Arc<Worktree>>,
     ) -> BoxFuture<'static, Result<Worktree, String>>;
 
-    /// Removes a worktree if it is proven to hold no work, and says whether it is gone.
+    /// Puts the worktree's commits on its branch. Then removes it if it is proven to hold no work,
+    /// and says whether it is gone.
     fn remove_if_clean(&self, worktree: Arc<Worktree>) -> BoxFuture<'static, bool>;
 }
 

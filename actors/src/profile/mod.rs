@@ -1,5 +1,6 @@
 //! What an agent is offered: its system prompt and its tools. Agents that are alike share one.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use dashmap::DashMap;
@@ -26,7 +27,9 @@ pub struct Profile {
     pub(crate) spawnable: Vec<Arc<Definition>>,
     pub(crate) may_fork: bool,
     skills: Vec<Arc<Skill>>,
-    denied: Vec<ToolRule>,
+    /// The definition's denials, and then each list of the host's.
+    denials: Vec<Vec<ToolRule>>,
+    private_files: Arc<[PathBuf]>,
     key: Key,
 }
 
@@ -62,9 +65,20 @@ impl Profile {
         self.key.read_only
     }
 
-    /// The patterns that the agent is denied for a tool, whether or not it has that tool.
-    pub fn denied_patterns(&self, tool: &str) -> impl Iterator<Item = &Arc<str>> {
-        self.denied.iter().filter(move |rule| rule.names(tool)).filter_map(ToolRule::pattern)
+    /// The patterns that the agent is denied for a tool, whether or not it has that tool. Each list
+    /// is from one source, so that an exception in one cannot undo another.
+    pub fn denied_patterns(&self, tool: &str) -> impl Iterator<Item = impl Iterator<Item = &str>> {
+        self.denials.iter().map(move |rules| {
+            rules
+                .iter()
+                .filter(move |rule| rule.names(tool))
+                .filter_map(|rule| Some(&**rule.pattern()?))
+        })
+    }
+
+    /// The runtime's own files, which no agent may read or change.
+    pub fn private_files(&self) -> &Arc<[PathBuf]> {
+        &self.private_files
     }
 
     pub(crate) fn grant(&self, tool: &str) -> Option<&Grant> {
@@ -92,6 +106,10 @@ pub struct Offer {
     pub tools: Vec<Arc<ToolSpec>>,
     /// For those that are missing, how their names begin and why.
     pub outages: Vec<(String, String)>,
+    /// What the runtime denies now. A resumed session obeys this as well as its catalog.
+    pub denied: Vec<Vec<String>>,
+    /// The runtime's own files, such as the journal's.
+    pub private_files: Arc<[PathBuf]>,
 }
 
 /// Works out profiles, and remembers them for all the sessions that share a catalog.
@@ -167,11 +185,11 @@ impl Profiles {
     }
 
     fn build(&self, key: Key, definition: &Arc<Definition>) -> Profile {
-        // A rule that cannot be read grants nothing, and a denial that cannot be read denies all.
+        // A rule that cannot be read grants nothing.
         let allowed = definition.tools.as_deref().map(readable_rules);
         let allowed = allowed.as_deref();
-        let denial = |text: &String| text.parse().or_else(|_| "*".parse()).ok();
-        let denied: Vec<ToolRule> = definition.denied_tools.iter().filter_map(denial).collect();
+        let denials = self.denials(definition);
+        let denied = denials.concat();
         let ceiling = readable_rules(&self.catalog.ceiling);
 
         let listed = |skill: &&Arc<Skill>| {
@@ -239,9 +257,19 @@ impl Profiles {
             spawnable,
             may_fork,
             skills,
-            denied,
+            denials,
+            private_files: self.offer.private_files.clone(),
             key,
         }
+    }
+
+    /// A denial that cannot be read denies all.
+    fn denials(&self, definition: &Definition) -> Vec<Vec<ToolRule>> {
+        let denial = |text: &String| text.parse().or_else(|_| "*".parse()).ok();
+        let stored = &self.catalog.denied;
+        let added = self.offer.denied.iter().filter(|list| !stored.contains(list));
+        let lists = [&definition.denied_tools].into_iter().chain(stored).chain(added);
+        lists.map(|list| list.iter().filter_map(denial).collect()).collect()
     }
 }
 

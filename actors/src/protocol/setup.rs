@@ -63,6 +63,9 @@ pub struct Catalog {
     pub models: Models,
     /// The tools that the host allows, beside the delegation tools.
     pub ceiling: Vec<String>,
+    /// The calls that the host denies, with one list for each place that they were written in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub denied: Vec<Vec<String>>,
     /// Whether other tools are offered too, with each call put to the host.
     pub asks: bool,
 }

@@ -37,14 +37,4 @@ impl Worktree {
     pub fn common_dir(&self) -> &Path {
         self.git_dir.ancestors().nth(2).unwrap_or(&self.git_dir)
     }
-
-    /// Where git writes, outside the worktree, to make a commit on its branch.
-    pub fn paths_of_a_commit(&self) -> Vec<PathBuf> {
-        let shared = ["objects", "refs/heads/deputize", "logs/refs/heads/deputize"];
-        shared
-            .iter()
-            .map(|path| self.common_dir().join(path))
-            .chain([self.git_dir.clone()])
-            .collect()
-    }
 }

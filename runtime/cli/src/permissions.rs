@@ -6,6 +6,7 @@ use deputize::recipe::{Permissions, Recipe};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, clap::Args)]
 #[command(next_help_heading = "Permissions")]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub(crate) struct PermissionFlags {
     /// Let agents use a tool, such as Edit, mcp__tracker or 'Bash(git diff:*)' (repeatable)
     ///
@@ -13,12 +14,18 @@ pub(crate) struct PermissionFlags {
     #[arg(long, value_name = "TOOL")]
     #[expect(clippy::doc_markdown, reason = "this is help text")]
     allow: Vec<String>,
+    /// Forbid a tool or some calls, such as 'Read(*.pem)', whatever allows them (repeatable)
+    #[arg(long, value_name = "RULE")]
+    deny: Vec<String>,
     /// Start the MCP servers of a .mcp.json (repeatable); their tools need --allow too
     #[arg(long, value_name = "FILE")]
     mcp_config: Vec<PathBuf>,
     /// Let commands use the network
     #[arg(long)]
     allow_network: bool,
+    /// Let commands use Unix sockets, those of this machine's services included
+    #[arg(long)]
+    allow_unix_sockets: bool,
     /// Let commands write under a folder outside the workspace (repeatable)
     #[arg(long, value_name = "DIR")]
     allow_write: Vec<PathBuf>,
@@ -28,17 +35,23 @@ pub(crate) struct PermissionFlags {
     /// Run commands with no sandbox, able to do all that you can
     #[arg(long)]
     no_sandbox: bool,
+    /// Also hide credential folders and variables from commands, and bound their memory and processes
+    #[arg(long, conflicts_with = "no_sandbox")]
+    strict_sandbox: bool,
 }
 
 impl From<PermissionFlags> for Permissions {
     fn from(flags: PermissionFlags) -> Self {
         let mut permissions = Self::default();
         permissions.allow = flags.allow;
+        permissions.deny = flags.deny;
         permissions.mcp_config = flags.mcp_config;
         permissions.allow_network = flags.allow_network;
         permissions.allow_write = flags.allow_write;
         permissions.allow_private_host = flags.allow_private_host;
         permissions.no_sandbox = flags.no_sandbox;
+        permissions.strict_sandbox = flags.strict_sandbox;
+        permissions.allow_unix_sockets = flags.allow_unix_sockets;
         permissions
     }
 }
@@ -57,6 +70,7 @@ pub(crate) struct AccessFlags {
 impl AccessFlags {
     /// Changes what was given, and leaves the rest.
     pub(crate) fn apply(self, recipe: &mut Recipe) {
+        self.config.iter().for_each(|path| recipe.trust(path));
         let access = &mut recipe.access;
         access.base_url = self.base_url.or(access.base_url.take());
         access.config = self.config.or(access.config.take());
@@ -68,10 +82,23 @@ impl AccessFlags {
 pub(crate) struct ResumeFlags {
     #[command(flatten)]
     access: AccessFlags,
+    /// Forbid more, beside what the session began with (repeatable)
+    #[arg(long, value_name = "RULE")]
+    deny: Vec<String>,
+    /// Trust a .mcp.json as it is now, and start its servers (repeatable)
+    #[arg(long, value_name = "FILE")]
+    mcp_config: Vec<PathBuf>,
+    /// Trust the MCP servers of a folder of agents as they are now (repeatable)
+    #[arg(long, value_name = "DIR")]
+    agents: Vec<PathBuf>,
 }
 
 impl ResumeFlags {
     pub(crate) fn apply(self, recipe: &mut Recipe) {
         self.access.apply(recipe);
+        self.mcp_config.iter().chain(&self.agents).for_each(|path| recipe.trust(path));
+        recipe.permissions.deny.extend(self.deny);
+        recipe.permissions.mcp_config.extend(self.mcp_config);
+        recipe.agents.extend(self.agents);
     }
 }

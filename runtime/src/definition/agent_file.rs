@@ -40,6 +40,10 @@ pub struct AgentFile {
 }
 
 impl AgentFile {
+    pub(crate) fn described_servers(&self) -> impl Iterator<Item = &McpServer> {
+        self.servers.iter().flat_map(|(_, entry)| entry)
+    }
+
     /// Reads an agent's fields, adding to `warnings` whatever it passes over.
     pub(super) fn read(
         path: &Path,

@@ -97,6 +97,18 @@ impl McpServer {
         Self { startup_timeout, ..self }
     }
 
+    /// The words of its command line that may be the file which is run: the program, and its first
+    /// argument that is not an option.
+    pub(crate) fn programs(&self) -> impl Iterator<Item = &String> {
+        let words = match &self.transport {
+            Transport::Stdio { program, arguments } => {
+                [Some(program), arguments.iter().find(|argument| !argument.starts_with('-'))]
+            }
+            Transport::Http { .. } => [None; 2],
+        };
+        words.into_iter().flatten()
+    }
+
     fn new(transport: Transport) -> Self {
         Self { transport, settings: BTreeMap::new(), startup_timeout: Duration::from_secs(30) }
     }

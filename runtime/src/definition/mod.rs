@@ -6,6 +6,7 @@ mod front_matter;
 pub(crate) mod mcp_server;
 mod registry;
 mod roster;
+mod rules;
 mod teams;
 mod tool_list;
 
@@ -18,6 +19,7 @@ pub use files::Files;
 pub(crate) use registry::Versions;
 pub use registry::{Published, Registry};
 pub(crate) use roster::{Entry, Roster};
+pub(crate) use rules::{CLAUDE_SETTINGS, claude_denials, fault_of_rule, with_alike_tools};
 pub(crate) use teams::{CoordinatorChoice, Teams};
 pub(crate) use tool_list::names_a_tool;
 

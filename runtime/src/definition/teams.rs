@@ -24,6 +24,7 @@ pub(crate) struct Teams {
     skills: Vec<Arc<Skill>>,
     models: Models,
     ceiling: Vec<String>,
+    denied: Vec<Vec<String>>,
     asks: bool,
     pub(crate) usual: CoordinatorChoice,
     /// The team of `usual`, unless it draws on the registry and so can change.
@@ -40,6 +41,7 @@ impl Teams {
             skills,
             models,
             ceiling: Vec::new(),
+            denied: Vec::new(),
             asks: false,
             usual: CoordinatorChoice::default(),
             fixed: None,
@@ -49,6 +51,11 @@ impl Teams {
     /// Sets the tools that need no approval, and whether the others are offered.
     pub(crate) fn with_ceiling(self, ceiling: Vec<String>, asks: bool) -> Self {
         Self { ceiling, asks, ..self }
+    }
+
+    /// Sets the calls that no agent may make.
+    pub(crate) fn with_denials(self, denied: Vec<Vec<String>>) -> Self {
+        Self { denied, ..self }
     }
 
     /// Sets the default coordinator. With a registry, its team may be published later.
@@ -113,6 +120,7 @@ impl Teams {
             delegates,
             models: self.models.clone(),
             ceiling: self.ceiling.clone(),
+            denied: self.denied.clone(),
             asks: self.asks,
         }))
     }

@@ -166,7 +166,7 @@ impl Check {
             Kind::Command(script) => {
                 let scratch = tempfile::tempdir()?;
                 tokio::fs::write(scratch.path().join("answer"), text).await?;
-                let shell = shell.writing([scratch.path(), answer.workspace]);
+                let shell = shell.clone().writing(answer.workspace);
                 let deadline = Instant::now() + COMMAND_TIMEOUT;
                 let (status, output) =
                     shell.run(script, answer.workspace, scratch.path(), deadline).await?;

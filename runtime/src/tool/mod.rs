@@ -20,6 +20,8 @@ pub use self::builtin::is_public_address;
 pub(crate) use self::permission::Permissions;
 pub(crate) use self::toolbox::{ToolSettings, Toolbox, Toolset};
 pub use crate::support::process::Sandbox;
+#[cfg(feature = "commands")]
+pub use crate::support::process::{CommandRunner, Script};
 use crate::{Error, Tool};
 
 /// Refuses a tool of the host's that providers would refuse.

@@ -7,13 +7,14 @@ use std::sync::{Arc, OnceLock};
 
 use deputize_actors::actor::Ports;
 use deputize_actors::profile::{Offer, Profiles};
-use deputize_actors::protocol::ToolRule;
 
 #[cfg(feature = "mcp")]
 use super::mcp;
 use super::{Permissions, Sandbox, builtin};
 use crate::definition::mcp_server::{self, McpServer};
-use crate::definition::names_a_tool;
+use crate::definition::{fault_of_rule, with_alike_tools};
+#[cfg(feature = "commands")]
+use crate::support::process::{CommandRunner, Confinement, Launcher, Shell};
 use crate::{Error, Tool};
 
 /// What every session may use without the host's saying so.
@@ -24,7 +25,12 @@ const DEFAULT_CEILING: [&str; 4] = ["Read", "Glob", "Grep", "Skill"];
 pub(crate) struct ToolSettings {
     pub(crate) own: Vec<Tool>,
     pub(crate) allowed: Vec<String>,
+    pub(crate) denied: Vec<String>,
+    /// A list for each file. These may name tools that the runtime does not have.
+    pub(crate) denied_by_files: Vec<Vec<String>>,
     pub(crate) sandbox: Sandbox,
+    #[cfg(feature = "commands")]
+    pub(crate) runner: Option<Arc<dyn CommandRunner>>,
     pub(crate) private_hosts: Vec<String>,
     pub(crate) worktrees: Option<PathBuf>,
     /// Each with whether it is only for the definitions that declare it.
@@ -41,16 +47,7 @@ impl ToolSettings {
 
     /// The rules for the calls that need no approval. Adding a tool is the host's leave to call it.
     pub(crate) fn ceiling(&self) -> Result<Vec<String>, Error> {
-        let names = self.names();
-        for text in &self.allowed {
-            let refuse = |cause: String| Error::Tool { tool: text.clone(), cause };
-            let rule: ToolRule = text.parse().map_err(|error| refuse(format!("{error}")))?;
-            if !names_a_tool(&rule, &names) {
-                let hint =
-                    deputize_actors::protocol::did_you_mean(text, names.iter().map(String::as_str));
-                return Err(refuse(format!("there is no such tool to allow{hint}")));
-            }
-        }
+        self.check("allow", &self.allowed)?;
         let own = self.own.iter().map(|tool| tool.spec().name.to_string());
         Ok(DEFAULT_CEILING
             .map(String::from)
@@ -58,6 +55,21 @@ impl ToolSettings {
             .chain(own)
             .chain(self.allowed.clone())
             .collect())
+    }
+
+    /// The rules for the calls that no agent may make, with a list for each source.
+    pub(crate) fn denials(&self) -> Result<Vec<Vec<String>>, Error> {
+        self.check("deny", &self.denied)?;
+        let lists = [&self.denied].into_iter().chain(&self.denied_by_files);
+        Ok(lists.filter(|list| !list.is_empty()).cloned().map(with_alike_tools).collect())
+    }
+
+    fn check(&self, verb: &str, rules: &[String]) -> Result<(), Error> {
+        let names = self.names();
+        rules.iter().try_for_each(|rule| match fault_of_rule(verb, rule, &names) {
+            Some(cause) => Err(Error::Tool { tool: rule.clone(), cause }),
+            None => Ok(()),
+        })
     }
 }
 
@@ -71,11 +83,11 @@ pub(crate) struct Toolset {
 }
 
 impl Toolset {
-    fn new(ports: Ports, outages: Vec<(String, String)>) -> Arc<Self> {
+    fn new(ports: Ports, offer: Offer) -> Arc<Self> {
         let tools = ports.tools.values().map(|tool| tool.spec().clone()).collect();
         Arc::new(Self {
             ports: Arc::new(ports),
-            offer: Offer { tools, outages },
+            offer: Offer { tools, ..offer },
             usual: OnceLock::new(),
         })
     }
@@ -86,18 +98,19 @@ pub(crate) struct Toolbox {
     pub(crate) permissions: Arc<Permissions>,
     /// For the checks of a suite.
     #[cfg(feature = "harness")]
-    pub(crate) shell: crate::support::process::Shell,
+    pub(crate) shell: Shell,
     without_servers: Arc<Toolset>,
     #[cfg(feature = "mcp")]
     servers: Servers,
 }
 
 impl Toolbox {
-    /// Adds the tools to `ports`. `secrets` are the variables that no child process may see.
+    /// Adds the tools to `ports` and `offer`. `secrets` are the variables that no child process may see.
     pub(crate) fn new(
         settings: ToolSettings,
         permissions: Arc<Permissions>,
         mut ports: Ports,
+        offer: Offer,
         secrets: Vec<String>,
         workspace: &Arc<Path>,
     ) -> Result<Self, Error> {
@@ -106,14 +119,18 @@ impl Toolbox {
         #[cfg(feature = "web")]
         tools.push(builtin::for_the_web(settings.private_hosts));
         #[cfg(feature = "commands")]
-        let launcher = crate::support::process::Launcher::new(secrets);
-        #[cfg(feature = "commands")]
-        let shell = crate::support::process::Shell {
-            launcher: launcher.clone(),
-            sandbox: settings.sandbox,
+        let shell = {
+            let launcher = Launcher::new(secrets, workspace, &settings.sandbox);
+            let mut confinement = Confinement::new(settings.sandbox);
+            confinement.hidden.extend_from_slice(&offer.private_files);
+            let shell = Shell { launcher, confinement, runner: settings.runner };
+            let worktrees = super::worktree::GitWorktrees::new(&shell, settings.worktrees);
+            tools.push(builtin::for_commands(shell.clone(), worktrees.clone()));
+            ports.worktrees = Some(Arc::new(worktrees));
+            shell
         };
-        #[cfg(feature = "commands")]
-        tools.push(builtin::for_commands(shell.clone()));
+        #[cfg(all(feature = "commands", not(any(feature = "harness", feature = "mcp"))))]
+        drop(shell);
         #[cfg(not(feature = "mcp"))]
         if let Some(server) = settings.servers.into_keys().next() {
             let _ = workspace;
@@ -130,16 +147,11 @@ impl Toolbox {
             (tool.spec().name.clone(), permissions.tool(tool, check))
         };
         ports.tools = tools.into_iter().map(checked).collect();
-        #[cfg(feature = "commands")]
-        {
-            ports.worktrees =
-                Some(Arc::new(super::worktree::Git::new(launcher.clone(), settings.worktrees)));
-        }
         Ok(Self {
             permissions,
             #[cfg(feature = "harness")]
-            shell,
-            without_servers: Toolset::new(ports, Vec::new()),
+            shell: shell.clone(),
+            without_servers: Toolset::new(ports, offer),
             #[cfg(feature = "mcp")]
             servers: Servers {
                 clients: (settings.servers.into_iter())
@@ -148,7 +160,7 @@ impl Toolbox {
                             &name,
                             server,
                             private,
-                            launcher.clone(),
+                            shell.launcher.clone(),
                             workspace.clone(),
                         ))
                     })
@@ -205,7 +217,8 @@ impl Toolbox {
                 Err(cause) => outages.push((mcp_server::prefix(&client.name), cause)),
             }
         }
-        last.insert((Toolset::new(ports, outages), tokio::time::Instant::now())).0.clone()
+        let offer = Offer { outages, ..self.without_servers.offer.clone() };
+        last.insert((Toolset::new(ports, offer), tokio::time::Instant::now())).0.clone()
     }
 
     /// Ends every server. Dropping the future kills them at once.

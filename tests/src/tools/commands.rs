@@ -3,7 +3,7 @@
 use deputize::journal::MemoryJournal;
 use deputize::tool::Sandbox;
 
-use super::{bash, call, processes_in, read, run_as, trusting, worker};
+use super::{bash, call, processes_in, read, refused_writes, run_as, trusting, worker};
 use crate::support::cli::{BINARY, Cli, Ran};
 use crate::support::mock::Mock;
 use crate::support::*;
@@ -153,7 +153,11 @@ async fn tcp_is_closed_until_the_host_opens_it() {
         server.local_addr().unwrap().port()
     );
 
-    assert_has!(run(trusting(&project), worker(), &connect).await, "Permission denied");
+    let closed = run(trusting(&project), worker(), &connect).await;
+    assert!(
+        closed.contains("Connection refused") || closed.contains("Permission denied"),
+        "{closed}"
+    );
     assert_eq!(
         run(trusting(&project).sandbox(Sandbox::new().network()), worker(), &connect).await,
         "connected"
@@ -164,11 +168,8 @@ async fn tcp_is_closed_until_the_host_opens_it() {
 async fn a_read_only_agent_has_a_shell_that_cannot_write_or_else_none() {
     let project = folder(&[("a.txt", "text")]);
 
-    assert_has!(
-        run(trusting(&project), worker().read_only(), "cat a.txt; rm a.txt").await,
-        "text",
-        "Permission denied"
-    );
+    let output = run(trusting(&project), worker().read_only(), "cat a.txt; rm a.txt").await;
+    assert!(output.contains("text") && refused_writes(&output) == 1, "{output}");
     assert_has!(
         run(trusting(&project).sandbox(Sandbox::off()), worker().read_only(), "rm a.txt").await,
         "Not run"

@@ -161,3 +161,27 @@ async fn a_domain_pattern_holds_after_a_redirect() {
     );
     assert_eq!(*visits.lock(), 0);
 }
+
+#[tokio::test]
+async fn no_nesting_makes_a_page_take_long() {
+    let intro = "<p>Intro</p>".repeat(2_000);
+    let unclosed: String = (0..200).map(|id| ["<b id=", &id.to_string(), ">"].concat()).collect();
+    for (html, expected) in [
+        ("<div>".repeat(100_000), "Not fetched: its HTML is nested too deeply."),
+        ("<template><div>".repeat(100_000), "nested too deeply"),
+        (intro + &"<ul><li>".repeat(100_000), "nested too deeply.]\nIntro"),
+        (format!("<p>{unclosed}{}", "<p>x".repeat(100_000)), "nested too deeply"),
+        (
+            format!("{}<pre>{}", "<blockquote>".repeat(200), "x\n".repeat(500_000)),
+            "nested too deeply",
+        ),
+        ("<table><tr><td colspan=999999999 rowspan=999999999>".repeat(30) + "cell", "cell"),
+    ] {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let app = Router::new().route("/", get(async move || Html(html)));
+        tokio::spawn(async { axum::serve(listener, app).await });
+
+        assert_has!(fetch(allowing("127.0.0.1"), url).await, expected);
+    }
+}

@@ -4,12 +4,22 @@
 mod background;
 #[cfg(target_os = "linux")]
 mod commands;
+mod denials;
 mod fetching;
 #[cfg(target_os = "linux")]
+mod machine;
+#[cfg(target_os = "linux")]
 mod mcp;
+mod patterns;
 mod permissions;
 mod reading;
+#[cfg(target_os = "linux")]
+mod sandbox;
+#[cfg(unix)]
+mod trust;
 mod typed;
+#[cfg(target_os = "linux")]
+mod worktree_git;
 #[cfg(target_os = "linux")]
 mod worktrees;
 mod writing;
@@ -51,6 +61,12 @@ fn bash(command: &str) -> Reply {
 
 fn read(path: impl AsRef<Path>) -> String {
     std::fs::read_to_string(path).unwrap()
+}
+
+/// How many writes the sandbox refused. Bubblewrap and Landlock each have their own error.
+#[cfg(target_os = "linux")]
+fn refused_writes(output: &str) -> usize {
+    output.matches("Read-only file system").count() + output.matches("Permission denied").count()
 }
 
 /// The live processes whose current directory is this one.

@@ -133,3 +133,51 @@ async fn what_may_not_be_read_may_not_be_searched() {
         assert_has!(result, expected);
     }
 }
+
+#[tokio::test]
+async fn a_search_skips_what_git_ignores() {
+    let project = folder(&[
+        (".git/info/exclude", "mine"),
+        (".gitignore", "\u{feff}*.log\r\n/build/\r\n"),
+        (".ignore", "!wanted.log\n.*ignore"),
+        ("src/.gitignore", "!kept.log"),
+        ("vendor/.git/HEAD", ""),
+    ]);
+    for file in [
+        "mine",
+        "a.log",
+        "wanted.log",
+        "build/a",
+        "src/build/a",
+        "src/kept.log",
+        "src/b.log",
+        "vendor/c.log",
+    ] {
+        write(&project.path().join(file), "");
+    }
+
+    let found = call(&project, "Glob", json!({ "pattern": "*" })).await;
+
+    assert_eq!(found, "src/build/a\nsrc/kept.log\nvendor/c.log\nwanted.log");
+    assert_eq!(
+        call(project.path().join("src"), "Glob", json!({ "pattern": "*.log" })).await,
+        "kept.log"
+    );
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn no_ignore_file_hangs_a_search() {
+    let project = folder(&[("inner/deep/a.txt", "text")]);
+    let odd_files = "mkdir -p .git/info; mkfifo .ignore .git/info/exclude inner/commondir; ln -s /dev/zero inner/.gitignore; \
+        echo 'gitdir: .' > inner/.git; truncate -s 1T inner/deep/.gitignore";
+    super::machine::sh(&project, odd_files);
+
+    for (tool, arguments) in [
+        ("Glob", json!({ "pattern": "*.txt" })),
+        ("Grep", json!({ "pattern": "text" })),
+        ("Read", json!({ "file_path": "deep" })),
+    ] {
+        assert_has!(call(project.path().join("inner"), tool, arguments).await, "deep/a.txt");
+    }
+}

@@ -4,24 +4,15 @@ use std::path::Path;
 
 use deputize::Outcome;
 use deputize::definition::Isolation;
-use deputize::journal::MemoryJournal;
+use deputize::journal::{Journal, MemoryJournal};
 use tempfile::TempDir;
 
-use super::{bash, read, trusting};
+use super::machine::{has_bubblewrap, sh};
+use super::{bash, read, refused_writes, trusting};
 use crate::support::*;
 
 const COMMIT: &str =
     "git add -A && git -c user.name=Test -c user.email=test@example.invalid commit -qm Change";
-
-fn sh(folder: impl AsRef<Path>, script: &str) -> String {
-    let output = std::process::Command::new("bash")
-        .args(["-c", script])
-        .current_dir(folder)
-        .output()
-        .unwrap();
-    assert!(output.status.success(), "{output:?}");
-    String::from_utf8(output.stdout).unwrap()
-}
 
 struct Repository {
     main: TempDir,
@@ -141,7 +132,7 @@ async fn a_worktree_is_the_sandboxs_root_for_its_agent_and_its_descendants() {
 
     let outcome = isolated(&session, "work").await.outcome().await.unwrap();
 
-    assert_eq!(session.results("child").await[0].matches("Permission denied").count(), 2);
+    assert_eq!(refused_writes(&session.results("child").await[0]), 2);
     assert!(outcome.worktree.unwrap().path.join("own.txt").exists());
     assert_eq!(repository.leftovers(), [1; 3]);
 }
@@ -276,4 +267,80 @@ async fn a_commit_works_after_refs_were_packed() {
 
     let worktree = again(&session, &COMMIT.replace("&&", ";")).await.worktree.unwrap();
     assert_eq!(sh(&worktree.path, "git rev-list --count HEAD"), "2\n");
+}
+
+#[tokio::test]
+async fn a_resumed_agent_keeps_its_stash_and_sees_what_people_committed() {
+    let repository = Repository::new(&[("a.txt", "base")]);
+    sh(
+        &repository.main,
+        "git config user.name Test; git config user.email test@example.invalid; git branch other",
+    );
+    let session = repository.session(shell()).await;
+    let first =
+        isolated(&session, "echo stashed | tee a.txt; git stash -q").await.outcome().await.unwrap();
+    let kept = first.worktree.unwrap();
+
+    sh(&kept.path, &format!("touch theirs; {COMMIT}; git branch -f other"));
+
+    let script = "git status --short; git rev-list --count HEAD; git rev-list --count other; git stash pop -q; cat a.txt";
+    assert_eq!(&*again(&session, script).await.text, "2\n2\nstashed");
+    assert_eq!(sh(&kept.path, "git status --short; git rev-list --count HEAD"), " M a.txt\n2\n");
+}
+
+#[tokio::test]
+async fn a_worktree_made_from_a_worktree_has_its_commits_and_belongs_to_the_main_repository() {
+    let repository = Repository::new(&[("a.txt", "base")]);
+    let inner =
+        Reply::call("Agent", with(foreground("child"), &json!({ "isolation": "worktree" })));
+    let model = ScriptedModel::new()
+        .script("general-purpose", [bash(&format!("touch outer; {COMMIT}")), inner, say("done")])
+        .script("child", [bash(&format!("touch inner; {COMMIT}")), say("done")]);
+    let session = repository.session(model).await;
+
+    isolated(&session, "work").await.outcome().await.unwrap();
+
+    let files = "for it in $(git branch --list 'deputize/*' --format='%(refname)'); do echo $(git ls-tree --name-only $it); done";
+    assert_eq!(sh(&repository.main, files), "a.txt outer\na.txt inner outer\n");
+    assert_eq!(repository.leftovers(), [2; 3]);
+}
+
+#[tokio::test]
+async fn a_denial_holds_in_a_worktree_and_for_the_main_checkout_from_there() {
+    let repository = Repository::new(&[("a.key", "hush"), ("open", "plain")]);
+    let main = repository.main.path().display();
+    let calls = Reply::call("Grep", json!({ "pattern": "." }))
+        .and_call("Bash", json!({ "command": format!("cat a.key {main}/a.key") }));
+    let model = ScriptedModel::new().script("general-purpose", [calls, say("done")]);
+    let builder = trusting(&repository.main)
+        .worktrees(repository.trees.path())
+        .deny(format!("Read(/{main}/*.key)"));
+    let session = start_with(builder.model(model), "").await;
+
+    isolated(&session, "work").await.outcome().await.unwrap();
+
+    let results = session.results("agent:1").await;
+    assert_eq!((&*results[0], results[1].contains("hush")), ("open", !has_bubblewrap()));
+    assert_eq!(repository.leftovers(), [0; 3]);
+}
+
+#[tokio::test]
+async fn a_worktree_in_the_layout_of_the_first_release_is_resumed() {
+    let repository = Repository::new(&[("a.txt", "base")]);
+    let first = repository.session(shell()).await;
+    let made = isolated(&first, "touch new").await.outcome().await.unwrap().worktree.unwrap();
+    let (root, old_root) = (made.root.display(), repository.trees.path().join("s-1-abcdef"));
+    let old_root = old_root.to_str().unwrap();
+    sh(&repository.main, &format!("git worktree move {root} {old_root}; rm -r $(dirname {root})"));
+    let events = json!(first.log().await.0).to_string().replace(&root.to_string(), old_root);
+    let journal = MemoryJournal::new();
+    journal.create(first.id(), serde_json::from_str(&events).unwrap()).await.unwrap();
+    let builder = trusting(&repository.main).worktrees(repository.trees.path()).journal(journal);
+    let runtime = builder.model(shell()).build().unwrap();
+
+    let session = runtime.resume(first.id()).await.unwrap();
+    again(&session, &COMMIT.replace("&&", ";")).await;
+
+    let files = sh(&repository.main, &format!("git ls-tree --name-only {}", made.branch));
+    assert_eq!((&*files, &*sh(old_root, "git status --short")), ("a.txt\nnew\n", ""));
 }

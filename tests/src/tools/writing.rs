@@ -160,3 +160,69 @@ async fn no_path_or_link_writes_outside_the_workspace_or_into_git() {
     );
     assert_eq!(read(outside.join("keep.txt")), "safe");
 }
+
+/// The result of the last call, and the file's bytes afterwards.
+async fn changing(bytes: &[u8], calls: &[(&str, Value)]) -> (String, Vec<u8>) {
+    let project = folder(&[]);
+    write(&project.path().join("a.txt"), bytes);
+    let result = run_as(trusting(&project), worker(), calls).await.pop().unwrap();
+    (result, std::fs::read(project.path().join("a.txt")).unwrap())
+}
+
+fn page(offset: usize) -> (&'static str, Value) {
+    ("Read", json!({ "file_path": "a.txt", "offset": offset }))
+}
+
+fn replace_with(content: &str) -> (&'static str, Value) {
+    ("Write", json!({ "file_path": "a.txt", "content": content }))
+}
+
+#[tokio::test]
+async fn a_write_keeps_the_files_line_ends_and_mark() {
+    for (before, sent, after) in [
+        ("\u{feff}a\r\nb\r\n", "a\nnew\nmore\n", "\u{feff}a\r\nnew\r\nmore\r\n"),
+        ("\u{feff}a\n", "\u{feff}b", "\u{feff}b"),
+        ("a\r\nb\n\r\nc\r\n\nd", "new\na\nb\nc\n\nd", "new\r\na\r\nb\nc\r\n\nd"),
+        ("a\rb\r", "a\nc\n", "a\rc\r"),
+        ("a\n", "a\r\n", "a\r\n"),
+        ("", "a\n", "a\n"),
+    ] {
+        let (_, bytes) = changing(before.as_bytes(), &[page(1), replace_with(sent)]).await;
+        assert_eq!(String::from_utf8(bytes).unwrap(), after);
+    }
+    let (_, bytes) = changing(b"\xff\xfea\0\r\0\n\0", &[page(1), replace_with("é\n")]).await;
+    assert_eq!(bytes, b"\xff\xfe\xe9\0\r\0\n\0");
+}
+
+#[tokio::test]
+async fn an_edit_matches_what_read_showed_and_leaves_every_other_byte() {
+    for (before, old, new, after) in [
+        ("red\r\ngreen\r\nblue\n", "red\ngreen", "pink\ngreen", "pink\r\ngreen\r\nblue\n"),
+        ("a\nb\r\nc\nd\n", "a\nb\nc\n", "a\nB\nc\ne\n", "a\nB\r\nc\ne\nd\n"),
+        ("é\r\nb\r\nc", "\nb", "", "é\r\nc"),
+        ("a\r\nb\r\n", "a", "a\nnew", "a\r\nnew\r\nb\r\n"),
+    ] {
+        let (_, bytes) = changing(before.as_bytes(), &[("Edit", edit(old, new))]).await;
+        assert_eq!(String::from_utf8(bytes).unwrap(), after);
+    }
+}
+
+#[tokio::test]
+async fn a_file_that_was_not_seen_whole_and_as_it_is_is_not_replaced() {
+    let (tall, wide) = ("line\n".repeat(4_500), "x".repeat(3_000));
+    for (bytes, pages, expected) in [
+        (tall.as_bytes(), &[1][..], "Read on with offset 2001, or change it with Edit"),
+        (tall.as_bytes(), &[1, 4_001], "Read on with offset 2001"),
+        (tall.as_bytes(), &[9_000], "Read on with offset 1,"),
+        (wide.as_bytes(), &[1], "too long to be shown whole"),
+        (b"na\xefve\n", &[1], "is not UTF-8, so some of its characters would be lost"),
+        (b"text\0more", &[1], "is not a text file"),
+    ] {
+        let calls: Vec<_> = pages.iter().copied().map(page).chain([replace_with("new")]).collect();
+        let (result, after) = changing(bytes, &calls).await;
+        assert_has!(result, expected);
+        assert_eq!(after, bytes);
+    }
+    let calls = [page(4_001), page(1), page(2_001), replace_with("new")];
+    assert_eq!(changing(tall.as_bytes(), &calls).await, ("Replaced a.txt.".into(), b"new".into()));
+}

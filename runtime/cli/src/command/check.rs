@@ -64,7 +64,7 @@ impl Check {
             } else if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json")) {
                 builder = builder.mcp_config(path);
             } else {
-                builder = builder.agents_from(path);
+                builder = builder.agents_from(path).denials_of_project(path);
                 configs.extend(config_in(path));
             }
         }

@@ -31,6 +31,9 @@ pub(crate) struct Replay {
     /// Load agent files and skills from a folder (repeatable; the later wins)
     #[arg(long, value_name = "DIR")]
     agents: Vec<PathBuf>,
+    /// A config file to trust [default: the recorded one]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
     #[command(flatten)]
     journal: JournalFlag,
     /// Print one JSON object
@@ -60,9 +63,15 @@ impl Replay {
                 .await?
         };
         let mut recipe = replay.recipe()?;
+        let mut named = [self.agents.clone(), self.config.clone().into_iter().collect()].concat();
         recipe.agents.extend(self.agents);
+        recipe.access.config = self.config.or(recipe.access.config);
         if self.permissions != PermissionFlags::default() {
             recipe.permissions = self.permissions.into();
+            named.extend_from_slice(&recipe.permissions.mcp_config);
+        }
+        for path in &named {
+            recipe.trust(path);
         }
         let recorded = &*replay.setup().workspace;
         let is_needed = recorded.is_dir() || !matches!(self.rerun, Tools::Nothing);

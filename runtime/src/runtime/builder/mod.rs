@@ -1,6 +1,7 @@
 //! Describing a runtime, and checking the description.
 
 mod models;
+mod tools;
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
@@ -9,20 +10,20 @@ use std::sync::Arc;
 
 use deputize_actors::actor::{Clock, Ports};
 use deputize_actors::port::DynJournal;
+use deputize_actors::profile::Offer;
 use deputize_actors::protocol::Models;
 use parking_lot::Mutex;
 
 use super::session::workspace;
 use super::workflow::Contexts;
 use super::{Inner, SessionDefaults};
-use crate::definition::mcp_server::{self, McpServer};
+use crate::definition::mcp_server;
 use crate::definition::{AgentFolder, CoordinatorChoice, Files, Skill, Teams, check_definition};
 use crate::journal::Journal;
 use crate::model::ModelSettings;
 use crate::support::toml_file::TomlFile;
-use crate::tool::hook::{Approval, Hook, ToolUse};
-use crate::tool::{Permissions, Sandbox, ToolSettings, Toolbox};
-use crate::{Config, Definition, Error, Limits, Runtime, Tool};
+use crate::tool::{Permissions, ToolSettings, Toolbox};
+use crate::{Config, Definition, Error, Limits, Runtime};
 
 /// Describes a [`Runtime`]. Where two calls set one thing, the later wins.
 #[derive(Debug, Default)]
@@ -39,7 +40,7 @@ pub struct RuntimeBuilder {
     definitions: Vec<Definition>,
     skills: Vec<Skill>,
     folders: Vec<AgentFolder>,
-    tools: ToolSettings,
+    pub(super) tools: ToolSettings,
     permissions: Permissions,
     contexts: Contexts,
     journal: Option<Arc<dyn DynJournal>>,
@@ -87,10 +88,10 @@ impl RuntimeBuilder {
     }
 
     /// Loads the agents and skills of a project, from those of its `.claude` and `.deputize`
-    /// folders that exist.
+    /// folders that exist, and obeys [its denials](Self::denials_of_project).
     pub fn agents_of_project(mut self, root: impl AsRef<Path>) -> Self {
         self.folders.extend(AgentFolder::of_project(root.as_ref()));
-        self
+        self.denials_of_project(root)
     }
 
     /// Makes a definition the coordinator: one that is loaded, or else one in the registry, where
@@ -98,68 +99,6 @@ impl RuntimeBuilder {
     pub fn coordinator(mut self, name: impl Into<String>) -> Self {
         self.coordinator = CoordinatorChoice { name: Some(name.into()), roster: None };
         self
-    }
-
-    /// Adds a tool, whose calls need no approval. It replaces any built-in one of the same name.
-    pub fn tool(mut self, tool: Tool) -> Self {
-        self.tools.own.push(tool);
-        self
-    }
-
-    /// Raises the ceiling: lets agents call a tool, such as `Edit` or `mcp__tracker`, or make the
-    /// calls that fit a pattern, such as `Bash(git diff:*)`. By default they can only read.
-    pub fn allow(mut self, rule: impl Into<String>) -> Self {
-        self.tools.allowed.push(rule.into());
-        self
-    }
-
-    /// Offers agents the tools above the ceiling too, and puts each such call to `approver`, from
-    /// whatever depth it comes. Without one, such a call is denied at once.
-    pub fn approver<F>(mut self, approver: impl Fn(ToolUse) -> F + Send + Sync + 'static) -> Self
-    where
-        F: Future<Output = Approval> + Send + 'static,
-    {
-        self.permissions.set_approver(approver);
-        self
-    }
-
-    /// Adds a hook around every tool call and model call.
-    pub fn hook(mut self, hook: impl Hook) -> Self {
-        self.permissions.add_hook(hook);
-        self
-    }
-
-    /// Sets what commands may reach.
-    pub fn sandbox(mut self, sandbox: Sandbox) -> Self {
-        self.tools.sandbox = sandbox;
-        self
-    }
-
-    /// Lets `WebFetch` reach a private or loopback host, written as it is in URLs.
-    pub fn allow_private_host(mut self, host: impl Into<String>) -> Self {
-        self.tools.private_hosts.push(host.into());
-        self
-    }
-
-    /// Sets the folder that worktrees are made in. The default is in the user's data directory.
-    pub fn worktrees(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.tools.worktrees = Some(folder.into());
-        self
-    }
-
-    /// Adds an MCP server. Its tools are above the ceiling until they are [allowed](Self::allow).
-    pub fn mcp_server(mut self, name: impl AsRef<str>, server: McpServer) -> Self {
-        self.tools.servers.insert(mcp_server::plain(name.as_ref()), (server, false));
-        self
-    }
-
-    /// Adds the servers of a `.mcp.json`.
-    pub fn mcp_config(mut self, path: impl AsRef<Path>) -> Self {
-        let servers = mcp_server::read_servers(path.as_ref()).unwrap_or_else(|error| {
-            self.refused.get_or_insert(error);
-            Vec::new()
-        });
-        servers.into_iter().fold(self, |builder, (name, server)| builder.mcp_server(name, server))
     }
 
     /// Keeps sessions in a journal, so that they can be listed and resumed. Without one, a
@@ -225,13 +164,19 @@ impl RuntimeBuilder {
             trace_content: self.trace_content,
             ..self.models.connect(&models, |model| permissions.model(model))?
         };
-        let teams =
-            Teams::new(definitions, skills, models).with_ceiling(ceiling, permissions.asks());
+        let offer = Offer {
+            denied: self.tools.denials()?,
+            private_files: self.journal.iter().flat_map(|journal| journal.files()).collect(),
+            ..Offer::default()
+        };
+        let teams = Teams::new(definitions, skills, models)
+            .with_ceiling(ceiling, permissions.asks())
+            .with_denials(offer.denied.clone());
         let teams = teams.with_coordinator(self.coordinator, self.journal.is_some())?;
 
         let seed = self.seed.unwrap_or_else(|| RandomState::new().hash_one(()));
         let inner = Inner {
-            toolbox: Toolbox::new(self.tools, permissions, ports, secrets, &workspace)?,
+            toolbox: Toolbox::new(self.tools, permissions, ports, offer, secrets, &workspace)?,
             teams,
             files,
             journal: self.journal,

@@ -1,6 +1,7 @@
 //! `deputize.toml`.
 
 mod models;
+mod permissions;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -9,6 +10,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use self::models::{ModelTable, ModelTables, ProviderTables};
+use self::permissions::PermissionTable;
 use crate::definition::{Diagnostic, Roster};
 use crate::support::toml_file::{LimitTable, TomlFile};
 use crate::{Error, Limits, Remote, RuntimeBuilder};
@@ -35,6 +37,7 @@ struct File {
     models: BTreeMap<Spanned<String>, ModelTable>,
     limits: LimitTable,
     coordinator: CoordinatorTable,
+    permissions: PermissionTable,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -60,6 +63,7 @@ impl Config {
         let source = TomlFile::read(path.as_ref())?;
         let file: File = source.parse()?;
         file.limits.apply(&source, &mut Limits::default())?;
+        file.permissions.check(&source)?;
         let roster = file.coordinator.roster.as_ref().map(|roster| {
             Roster::from_value(roster.get_ref())
                 .map_err(|error| source.refuse(&roster.span(), error))
@@ -76,7 +80,8 @@ impl Config {
     }
 
     /// Reads a workspace's `deputize.toml`, if it has one. Anyone may have written it, so it cannot
-    /// say where requests or keys go: a provider that it sets up is refused when it is used.
+    /// say where requests or keys go: a provider that it sets up is refused when it is used. It
+    /// can deny tools, but not allow them.
     pub fn discover(workspace: impl AsRef<Path>) -> Result<Option<Self>, Error> {
         let path = workspace.as_ref().join(Self::FILE_NAME);
         path.exists().then(|| Ok(Self { trusted: false, ..Self::load(&path)? })).transpose()
@@ -88,8 +93,17 @@ impl Config {
     }
 
     pub(crate) fn apply(self, mut builder: RuntimeBuilder) -> RuntimeBuilder {
-        let File { model, model_choices, team, aliases, remotes, coordinator, limits, .. } =
-            self.file;
+        let File {
+            model,
+            model_choices,
+            team,
+            aliases,
+            remotes,
+            coordinator,
+            limits,
+            permissions,
+            ..
+        } = self.file;
         for (name, table) in remotes {
             if self.trusted {
                 builder = builder.remote(name.get_ref(), table.remote());
@@ -103,6 +117,7 @@ impl Config {
             }
         }
         builder = self.models.apply(builder, &self.source, self.trusted);
+        builder = permissions.apply(builder, &self.source, self.trusted);
         for (alias, model) in aliases {
             builder = builder.alias(alias, model);
         }

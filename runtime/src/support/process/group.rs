@@ -1,38 +1,15 @@
-//! Starting a process in a group of its own, with no provider's key.
+//! A process in a group of its own, which ends with it.
 
-use std::ffi::OsStr;
 use std::io;
-use std::process::{ExitStatus, Stdio};
-use std::sync::Arc;
+use std::process::ExitStatus;
 
-use process_wrap::tokio::{ChildWrapper, CommandWrap};
+#[cfg(windows)]
+use process_wrap::tokio::JobObject;
+use process_wrap::tokio::{ChildWrapper, CommandWrap, CommandWrapper};
+#[cfg(unix)]
+use process_wrap::tokio::{ProcessGroup, ProcessSession};
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
-
-use super::Sandbox;
-
-/// Makes the commands of one runtime.
-#[derive(Clone, Debug)]
-pub(crate) struct Launcher {
-    /// The variables that hold keys.
-    secrets: Arc<[String]>,
-}
-
-impl Launcher {
-    pub(crate) fn new(secrets: impl IntoIterator<Item = String>) -> Self {
-        Self { secrets: secrets.into_iter().collect() }
-    }
-
-    /// A command with no input, whose output is captured.
-    pub(crate) fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command = Command::new(program);
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        for variable in self.secrets.iter() {
-            command.env_remove(variable);
-        }
-        command
-    }
-}
 
 /// A process and all that it starts. Dropping it kills them all.
 #[derive(Debug)]
@@ -43,37 +20,16 @@ pub(crate) struct Group {
 
 impl Group {
     pub(crate) fn spawn(command: Command) -> io::Result<Self> {
-        let mut command = CommandWrap::from(command);
-        #[cfg(unix)]
-        command.wrap(process_wrap::tokio::ProcessGroup::leader());
-        #[cfg(windows)]
-        command.wrap(process_wrap::tokio::JobObject);
-        Ok(Self { child: command.spawn()?, killed: false })
+        Self::spawn_as(command, cfg_select! { unix => ProcessGroup::leader(), _ => JobObject })
     }
 
-    /// Fails as `Unsupported` if the sandbox is on and cannot be enforced.
-    pub(crate) fn spawn_in(sandbox: &Sandbox, command: Command) -> io::Result<Self> {
-        if sandbox.off { Self::spawn(command) } else { Self::spawn_confined(sandbox, command) }
+    /// The same in a session of its own, so that it cannot reach the user's terminal.
+    pub(super) fn spawn_detached(command: Command) -> io::Result<Self> {
+        Self::spawn_as(command, cfg_select! { unix => ProcessSession, _ => JobObject })
     }
 
-    /// Landlock binds a thread, so one is made for the purpose. That needs no `unsafe` after a fork.
-    #[cfg(target_os = "linux")]
-    fn spawn_confined(sandbox: &Sandbox, command: Command) -> io::Result<Self> {
-        let tokio = tokio::runtime::Handle::current();
-        let spawn = move || {
-            let _inside = tokio.enter();
-            super::landlock::confine(sandbox)?;
-            Self::spawn(command)
-        };
-        std::thread::scope(|scope| {
-            let thread = std::thread::Builder::new().spawn_scoped(scope, spawn)?;
-            thread.join().map_err(|_| io::Error::other("tokio's I/O driver is not enabled"))?
-        })
-    }
-
-    #[cfg(not(target_os = "linux"))]
-    fn spawn_confined(_: &Sandbox, _: Command) -> io::Result<Self> {
-        Err(io::Error::new(io::ErrorKind::Unsupported, "it needs Linux"))
+    fn spawn_as(command: Command, kind: impl CommandWrapper + 'static) -> io::Result<Self> {
+        Ok(Self { child: CommandWrap::from(command).wrap(kind).spawn()?, killed: false })
     }
 
     /// Waits for the first process, and kills whatever it left behind.

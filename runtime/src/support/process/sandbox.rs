@@ -5,14 +5,18 @@ use std::path::PathBuf;
 /// What the commands of `Bash` may reach.
 ///
 /// By default they can read whatever this process can, write only to the workspace and a temporary
-/// folder, and use no TCP. That takes Linux 6.7 or later with Landlock; anywhere else commands are
-/// refused until the sandbox is turned [`off`](Self::off).
+/// folder, and use no network. That takes Linux with bubblewrap, or else Linux 6.7 with Landlock,
+/// which stops less: `docs/tools.md` has the table. Anywhere else commands are refused until the
+/// sandbox is turned [`off`](Self::off).
 #[derive(Clone, Debug, Default)]
 #[must_use]
 #[cfg_attr(not(all(feature = "commands", target_os = "linux")), allow(dead_code))]
+#[expect(clippy::struct_excessive_bools, reason = "each is a setting of its own")]
 pub struct Sandbox {
     pub(crate) off: bool,
+    pub(crate) strict: bool,
     pub(crate) network: bool,
+    pub(crate) unix_sockets: bool,
     pub(crate) writable: Vec<PathBuf>,
 }
 
@@ -27,9 +31,21 @@ impl Sandbox {
         Self { off: true, ..Self::default() }
     }
 
+    /// The default sandbox, which also hides the usual credential folders and variables, and bounds
+    /// memory and processes. Commands are refused where there is no bubblewrap to enforce that.
+    pub fn strict() -> Self {
+        Self { strict: true, ..Self::default() }
+    }
+
     /// Opens the network.
     pub fn network(self) -> Self {
         Self { network: true, ..self }
+    }
+
+    /// Lets commands use Unix sockets while the network stays closed. That includes the sockets of
+    /// this machine's services, such as Docker's, which may act for them outside the sandbox.
+    pub fn unix_sockets(self) -> Self {
+        Self { unix_sockets: true, ..self }
     }
 
     /// Lets commands write under one more folder, such as a build cache.

@@ -1,58 +1,107 @@
 //! Running a script in the sandbox, until it ends or its time is up.
 
 use std::io;
-use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::process::Command;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::capture::Capture;
-use super::{Group, Launcher, Sandbox};
+use super::reaper::Reaper;
+use super::{CommandRunner, Confinement, Group, Launcher, Script, strict};
 use crate::{Failure, Status};
 
-/// How long to wait for the last output once the group is dead. Only a process that has left the
-/// group can hold the pipe open.
+/// How long to wait for the last output once the group is dead. Only a process that has got away
+/// can hold the pipe open.
 const LAST_WORDS: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Shell {
     pub(crate) launcher: Launcher,
-    pub(crate) sandbox: Sandbox,
+    pub(crate) confinement: Confinement,
+    pub(crate) runner: Option<Arc<dyn CommandRunner>>,
+}
+
+/// Tells the host's runner that a script has ended, however it did.
+struct TellRunner<'a>(&'a dyn CommandRunner, &'a Script);
+
+impl Drop for TellRunner<'_> {
+    fn drop(&mut self) {
+        self.0.ended(self.1);
+    }
 }
 
 impl Shell {
-    /// The same shell, which may write under these folders too.
-    pub(crate) fn writing(&self, folders: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
-        let sandbox = folders.into_iter().fold(self.sandbox.clone(), Sandbox::writable);
-        Self { launcher: self.launcher.clone(), sandbox }
+    /// The same shell, which may write under this folder too.
+    pub(crate) fn writing(self, folder: &Path) -> Self {
+        Self { confinement: self.confinement.writing([folder]), ..self }
     }
 
-    /// How the script ended, and the two ends of its output. Dropping the future kills it.
+    /// How the script ended, and the two ends of its output. Dropping the future kills it, and all
+    /// that it started.
     pub(crate) async fn run(
-        &self,
-        script: &str,
+        self,
+        text: &str,
         folder: &Path,
         scratch: &Path,
         deadline: Instant,
     ) -> io::Result<(Status, String)> {
-        let mut command = self.launcher.command("bash");
-        // The outer shell only joins the two streams, so that their lines keep their order.
-        command.args(["-c", "exec bash -c \"$0\" 2>&1", script]).stderr(Stdio::null());
-        command.current_dir(folder).env("TMPDIR", scratch);
-        let mut group = Group::spawn_in(&self.sandbox, command)?;
-        let mut output = group.child.stdout().take().ok_or(io::ErrorKind::BrokenPipe)?;
-
-        let mut capture = Capture::default();
-        let exit = tokio::select! {
-            biased;
-            () = sleep_until(deadline) => None,
-            exit = group.wait() => Some(exit?),
-            never = async { capture.read(&mut output).await; std::future::pending().await } => never,
+        let shell = self.writing(scratch);
+        let script = Script::new(text, folder, scratch, shell.confinement.clone());
+        let mut command = match &shell.runner {
+            Some(runner) => shell.launcher.prepare(runner.command(&script)?.into()),
+            None => shell.bash(&script),
         };
-        let Some(exit) = exit else { return Ok((Status::TimedOut, capture.finish())) };
-        let _ = timeout(LAST_WORDS, capture.read(&mut output)).await;
-        let failed = || Status::failed(Failure::Command, exit.to_string());
-        Ok((if exit.success() { Status::Completed } else { failed() }, capture.finish()))
+        // These three are dropped from the last to the first.
+        let _tell = shell.runner.as_deref().map(|runner| TellRunner(runner, &script));
+        let mut reaper = Reaper::start(&script.id, &mut command)?;
+        let mut group = match shell.runner {
+            Some(_) => Group::spawn_detached(command)?,
+            None => shell.launcher.spawn_in(shell.confinement.clone(), command)?,
+        };
+        reaper.watch(&group);
+
+        let pipes = group.child.stdout().take().zip(group.child.stderr().take());
+        let (mut out, mut err) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
+        // Only the sandbox's own complaints, or a runner's output, come on the second pipe.
+        let (mut said, mut complained) = (Capture::default(), Capture::default());
+        let exit = {
+            let mut reading = std::pin::pin!(futures::future::maybe_done(async {
+                tokio::join!(said.read(&mut out), complained.read(&mut err));
+            }));
+            let exit = tokio::select! {
+                biased;
+                () = sleep_until(deadline) => None,
+                exit = group.wait() => Some(exit?),
+                never = async { reading.as_mut().await; std::future::pending().await } => never,
+            };
+            group.kill();
+            let _ = timeout(LAST_WORDS, futures::future::join(reaper.finish(), reading)).await;
+            exit
+        };
+        let status = match exit {
+            None => Status::TimedOut,
+            Some(exit) if exit.success() => Status::Completed,
+            Some(exit) => Status::failed(Failure::Command, exit.to_string()),
+        };
+        let parts = [said.finish(), complained.finish()];
+        Ok((status, parts.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n")))
+    }
+
+    fn bash(&self, script: &Script) -> Command {
+        // This fails only where a limit is already lower.
+        let bounds = if self.confinement.sandbox.strict {
+            let (kibibytes, processes) = (strict::MEMORY_BYTES >> 10, strict::PROCESSES);
+            format!("{{ ulimit -d {kibibytes}; ulimit -u {processes}; }} 2>/dev/null; ")
+        } else {
+            String::new()
+        };
+        let mut command = self.launcher.command("bash");
+        // The outer shell joins the two streams, so that their lines keep their order.
+        command.args(["-c", &format!("{bounds}exec bash -c \"$0\" 2>&1"), &script.text]);
+        command.current_dir(&script.folder).env("TMPDIR", &script.temporary);
+        command
     }
 }

@@ -1,50 +1,12 @@
-//! Changing a file so that nobody's work is lost: all at once, one writer at a time, and never over
-//! text that the writer has not seen.
+//! Changing a file so that nobody's work is lost: all at once, and one writer at a time.
 
-use std::collections::HashMap;
 use std::fs::{self, File};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::ToolContext;
-use crate::AgentId;
-
 const MAX_FILE_BYTES: u64 = 16 << 20;
-
-/// What each agent of a session last saw in each file, as a hash.
-#[derive(Default)]
-struct SeenHashes(Mutex<HashMap<(AgentId, PathBuf), u64>>);
-
-/// One agent's knowledge of files.
-pub(super) struct SeenFiles {
-    agent: AgentId,
-    hashes: Arc<SeenHashes>,
-}
-
-impl SeenFiles {
-    pub(super) fn of(context: &ToolContext) -> Self {
-        Self { agent: context.agent(), hashes: context.shared() }
-    }
-
-    pub(super) fn saw(&self, path: &Path, contents: &[u8]) {
-        self.hashes.0.lock().insert((self.agent, path.into()), hash(contents));
-    }
-
-    /// Whether this is what the agent last saw there, or `None` if it has not looked.
-    pub(super) fn knows(&self, path: &Path, contents: &[u8]) -> Option<bool> {
-        self.hashes.0.lock().get(&(self.agent, path.into())).map(|seen| *seen == hash(contents))
-    }
-}
-
-fn hash(contents: &[u8]) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    contents.hash(&mut hasher);
-    hasher.finish()
-}
 
 /// Held from reading a file to replacing it. Runtimes share a file system, so they share this.
 pub(super) fn lock() -> MutexGuard<'static, ()> {
@@ -67,7 +29,7 @@ pub(super) fn contents(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 /// A reader, or a crash, finds the old file or the new one. It keeps its permissions.
-pub(super) fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
+pub(in crate::tool) fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
     fs::create_dir_all(folder)?;
     // Made as any new file is, so that the umask applies.

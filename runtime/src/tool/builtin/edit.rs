@@ -4,7 +4,9 @@ use deputize_actors::prompt::tools;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::change::{self, SeenFiles};
+use super::change;
+use super::seen::{Knowledge, SeenFiles};
+use super::text::{TextFile, as_shown};
 use super::workspace::Workspace;
 use super::{ToolContext, ToolError, ToolHandler};
 use crate::Tool;
@@ -47,17 +49,11 @@ fn edit(
     let name = &arguments.file_path;
     let (_writer, path) = (change::lock(), workspace.resolve_for_writing(name)?);
     let before = change::contents(&path).map_err(|error| format!("{name}: {error}."))?;
-    let text = str::from_utf8(&before).map_err(|_| format!("Not edited: {name} is not UTF-8."))?;
-    // `Read` shows no carriage returns, so a model sends none.
-    let has_crlf =
-        text.contains("\r\n") && text.matches("\r\n").count() == text.matches('\n').count();
-    let as_in_file = |it: &str| {
-        if has_crlf { it.replace("\r\n", "\n").replace('\n', "\r\n") } else { it.into() }
-    };
-    let (old, new) = (as_in_file(&arguments.old_string), as_in_file(&arguments.new_string));
+    let file = TextFile::decode(&before).map_err(|why| format!("Not edited: {name} {why}."))?;
+    let (old, new) = (as_shown(&arguments.old_string), &arguments.new_string);
 
-    let count = match text.matches(&old).count() {
-        _ if old.is_empty() || old == new => {
+    let count = match file.count(&old) {
+        _ if old.is_empty() || old == as_shown(new) => {
             Err("Not edited: old_string must have text, and differ from new_string.")?
         }
         0 => Err(format!("Not edited: old_string is not in {name}. Read it again."))?,
@@ -69,10 +65,10 @@ fn edit(
             "Not edited: old_string is in {name} {count} times. Give more of its context, or set replace_all."
         ))?,
     };
-    let after = text.replace(&old, &new);
-    change::replace(&path, after.as_bytes()).map_err(|error| format!("{name}: {error}."))?;
-    if seen_files.knows(&path, &before) == Some(true) {
-        seen_files.saw(&path, after.as_bytes());
+    let after = file.edited(&old, new);
+    change::replace(&path, &after).map_err(|error| format!("{name}: {error}."))?;
+    if seen_files.knowledge(&path, &before) == Knowledge::Whole {
+        seen_files.wrote(&path, &after);
     }
     Ok(format!(
         "Edited {} in {count} {}.",

@@ -40,7 +40,7 @@ fn find(workspace: &Workspace, arguments: &Arguments) -> Result<String, ToolErro
     let start = workspace.resolve(arguments.path.as_deref().unwrap_or_default())?;
     let matches = file_matcher(workspace, &start, &arguments.pattern)?;
     let mut page = Listing::new(0, MAX_FILES);
-    for file in workspace.files(&Workspace::walker(&start)).filter(|file| matches(file)) {
+    for file in workspace.files(&start).filter(|file| matches(file)) {
         page.push(workspace.show(&file));
     }
     let note = match page.total() {

@@ -1,6 +1,7 @@
 //! The `Grep` tool, on ripgrep's libraries.
 
 use std::io;
+use std::path::Path;
 
 use deputize_actors::prompt::tools;
 use grep_regex::RegexMatcherBuilder;
@@ -93,10 +94,12 @@ fn search(workspace: &Workspace, arguments: &Arguments) -> Result<String, ToolEr
         .before_context(context(arguments.before))
         .after_context(context(arguments.after))
         .build();
-    let mut walker = Workspace::walker(&start);
+    let mut types = TypesBuilder::new();
     if let Some(kind) = given(arguments.file_type.as_deref()) {
-        walker.types(TypesBuilder::new().add_defaults().select(kind).build()?);
+        types.add_defaults().select(kind);
     }
+    let types = types.build()?;
+    let has_type = |file: &Path| file == start || !types.matched(file, false).is_ignore();
     let glob = given(arguments.glob.as_deref()).unwrap_or("*");
     let (glob, wanted) = glob.strip_prefix('!').map_or((glob, true), |glob| (glob, false));
     let matches_glob = file_matcher(workspace, &start, glob)?;
@@ -104,7 +107,9 @@ fn search(workspace: &Workspace, arguments: &Arguments) -> Result<String, ToolEr
     let limit = arguments.head_limit.filter(|&lines| lines > 0).unwrap_or(DEFAULT_LINES);
     let mut page = Listing::new(arguments.offset.unwrap_or(0), limit);
     let (mut lines, mut unsearched) = (0, 0);
-    for file in workspace.files(&walker).filter(|file| matches_glob(file) == wanted) {
+    for file in
+        workspace.files(&start).filter(|file| has_type(file) && matches_glob(file) == wanted)
+    {
         let path = workspace.show(&file);
         let mut found = Found { workspace, path: &path, mode, page: &mut page, lines: 0 };
         unsearched += usize::from(searcher.search_path(&regex, &file, &mut found).is_err());

@@ -1,6 +1,7 @@
 //! Bounded output, a line at a time.
 
 use std::fmt::{Display, Write};
+use std::ops::Range;
 
 /// Under the default `max_result_chars`, so that the note on how to go on is not itself cut.
 const MAX_BYTES: usize = 30_000;
@@ -14,11 +15,12 @@ pub(super) struct Listing {
     limit: usize,
     shown: usize,
     total: usize,
+    has_cut_line: bool,
 }
 
 impl Listing {
     pub(super) fn new(skip: usize, limit: usize) -> Self {
-        Self { text: String::new(), skip, limit, shown: 0, total: 0 }
+        Self { text: String::new(), skip, limit, shown: 0, total: 0, has_cut_line: false }
     }
 
     pub(super) fn push(&mut self, line: impl Display) {
@@ -33,6 +35,7 @@ impl Listing {
             self.limit = self.shown;
         } else {
             self.shown += 1;
+            self.has_cut_line |= cut.is_some();
             let _ = writeln!(self.text, "{line}{note}");
         }
     }
@@ -42,9 +45,18 @@ impl Listing {
         self.total
     }
 
+    /// The indices of the lines on the page.
+    pub(super) fn shown(&self) -> Range<usize> {
+        self.skip..self.skip.saturating_add(self.shown)
+    }
+
+    pub(super) fn has_cut_line(&self) -> bool {
+        self.has_cut_line
+    }
+
     /// The index of the first line past the page, if there is one.
     pub(super) fn next(&self) -> Option<usize> {
-        Some(self.skip.saturating_add(self.shown)).filter(|&next| next < self.total)
+        Some(self.shown().end).filter(|&next| next < self.total)
     }
 
     /// The page, ending with `note` if there is one.

@@ -2,7 +2,8 @@
 
 #[cfg(feature = "commands")]
 mod bash;
-mod change;
+pub(super) mod change;
+mod denied_paths;
 mod edit;
 #[cfg(feature = "web")]
 mod fetch;
@@ -10,7 +11,10 @@ mod glob;
 mod grep;
 mod listing;
 mod read;
+mod seen;
 mod skill;
+mod text;
+mod walk;
 mod workspace;
 mod write;
 
@@ -45,8 +49,11 @@ pub(super) fn for_files() -> Vec<CheckedTool> {
 }
 
 #[cfg(feature = "commands")]
-pub(super) fn for_commands(shell: crate::support::process::Shell) -> CheckedTool {
-    (bash::tool(shell), Some(bash::within_patterns))
+pub(super) fn for_commands(
+    shell: crate::support::process::Shell,
+    worktrees: super::worktree::GitWorktrees,
+) -> CheckedTool {
+    (bash::tool(shell, worktrees), Some(bash::within_patterns))
 }
 
 #[cfg(feature = "web")]

@@ -9,8 +9,9 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::change::{self, SeenFiles};
+use super::change;
 use super::listing::{Listing, MAX_LINE_CHARS};
+use super::seen::{SeenFiles, Shown};
 use super::workspace::Workspace;
 use super::{ToolContext, ToolError, ToolHandler};
 use crate::Tool;
@@ -43,18 +44,23 @@ impl ToolHandler for Handler {
         let work = move |workspace: &Workspace| {
             // Before the page is read, so that a change in between counts as unseen.
             let path = workspace.resolve(&arguments.file_path)?;
-            if let Some(seen_files) = seen_files
-                && let Ok(contents) = change::contents(&path)
-            {
-                seen_files.saw(&path, &contents);
+            let contents = seen_files.as_ref().and_then(|_| change::contents(&path).ok());
+            let page = read(workspace, &arguments);
+            if let Some((seen_files, contents)) = seen_files.zip(contents) {
+                seen_files.read(&path, &contents, page.as_ref().ok().map(|page| &page.shown));
             }
-            read(workspace, &arguments)
+            Ok(page?.text)
         };
         Workspace::of(&context, "Read")?.run(work).await
     }
 }
 
-pub(super) fn read(workspace: &Workspace, arguments: &Arguments) -> Result<String, ToolError> {
+pub(super) struct Page {
+    pub(super) text: String,
+    shown: Shown,
+}
+
+pub(super) fn read(workspace: &Workspace, arguments: &Arguments) -> Result<Page, ToolError> {
     let path = workspace.resolve(&arguments.file_path)?;
     let skip = arguments.offset.unwrap_or(1).saturating_sub(1);
     let mut page =
@@ -72,21 +78,18 @@ pub(super) fn read(workspace: &Workspace, arguments: &Arguments) -> Result<Strin
         (None, 0) => Some("[It is empty.]".into()),
         (None, total) => (total <= skip).then(|| format!("[It has only {total} lines.]")),
     };
-    Ok(page.finish(note))
+    let shown = Shown {
+        lines: page.shown(),
+        total: page.next().is_none().then(|| page.total()),
+        has_cut_line: page.has_cut_line(),
+    };
+    Ok(Page { text: page.finish(note), shown })
 }
 
 fn list(workspace: &Workspace, folder: &Path, page: &mut Listing) {
-    for entry in
-        Workspace::walker(folder).max_depth(Some(1)).build().flatten().filter(|it| it.depth() > 0)
-    {
-        let is_dir = entry.file_type().is_some_and(|kind| kind.is_dir());
-        if workspace.may_see(entry.path(), is_dir) {
-            page.push(format_args!(
-                "{}{}",
-                workspace.show(entry.path()),
-                if is_dir { "/" } else { "" }
-            ));
-        }
+    for entry in workspace.entries(folder, 1).filter(|entry| entry.depth() > 0) {
+        let slash = if entry.file_type().is_dir() { "/" } else { "" };
+        page.push(format_args!("{}{slash}", workspace.show(entry.path())));
     }
 }
 
@@ -106,10 +109,22 @@ fn number_lines(workspace: &Workspace, path: &Path, page: &mut Listing) -> Resul
             return Err(format!("{} is not a text file.", workspace.show(path)).into());
         }
         if !line.ends_with(b"\n") {
-            reader.skip_until(b'\n')?;
+            skip_line(workspace, &mut reader)?;
         }
         let (number, text) = (page.total() + 1, String::from_utf8_lossy(&line));
         page.push(format_args!("{number:6}\t{}", text.trim_end_matches(['\r', '\n'])));
+    }
+    Ok(())
+}
+
+/// A line can be as long as a disk is large, so this looks out for a stop.
+fn skip_line(workspace: &Workspace, reader: &mut impl BufRead) -> std::io::Result<()> {
+    let mut part = Vec::new();
+    while !part.ends_with(b"\n") && !workspace.is_abandoned() {
+        part.clear();
+        if reader.take(1 << 20).read_until(b'\n', &mut part)? == 0 {
+            break;
+        }
     }
     Ok(())
 }

@@ -39,6 +39,7 @@ impl ToolHandler for Handler {
         };
         let folder = skill.folder.clone().ok_or("This skill has no files.")?;
         let arguments = read::Arguments { file_path, offset: arguments.offset, limit: None };
-        Workspace::whole(folder).run(move |folder| read::read(folder, &arguments)).await
+        let read = move |folder: &Workspace| Ok(read::read(folder, &arguments)?.text);
+        Workspace::elsewhere(&context, "Read", folder)?.run(read).await
     }
 }

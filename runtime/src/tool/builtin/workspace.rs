@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use deputize_actors::protocol::Scope;
-use ignore::WalkBuilder;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
+use super::denied_paths::DeniedPaths;
+use super::walk::Walk;
 use super::{ToolContext, ToolError};
 use crate::tool::hook::ToolUse;
 
@@ -17,7 +18,7 @@ pub(super) struct Workspace {
     root: PathBuf,
     /// If present, only the files that match.
     only: Option<Gitignore>,
-    except: Gitignore,
+    denied: DeniedPaths,
     abandoned: Arc<AtomicBool>,
 }
 
@@ -33,33 +34,34 @@ impl Drop for Abandon {
 impl Workspace {
     /// The workspace as this agent may see it through `tool`.
     pub(super) fn of(context: &ToolContext, tool: &str) -> Result<Self, ToolError> {
-        let (root, profile) = (context.workspace(), context.profile());
-        let only = profile.scope(tool).and_then(|scope| scope.only.as_ref());
-        // What may not be read may not be searched or changed, and either way of changing is both.
-        let alike: &[&str] = if matches!(tool, "Write" | "Edit") {
-            &["Read", "Write", "Edit"]
-        } else {
-            &["Read", tool]
-        };
-        Self::within(root, only, alike.iter().flat_map(|tool| profile.denied_patterns(tool)))
+        let only = context.profile().scope(tool).and_then(|scope| scope.only.as_deref());
+        Self::within(context, tool, only)
     }
 
-    fn within<'a>(
-        root: &Path,
-        only: Option<&Vec<Arc<str>>>,
-        except: impl IntoIterator<Item = &'a Arc<str>>,
+    fn within(
+        context: &ToolContext,
+        tool: &str,
+        only: Option<&[Arc<str>]>,
     ) -> Result<Self, ToolError> {
-        Ok(Self {
-            root: root.into(),
-            only: only.map(|patterns| matcher(root, patterns)).transpose()?,
-            except: matcher(root, except)?,
-            abandoned: Arc::default(),
-        })
+        let root = context.workspace();
+        let only = only.map(|patterns| matcher(root, patterns)).transpose()?;
+        Ok(Self { only, ..Self::elsewhere(context, tool, root.into())? })
     }
 
-    /// All of another folder, which must be a real path.
-    pub(super) fn whole(root: PathBuf) -> Self {
-        Self { root, only: None, except: Gitignore::empty(), abandoned: Arc::default() }
+    /// All of a folder, given by its real path, but what the agent is denied.
+    pub(super) fn elsewhere(
+        context: &ToolContext,
+        tool: &str,
+        root: PathBuf,
+    ) -> Result<Self, ToolError> {
+        // What may not be read may not be searched or changed, and either way of changing is both.
+        let alike: &[&str] = match tool {
+            "Write" | "Edit" => &["Read", "Write", "Edit"],
+            "Read" => &["Read"],
+            _ => &["Read", tool],
+        };
+        let denied = DeniedPaths::of(context, alike)?;
+        Ok(Self { root, only: None, denied, abandoned: Arc::default() })
     }
 
     /// Does file work off the async threads.
@@ -82,9 +84,9 @@ impl Workspace {
 
     /// The real path of something that exists, with `..` and links resolved, if it may be seen.
     pub(super) fn resolve(&self, path: &str) -> Result<PathBuf, ToolError> {
-        let real = self.locate(path)?;
+        let real = self.permit(path, self.locate(path)?)?;
         real.metadata().map_err(|error| format!("{path}: {error}. Find files with Glob."))?;
-        self.permit(path, real)
+        Ok(real)
     }
 
     /// The same for a file that need not exist yet, if it may be changed.
@@ -119,35 +121,49 @@ impl Workspace {
         }
     }
 
+    /// A denial holds for the path as it was written too, so that it covers a link of that name.
     fn permit(&self, path: &str, real: PathBuf) -> Result<PathBuf, ToolError> {
-        if self.may_see(&real, real.is_dir()) {
+        let (joined, is_dir) = (self.root.join(path), real.is_dir());
+        let last_link = joined
+            .parent()
+            .and_then(|folder| Some(folder.canonicalize().ok()?.join(joined.file_name()?)));
+        let written =
+            Some(&joined).filter(|it| !it.components().any(|part| part == Component::ParentDir));
+        let is_denied = written
+            .into_iter()
+            .chain(&last_link)
+            .chain([&real])
+            .any(|it| self.denied.covers(it, is_dir));
+        if !is_denied && self.is_listed(&real, is_dir) {
             Ok(real)
         } else {
             Err(format!("Your tool list does not allow {path}.").into())
         }
     }
 
-    /// A walk in name order that follows no link, and skips `.git` and what git ignores.
-    pub(super) fn walker(start: &Path) -> WalkBuilder {
-        let mut walker = WalkBuilder::new(start);
-        walker.hidden(false).git_global(false).sort_by_file_name(Ord::cmp);
-        walker.filter_entry(|entry| entry.file_name() != ".git");
-        walker
+    /// What may be seen at and under a resolved path, down to some depth.
+    pub(super) fn entries(
+        &self,
+        start: &Path,
+        depth: usize,
+    ) -> impl Iterator<Item = walkdir::DirEntry> {
+        let visible = |path: &Path, is_dir| {
+            !self.denied.matches(path, is_dir) && self.is_listed(path, is_dir)
+        };
+        Walk::new(start, depth, visible).take_while(|_| !self.is_abandoned())
     }
 
-    /// The regular files of a walk that may be seen.
-    pub(super) fn files(&self, walker: &WalkBuilder) -> impl Iterator<Item = PathBuf> {
-        let entries = walker.build().take_while(|_| !self.is_abandoned()).flatten();
-        let files = entries.filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
-        files.map(ignore::DirEntry::into_path).filter(|path| self.may_see(path, false))
+    /// The regular files among those.
+    pub(super) fn files(&self, start: &Path) -> impl Iterator<Item = PathBuf> {
+        let entries = self.entries(start, usize::MAX);
+        entries.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path)
     }
 
-    pub(super) fn may_see(&self, real: &Path, is_dir: bool) -> bool {
+    /// A folder may hold files that are allowed, so only its entries are judged.
+    fn is_listed(&self, real: &Path, is_dir: bool) -> bool {
         let Ok(path) = real.strip_prefix(&self.root) else { return false };
-        let matches =
-            |patterns: &Gitignore| patterns.matched_path_or_any_parents(path, is_dir).is_ignore();
-        // A folder may hold files that are allowed, so only its entries are judged by `only`.
-        !matches(&self.except) && (is_dir || self.only.as_ref().is_none_or(matches))
+        let matches = |only: &Gitignore| only.matched_path_or_any_parents(path, false).is_ignore();
+        is_dir || self.only.as_ref().is_none_or(matches)
     }
 
     /// A path as models are shown it: from the root, with `/` between its parts.
@@ -157,11 +173,8 @@ impl Workspace {
     }
 }
 
-/// Patterns are those of `.gitignore`, where `./` or the workspace's own path anchors one.
-fn matcher<'a>(
-    root: &Path,
-    patterns: impl IntoIterator<Item = &'a Arc<str>>,
-) -> Result<Gitignore, ToolError> {
+/// Patterns that allow are those of `.gitignore`, where `./` or the workspace's own path anchors one.
+fn matcher(root: &Path, patterns: &[Arc<str>]) -> Result<Gitignore, ToolError> {
     let mut builder = GitignoreBuilder::new("");
     for pattern in patterns {
         let absolute = Path::new(&**pattern).strip_prefix(root).ok().and_then(Path::to_str);
@@ -175,7 +188,7 @@ fn matcher<'a>(
 /// Whether the file that a call would change is within some patterns.
 pub(super) fn within_patterns(call: &ToolUse, scope: &Scope) -> bool {
     let path = call.arguments.get("file_path").and_then(|path| path.as_str());
-    let workspace = Workspace::within(call.context.workspace(), scope.only.as_ref(), &scope.except);
+    let workspace = Workspace::within(&call.context, &call.tool, scope.only.as_deref());
     path.zip(workspace.ok())
         .is_some_and(|(path, workspace)| workspace.resolve_for_writing(path).is_ok())
 }

@@ -6,7 +6,9 @@ use deputize_actors::prompt::tools;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::change::{self, SeenFiles};
+use super::change;
+use super::seen::{Knowledge, SeenFiles};
+use super::text::TextFile;
 use super::workspace::Workspace;
 use super::{ToolContext, ToolError, ToolHandler};
 use crate::Tool;
@@ -41,18 +43,37 @@ fn write(
     seen_files: &SeenFiles,
     arguments: &Arguments,
 ) -> Result<String, ToolError> {
-    let (name, content) = (&arguments.file_path, arguments.content.as_bytes());
+    let (name, content) = (&arguments.file_path, &arguments.content);
     let (_writer, path) = (change::lock(), workspace.resolve_for_writing(name)?);
-    let verb = match change::contents(&path).map(|old| seen_files.knows(&path, &old)) {
-        Ok(Some(true)) => "Replaced",
-        Ok(Some(false)) => {
-            Err(format!("Not written: {name} has changed since you read it. Read it again."))?
+    let (verb, bytes) = match change::contents(&path) {
+        Ok(old) => {
+            let file = replaceable(&old, seen_files.knowledge(&path, &old));
+            (
+                "Replaced",
+                file.map_err(|why| format!("Not written: {name} {why}."))?.rewritten(content),
+            )
         }
-        Ok(None) => Err(format!("Not written: {name} exists. Read it first."))?,
-        Err(error) if error.kind() == ErrorKind::NotFound => "Created",
+        Err(error) if error.kind() == ErrorKind::NotFound => ("Created", content.as_bytes().into()),
         Err(error) => Err(format!("{name}: {error}."))?,
     };
-    change::replace(&path, content).map_err(|error| format!("{name}: {error}."))?;
-    seen_files.saw(&path, content);
+    change::replace(&path, &bytes).map_err(|error| format!("{name}: {error}."))?;
+    seen_files.wrote(&path, &bytes);
     Ok(format!("{verb} {}.", workspace.show(&path)))
+}
+
+/// The file, if the agent has seen all that would be lost with it. Otherwise, why not and what to do.
+fn replaceable(contents: &[u8], knowledge: Knowledge) -> Result<TextFile, String> {
+    let file = TextFile::decode(contents)?;
+    match knowledge {
+        Knowledge::Whole => Ok(file),
+        Knowledge::None => Err("exists. Read it first".into()),
+        Knowledge::Stale => Err("has changed since you read it. Read it again".into()),
+        Knowledge::Cut => {
+            Err("has a line that is too long to be shown whole. Change it with Edit".into())
+        }
+        Knowledge::UpTo(line) => Err(format!(
+            "has lines that you have not seen. Read on with offset {}, or change it with Edit",
+            line + 1
+        )),
+    }
 }

@@ -1,6 +1,10 @@
 //! The `Bash` tool.
 
+mod builtins;
+mod limits;
 mod patterns;
+mod script;
+mod tokens;
 
 use std::io;
 use std::path::Path;
@@ -17,12 +21,12 @@ use tokio::time::Instant;
 pub(super) use self::patterns::within_patterns;
 use super::{ToolContext, ToolError};
 use crate::support::process::Shell;
+use crate::tool::worktree::GitWorktrees;
 use crate::{Failure, Status, Tool};
-use deputize_actors::protocol::Worktree;
 
-pub(super) fn tool(shell: Shell) -> Tool {
+pub(super) fn tool(shell: Shell, worktrees: GitWorktrees) -> Tool {
     Tool::detachable("Bash".into(), tools::BASH.into(), move |arguments, context| {
-        call(shell.clone(), arguments, context)
+        call(shell.clone(), worktrees.clone(), arguments, context)
     })
     .with_traits(|it| (it.scoped, it.ordered, it.heeds_read_only) = (true, true, true))
 }
@@ -56,10 +60,11 @@ impl Scratch {
 
 async fn call(
     shell: Shell,
+    worktrees: GitWorktrees,
     arguments: Arguments,
     context: ToolContext,
 ) -> Result<ToolOutput, ToolError> {
-    if shell.sandbox.off && context.profile().is_read_only() {
+    if shell.confinement.sandbox.off && context.profile().is_read_only() {
         return Err(
             "Not run: you are read-only, and with the sandbox off no command can be kept so."
                 .into(),
@@ -70,7 +75,7 @@ async fn call(
     let deadline = asked.map_or(context.deadline(), |asked| asked.min(context.deadline()));
     let description = arguments.description.unwrap_or_else(|| arguments.command.clone());
     let work = async move {
-        let ended = run(shell, &arguments.command, &context, deadline).await;
+        let ended = run(shell, &worktrees, &arguments.command, context, deadline).await;
         ended.unwrap_or_else(|error| {
             (Status::failed(Failure::Command, explain(&error)), String::new())
         })
@@ -93,22 +98,20 @@ async fn call(
 
 async fn run(
     mut shell: Shell,
+    worktrees: &GitWorktrees,
     script: &str,
-    context: &ToolContext,
+    context: ToolContext,
     deadline: Instant,
 ) -> io::Result<(Status, String)> {
-    let (scratch, workspace) = (context.shared::<Scratch>(), context.workspace());
-    if context.profile().is_read_only() {
-        shell.sandbox.writable.clear();
-    } else {
-        let git = context.worktree().map(Worktree::paths_of_a_commit).unwrap_or_default();
-        for folder in &git {
-            // Packing refs removes their folders, and the sandbox can open only one that exists.
-            let _ = tokio::fs::create_dir_all(folder).await;
-        }
-        shell = shell.writing(git.into_iter().chain([workspace.into()]));
+    if let Some(worktree) = context.worktree() {
+        worktrees.prepare_for_commands(worktree).await?;
     }
-    shell.writing([scratch.path()?]).run(script, workspace, scratch.path()?, deadline).await
+    let (scratch, workspace) = (context.shared::<Scratch>(), context.workspace().to_owned());
+    let confine = move || limits::confine(&mut shell.confinement, &context).map(|it| (shell, it));
+    let (shell, _absent) = tokio::task::spawn_blocking(confine)
+        .await?
+        .map_err(|error| io::Error::other(error.into_text()))?;
+    shell.run(script, &workspace, scratch.path()?, deadline).await
 }
 
 fn explain(error: &io::Error) -> String {

@@ -1,98 +1,136 @@
 //! Patterns such as `Bash(git diff:*)`.
 //!
-//! Only plain shell is understood: words, quotes, and commands joined by `;`, `&`, `|` or line ends.
-//! Anything else could run what no pattern has seen, so it passes none.
+//! An allowance must be sure of all that a script does, so only a plain script passes one. A denial
+//! lets any script through whose commands can all be named, and are not the one denied.
+
+use std::sync::Arc;
 
 use deputize_actors::protocol::Scope;
-use globset::{Glob, GlobSet};
 
+use super::script::{Script, Word};
 use crate::tool::hook::ToolUse;
 
-/// Redirections that write to no file.
-const HARMLESS: [&str; 7] =
-    ["2>&1", ">&2", "2>/dev/null", "2> /dev/null", ">/dev/null", "> /dev/null", "&>/dev/null"];
+/// Commands that run the command which their arguments name.
+const WRAPPERS: [&str; 14] = [
+    "builtin", "command", "doas", "env", "exec", "ionice", "nice", "nohup", "setsid", "stdbuf",
+    "sudo", "time", "timeout", "xargs",
+];
+/// Commands that never do. Any other might, as `find -exec` and `uv run` can.
+const INERT: [&str; 26] = [
+    "[",
+    "cat",
+    "cd",
+    "cp",
+    "diff",
+    "echo",
+    "git add",
+    "git commit",
+    "git diff",
+    "git log",
+    "git rm",
+    "git show",
+    "git status",
+    "grep",
+    "head",
+    "ls",
+    "man",
+    "mkdir",
+    "mv",
+    "printf",
+    "tail",
+    "test",
+    "touch",
+    "type",
+    "wc",
+    "which",
+];
 
 /// Each command of the script must be allowed, and none denied.
 pub(in crate::tool) fn within_patterns(call: &ToolUse, scope: &Scope) -> bool {
-    let script = call.arguments.get("command").and_then(|it| it.as_str());
-    let is_allowed = |words: &[String]| {
-        scope.only.as_ref().is_none_or(|only| only.iter().any(|pattern| matches(pattern, words)))
+    let text = call.arguments.get("command").and_then(|it| it.as_str());
+    let Some(script) = text.and_then(Script::parse) else { return false };
+    let lines: Vec<String> =
+        script.commands.iter().map(|it| known_start(&it.all_words()).0).collect();
+    let is_allowed = |patterns: &Vec<Arc<str>>| {
+        script.is_plain && lines.iter().all(|line| patterns.iter().any(|it| matches(it, line)))
     };
-    let is_denied = |words: &[String]| {
-        // At any word and under any folder, to catch `env rm` and `/bin/rm`.
-        let mut words = words.to_vec();
-        let is_listed =
-            |words: &[String]| scope.except.iter().any(|pattern| matches(pattern, words));
-        while !words.is_empty() {
-            let as_written = is_listed(&words);
-            if let Some(first) = words.first_mut() {
-                first.drain(..first.rfind('/').map_or(0, |slash| slash + 1));
-            }
-            if as_written || is_listed(&words) {
-                return true;
-            }
-            words.remove(0);
+    let is_denied = |pattern: &Arc<str>| {
+        let mut commands = script.commands.iter().map(|it| &it.words).chain(&script.implied);
+        lines.iter().any(|line| matches(pattern, line))
+            || commands.any(|words| may_be_denied(pattern, words))
+    };
+    scope.only.as_ref().is_none_or(is_allowed) && !scope.except.iter().any(is_denied)
+}
+
+/// Looks from each word on and under any folder, to catch `env rm` and `/bin/rm`.
+fn may_be_denied(pattern: &str, words: &[Word]) -> bool {
+    let (line, _) = known_start(words);
+    let is_inert = INERT.iter().any(|it| matches(&format!("{it} *"), &line));
+    let starts = if is_inert { 1 } else { words.len() };
+    wraps_unnamed(words)
+        || (0..starts).filter_map(|start| words.get(start..)).any(|words| {
+            let Some(Word::Known(first)) = words.first() else { return false };
+            let (line, is_whole) = known_start(words);
+            let bare = first.rfind('/').and_then(|slash| line.get(slash + 1..));
+            [&*line].into_iter().chain(bare).any(|line| {
+                matches(pattern, line) || !is_whole && may_match_with_more(pattern, line)
+            })
+        })
+}
+
+/// As in `env -i $PROGRAM`.
+fn wraps_unnamed(words: &[Word]) -> bool {
+    let is_wrapper = |text: &str| WRAPPERS.contains(&text.rsplit('/').next().unwrap_or(text));
+    let is_setting = |text: &str| {
+        text.contains('=') || text.starts_with(|c: char| c == '-' || c.is_ascii_digit())
+    };
+    let leads_on = |word: &&Word| match word {
+        Word::Known(text) => is_wrapper(text) || is_setting(text),
+        Word::Unknown { start } => is_setting(start),
+    };
+    matches!(words.first(), Some(Word::Known(name)) if is_wrapper(name))
+        && matches!(words.iter().find(|word| !leads_on(word)), Some(Word::Unknown { .. }))
+}
+
+/// The words as one line up to where they are known, and whether that is all of them.
+fn known_start(words: &[Word]) -> (String, bool) {
+    let mut parts = Vec::new();
+    for word in words {
+        match word {
+            Word::Known(text) => parts.push(&**text),
+            Word::Unknown { start } => return ([parts, vec![start]].concat().join(" "), false),
         }
-        false
-    };
-    script
-        .and_then(commands)
-        .is_some_and(|commands| commands.iter().all(|words| is_allowed(words) && !is_denied(words)))
+    }
+    (parts.join(" "), true)
 }
 
 /// `a b:*` and `a b *` take any further words, another `*` any text, and all else is literal.
-fn matches(pattern: &str, words: &[String]) -> bool {
-    let stem = pattern.strip_suffix(":*").or_else(|| pattern.strip_suffix(" *"));
-    let glob =
-        stem.unwrap_or(pattern).split('*').map(globset::escape).collect::<Vec<_>>().join("*");
-    let globs = [Some(glob.clone()), stem.map(|_| format!("{glob} *"))];
-    let set = GlobSet::new(globs.iter().flatten().filter_map(|glob| Glob::new(glob).ok()));
-    set.is_ok_and(|set| set.is_match(words.join(" ")))
+fn matches(pattern: &str, line: &str) -> bool {
+    match stem(pattern) {
+        Some(stem) => fits(stem, line) || fits(&format!("{stem} *"), line),
+        None => fits(pattern, line),
+    }
 }
 
-/// The words of each command, or `None` if the script is not plain.
-fn commands(script: &str) -> Option<Vec<Vec<String>>> {
-    /// More than any command that a pattern is meant for, and few enough to judge quickly.
-    const MAX_WORDS: usize = 1_000;
-    let (mut sources, mut rest, mut quote) = (vec![String::new()], script, None);
-    while let Some(c) = rest.chars().next() {
-        let after_redirection = |it: &&str| {
-            rest.strip_prefix(' ')?
-                .strip_prefix(*it)
-                .filter(|after| after.chars().next().is_none_or(|c| " ;&|\n".contains(c)))
-        };
-        if let Some(after) = HARMLESS.iter().find_map(after_redirection).filter(|_| quote.is_none())
-        {
-            rest = after;
-            continue;
-        }
-        rest = rest.strip_prefix(c)?;
-        match (quote, c) {
-            (Some(open), _) if open == c => quote = None,
-            (Some('\''), _) => {}
-            // An escaped character is part of a word, whatever it is.
-            (_, '\\') => {
-                let escaped = rest.chars().next().filter(|next| *next != '\n')?;
-                rest = rest.strip_prefix(escaped)?;
-                sources.last_mut()?.extend([c, escaped]);
-                continue;
-            }
-            (_, '$' | '`') | (None, '<' | '>' | '(' | ')' | '{' | '}' | '#' | '!') => return None,
-            (None, '\'' | '"') => quote = Some(c),
-            (None, ';' | '&' | '|' | '\n') => {
-                sources.push(String::new());
-                continue;
-            }
-            _ => {}
-        }
-        sources.last_mut()?.push(c);
+/// Whether some text after `start` could make it match.
+fn may_match_with_more(pattern: &str, start: &str) -> bool {
+    let pattern = stem(pattern).unwrap_or(pattern);
+    match pattern.split_once('*') {
+        Some((head, _)) => head.starts_with(start) || start.starts_with(head),
+        // What is unknown may be no word at all.
+        None => pattern.starts_with(start) || pattern == start.trim_end(),
     }
-    let commands = sources.iter().map(|source| shlex::split(source)).collect::<Option<Vec<_>>>()?;
-    let commands: Vec<_> = commands.into_iter().filter(|words| !words.is_empty()).collect();
-    // `"git diff" x` is not git, and `r?` may be anything.
-    let is_named = |words: &Vec<String>| {
-        words.first().is_some_and(|name| !name.contains([' ', '*', '?', '[']))
-    };
-    (commands.iter().all(is_named) && commands.iter().map(Vec::len).sum::<usize>() <= MAX_WORDS)
-        .then_some(commands)
+}
+
+fn stem(pattern: &str) -> Option<&str> {
+    pattern.strip_suffix(":*").or_else(|| pattern.strip_suffix(" *"))
+}
+
+fn fits(glob: &str, line: &str) -> bool {
+    let Some((head, rest)) = glob.split_once('*') else { return glob == line };
+    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inside = line.strip_prefix(head).and_then(|line| line.strip_suffix(tail));
+    inside.is_some_and(|inside| {
+        middle.split('*').try_fold(inside, |rest, part| Some(rest.split_once(part)?.1)).is_some()
+    })
 }

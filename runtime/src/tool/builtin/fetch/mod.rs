@@ -1,6 +1,7 @@
 //! The `WebFetch` tool.
 
 mod address;
+mod html;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -23,8 +24,6 @@ const NAME: &str = "WebFetch";
 const MAX_BYTES: usize = 2 << 20;
 const MAX_REDIRECTS: usize = 10;
 const TIMEOUT: Duration = Duration::from_secs(30);
-/// So wide that paragraphs are not wrapped.
-const WIDTH: usize = 10_000;
 
 pub(super) fn tool(private_hosts: Vec<String>) -> Tool {
     let handler = Handler { reach: Reach(private_hosts.into()), client: OnceLock::new() };
@@ -133,16 +132,7 @@ async fn text(mut response: Response) -> Result<String, String> {
     });
     let mut text = charset.unwrap_or(encoding_rs::UTF_8).decode(&bytes).0.into_owned();
     if kind.contains("html") {
-        let render = move || {
-            html2text::config::plain()
-                .raw_mode(true)
-                .allow_width_overflow()
-                .string_from_read(text.as_bytes(), WIDTH)
-        };
-        text = tokio::task::spawn_blocking(render)
-            .await
-            .map_err(|error| error.to_string())?
-            .map_err(|error| error.to_string())?;
+        text = html::to_text(text).await?;
     }
     Ok(format!("{note}{}", text.trim()))
 }

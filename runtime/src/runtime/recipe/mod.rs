@@ -1,9 +1,12 @@
 //! A runtime described as data, so that any program can take up a session that another began.
 
+mod trust;
+
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use self::trust::Digests;
 use super::session::View;
 use crate::event::Setup;
 use crate::tool::Sandbox;
@@ -48,6 +51,8 @@ pub struct Recipe {
     pub demo: bool,
     /// What agents may do.
     pub permissions: Permissions,
+    #[serde(skip_serializing_if = "Digests::is_empty")]
+    pub(crate) digests: Digests,
 }
 
 /// The servers that a runtime may reach.
@@ -65,9 +70,13 @@ pub struct Access {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub struct Permissions {
     /// As [`RuntimeBuilder::allow`].
     pub allow: Vec<String>,
+    /// As [`RuntimeBuilder::deny`].
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub deny: Vec<String>,
     /// As [`RuntimeBuilder::mcp_config`].
     pub mcp_config: Vec<PathBuf>,
     /// As [`Sandbox::network`].
@@ -78,6 +87,12 @@ pub struct Permissions {
     pub allow_private_host: Vec<String>,
     /// As [`Sandbox::off`].
     pub no_sandbox: bool,
+    /// As [`Sandbox::strict`]. It wins over `no_sandbox`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub strict_sandbox: bool,
+    /// As [`Sandbox::unix_sockets`].
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub allow_unix_sockets: bool,
 }
 
 impl Recipe {
@@ -118,7 +133,11 @@ impl Recipe {
     }
 
     /// Reads the config file, and describes the runtime.
+    ///
+    /// A stored recipe is refused if it names a file that its agents could write to and that has
+    /// changed, until that is [trusted](Self::trust) again.
     pub fn builder(&self) -> Result<RuntimeBuilder, Error> {
+        let label = self.clone().into_label()?;
         let workspace: &Path = &self.workspace;
         let config = match &self.access.config {
             Some(path) => Some(Config::load(path)?),
@@ -128,9 +147,11 @@ impl Recipe {
         let mut builder = config
             .into_iter()
             .fold(Runtime::builder().workspace(workspace), RuntimeBuilder::config);
-        if !self.demo {
-            builder = builder.agents_of_project(workspace);
-        }
+        builder = if self.demo {
+            builder.denials_of_project(workspace)
+        } else {
+            builder.agents_of_project(workspace)
+        };
         builder = self.agents.iter().fold(builder, RuntimeBuilder::agents_from);
         builder = self.model.clone().into_iter().fold(builder, RuntimeBuilder::model);
         builder = self.access.base_url.iter().fold(builder, RuntimeBuilder::base_url);
@@ -139,11 +160,11 @@ impl Recipe {
             let (name, url) = named.unwrap_or(("default", remote));
             builder = builder.remote(name, Remote::new(url));
         }
-        builder.labels.insert(LABEL.into(), self.clone().into_label()?);
+        builder.labels.insert(LABEL.into(), label);
         Ok(self.permissions.apply(builder))
     }
 
-    /// Its JSON, with paths that hold from any directory.
+    /// Its JSON, with paths that hold from any directory, and the digests of what they name.
     fn into_label(mut self) -> Result<String, Error> {
         let Permissions { mcp_config, allow_write, .. } = &mut self.permissions;
         for path in self
@@ -156,19 +177,26 @@ impl Recipe {
             *path =
                 std::path::absolute(&path).map_err(|error| Error::in_file(path, None, error))?;
         }
+        self.digests = self.checked_digests()?;
         serde_json::to_string(&self).map_err(|error| Error::setting(LABEL, error))
     }
 }
 
 impl Permissions {
     fn apply(&self, mut builder: RuntimeBuilder) -> RuntimeBuilder {
-        let sandbox = match (self.no_sandbox, self.allow_network) {
-            (true, _) => Sandbox::off(),
-            (false, true) => Sandbox::new().network(),
+        let sandbox = match (self.strict_sandbox, self.no_sandbox) {
+            (true, _) => Sandbox::strict(),
+            (false, true) => Sandbox::off(),
             (false, false) => Sandbox::new(),
+        };
+        let sandbox = Sandbox {
+            network: self.allow_network,
+            unix_sockets: self.allow_unix_sockets,
+            ..sandbox
         };
         builder = builder.sandbox(self.allow_write.iter().fold(sandbox, Sandbox::writable));
         builder = self.allow.iter().fold(builder, RuntimeBuilder::allow);
+        builder = self.deny.iter().fold(builder, RuntimeBuilder::deny);
         builder = self.mcp_config.iter().fold(builder, RuntimeBuilder::mcp_config);
         self.allow_private_host.iter().fold(builder, RuntimeBuilder::allow_private_host)
     }
