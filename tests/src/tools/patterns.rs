@@ -145,6 +145,7 @@ async fn with_only_denials_a_script_passes_unless_a_command_is_denied_or_cannot_
         "python3 - <<'EOF'\nprint('$(rm x)')\nEOF",
         "git commit -m 'rm the old one'; git log $range; echo rm",
         "f() { ls; }; trap 'echo bye' EXIT; timeout 5 cargo test $name",
+        "bash -c 'ls; pwd'; sh test.sh; bash --version",
         "[[ -n $x && $y == z* ]] && find . -exec wc {} +",
     ];
     let refused = [
@@ -169,6 +170,9 @@ async fn with_only_denials_a_script_passes_unless_a_command_is_denied_or_cannot_
         "eval \"$x\"",
         "$(which rm) x",
         "env -i $x",
+        "timeout 5 bash -lc 'ls; rm x'",
+        "echo 'rm x' | sh",
+        "sh -c \"$x\"",
         "{rm,x}",
         "$'\\x72m' x",
         "r\\\nm x",

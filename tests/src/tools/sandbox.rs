@@ -26,6 +26,27 @@ async fn writing_outside_is_stopped_and_reading_is_not() {
     }
 }
 
+fn linux_is_at_least(version: [u32; 2]) -> bool {
+    let release = read("/proc/sys/kernel/osrelease");
+    release.split('.').take(2).map(|part| part.parse::<u32>().unwrap()).ge(version)
+}
+
+#[tokio::test]
+async fn a_read_only_agent_writes_nothing_and_finds_no_providers_key() {
+    for enforcer in enforcers() {
+        let cli = Cli::new(&[("a.txt", "text")]);
+        let explore =
+            Reply::call("Agent", with(foreground("w"), &json!({ "subagent_type": "Explore" })));
+        let script =
+            "rm a.txt; echo key:$GEMINI_API_KEY:; grep -c made-up /proc/$PPID/environ | grep -x 1";
+        let mut agent = Agent::new(&cli, enforcer, "", vec![explore, bash(script)]).await;
+        agent.command.env("GEMINI_API_KEY", "made-up");
+
+        assert_has!(agent.result().await, "exit status: 1", "key::");
+        assert_eq!(read(cli.path().join("a.txt")), "text");
+    }
+}
+
 #[tokio::test]
 async fn the_mode_of_a_file_outside_is_kept_only_by_bubblewrap() {
     for enforcer in enforcers() {
@@ -136,7 +157,8 @@ async fn other_processes_and_their_shared_memory_are_out_of_sight_in_bubblewrap(
     for enforcer in enforcers() {
         let output = output(&Cli::new(&[]), enforcer, "", &script).await;
         assert_eq!(output.ends_with("shared"), enforcer == Enforcer::Landlock, "{output}");
-        assert!(enforcer == Enforcer::Landlock || output.ends_with("alone"), "{output}");
+        let is_scoped = enforcer == Enforcer::Bubblewrap || linux_is_at_least([6, 12]);
+        assert!(!is_scoped || output.contains("\nalone"), "{output}");
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use deputize_actors::protocol::Scope;
 
-use super::script::{Script, Word};
+use super::script::{Command, Script, Word};
 use crate::tool::hook::ToolUse;
 
 /// Commands that run the command which their arguments name.
@@ -44,22 +44,33 @@ const INERT: [&str; 26] = [
     "wc",
     "which",
 ];
+const SHELLS: [&str; 4] = ["bash", "dash", "sh", "zsh"];
 
 /// Each command of the script must be allowed, and none denied.
 pub(in crate::tool) fn within_patterns(call: &ToolUse, scope: &Scope) -> bool {
     let text = call.arguments.get("command").and_then(|it| it.as_str());
-    let Some(script) = text.and_then(Script::parse) else { return false };
-    let lines: Vec<String> =
-        script.commands.iter().map(|it| known_start(&it.all_words()).0).collect();
-    let is_allowed = |patterns: &Vec<Arc<str>>| {
-        script.is_plain && lines.iter().all(|line| patterns.iter().any(|it| matches(it, line)))
-    };
-    let is_denied = |pattern: &Arc<str>| {
-        let mut commands = script.commands.iter().map(|it| &it.words).chain(&script.implied);
-        lines.iter().any(|line| matches(pattern, line))
-            || commands.any(|words| may_be_denied(pattern, words))
-    };
-    scope.only.as_ref().is_none_or(is_allowed) && !scope.except.iter().any(is_denied)
+    text.and_then(Script::parse).is_some_and(|script| {
+        scope.only.as_ref().is_none_or(|only| is_allowed(&script, only))
+            && (scope.except.is_empty() || !is_denied(&script, &scope.except))
+    })
+}
+
+fn is_allowed(script: &Script, patterns: &[Arc<str>]) -> bool {
+    script.is_plain && script.commands.iter().all(|command| matches_whole(patterns, command))
+}
+
+fn is_denied(script: &Script, patterns: &[Arc<str>]) -> bool {
+    let mut commands = script.commands.iter().map(|it| &it.words).chain(&script.implied);
+    script.commands.iter().any(|command| matches_whole(patterns, command))
+        || commands.any(|words| {
+            patterns.iter().any(|pattern| may_be_denied(pattern, words))
+                || has_denied_shell(words, patterns)
+        })
+}
+
+fn matches_whole(patterns: &[Arc<str>], command: &Command) -> bool {
+    let (line, _) = known_start(&command.all_words());
+    patterns.iter().any(|pattern| matches(pattern, &line))
 }
 
 /// Looks from each word on and under any folder, to catch `env rm` and `/bin/rm`.
@@ -80,16 +91,44 @@ fn may_be_denied(pattern: &str, words: &[Word]) -> bool {
 
 /// As in `env -i $PROGRAM`.
 fn wraps_unnamed(words: &[Word]) -> bool {
-    let is_wrapper = |text: &str| WRAPPERS.contains(&text.rsplit('/').next().unwrap_or(text));
+    matches!(unwrapped(words).first(), Some(Word::Unknown { .. }))
+}
+
+/// A shell's script is judged if `-c` gives it, and cannot be named if it comes from the input.
+fn has_denied_shell(words: &[Word], patterns: &[Arc<str>]) -> bool {
+    let Some((_, arguments)) =
+        unwrapped(words).split_first().filter(|(name, _)| is_one_of(name, &SHELLS))
+    else {
+        return false;
+    };
+    let is_option = |word: &Word| word.start().starts_with('-');
+    let has_script = |word: &Word| {
+        is_option(word) && !word.start().starts_with("--") && word.start().contains('c')
+    };
+    match arguments.iter().position(has_script).and_then(|at| arguments.get(at..)) {
+        Some(rest) => {
+            let text = rest.iter().find(|word| !is_option(word)).and_then(Word::known);
+            text.and_then(Script::parse).is_none_or(|script| is_denied(&script, patterns))
+        }
+        None => arguments.iter().all(|word| is_option(word) && word.start() != "--version"),
+    }
+}
+
+/// The command that is left once its wrappers and their settings are taken away.
+fn unwrapped(words: &[Word]) -> &[Word] {
     let is_setting = |text: &str| {
         text.contains('=') || text.starts_with(|c: char| c == '-' || c.is_ascii_digit())
     };
-    let leads_on = |word: &&Word| match word {
-        Word::Known(text) => is_wrapper(text) || is_setting(text),
-        Word::Unknown { start } => is_setting(start),
-    };
-    matches!(words.first(), Some(Word::Known(name)) if is_wrapper(name))
-        && matches!(words.iter().find(|word| !leads_on(word)), Some(Word::Unknown { .. }))
+    if !words.first().is_some_and(|name| is_one_of(name, &WRAPPERS)) {
+        return words;
+    }
+    let inner = words.iter().position(|it| !is_one_of(it, &WRAPPERS) && !is_setting(it.start()));
+    inner.and_then(|at| words.get(at..)).unwrap_or_default()
+}
+
+/// Under any folder.
+fn is_one_of(word: &Word, programs: &[&str]) -> bool {
+    word.known().and_then(|path| path.rsplit('/').next()).is_some_and(|it| programs.contains(&it))
 }
 
 /// The words as one line up to where they are known, and whether that is all of them.
