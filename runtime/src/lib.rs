@@ -72,8 +72,8 @@ pub mod event {
 
     #[doc(inline)]
     pub use deputize_actors::protocol::{
-        CloseReason, CommandId, Envelope, Event, EventKind, KeyUse, MailLeft, MessageId, Origin,
-        Reminder, RemoteTask, Setup, Timestamp, UnreadMail,
+        CloseReason, CommandId, Envelope, Event, EventKind, KeyUse, MailLeft, MessageId,
+        ModelChange, Origin, Reminder, RemoteTask, Setup, Timestamp, UnreadMail,
     };
 }
 

@@ -14,11 +14,13 @@ use super::spans::RunSpans;
 use super::waiters::HeldAnswer;
 use crate::machine::Machine;
 use crate::port::{
-    Delta, DynJournal, Epoch, JournalError, Remotes, SessionLocals, Tool, Tools, Worktrees,
+    Delta, DynJournal, Epoch, JournalError, ModelDirectory, Remotes, SessionLocals, Tool, Tools,
+    Worktrees,
 };
 use crate::profile::Profiles;
 use crate::protocol::{
-    HostCommand, HostReply, Limits, Outcome, Refusal, RunId, SessionId, Setup, Timestamp, Turn,
+    HostCommand, HostReply, Limits, ModelChange, Outcome, Refusal, RunId, SessionId, Setup,
+    Timestamp, Turn,
 };
 use crate::state::SessionState;
 
@@ -30,6 +32,8 @@ const DELTA_BACKLOG: usize = 4096;
 pub struct Ports {
     /// By the part of a model's name before its colon.
     pub providers: Arc<BTreeMap<String, Gateway>>,
+    /// `None` if sessions cannot change their model.
+    pub directory: Option<Arc<dyn ModelDirectory>>,
     /// By name.
     pub tools: Tools,
     /// `None` if agents cannot be isolated.
@@ -126,24 +130,26 @@ impl SessionHandle {
     pub async fn resume(
         state: SessionState,
         limits: Limits,
+        model: Option<ModelChange>,
         epoch: Epoch,
         ports: Arc<Ports>,
         journal: Arc<dyn DynJournal>,
     ) -> Result<Self, Ended> {
         let clock = ports.clock.unwrap_or_else(|| Clock::start(state.at()));
         let committed = state.seq();
-        let machine = Machine::resume(state, limits, clock.now());
+        let machine = Machine::resume(state, limits, model, clock.now());
         Self::launch(machine, committed, epoch, clock, ports, journal).await
     }
 
     async fn launch(
-        machine: Machine,
+        mut machine: Machine,
         committed: u64,
         epoch: Epoch,
         clock: Clock,
         ports: Arc<Ports>,
         journal: Arc<dyn DynJournal>,
     ) -> Result<Self, Ended> {
+        machine.directory.clone_from(&ports.directory);
         let shared = Arc::new(Shared {
             ports,
             journal,

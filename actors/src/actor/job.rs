@@ -17,7 +17,7 @@ use super::panic_text;
 use super::session::Input;
 use super::spans::CallSpan;
 use super::tool_job::ToolJob;
-use crate::machine::{CallTag, WorkResult, WorktreeJob, WorktreeResult};
+use crate::machine::{CallTag, Outage, WorkResult, WorktreeJob, WorktreeResult};
 use crate::port::{Background, DeltaSink, ToolOutput};
 use crate::protocol::{
     AgentId, CommandId, Failure, ModelError, ModelErrorKind, Reply, Request, SessionId, Status,
@@ -95,27 +95,31 @@ impl JobActor {
     async fn run_model(self, job: ModelJob, myself: ActorRef<Job>) {
         let (tag, span) = (job.tag, job.span.span.clone());
         let called = AssertUnwindSafe(self.call_model(&job)).catch_unwind().instrument(span).await;
-        if let Ok(Some(result)) = &called {
+        if let Ok(Some((result, _))) = &called {
             job.span.replied(result);
         }
         // The request shares the thread, which would be copied if it grew while this still lived.
         drop(job);
         match called {
-            Ok(Some(result)) => self.report(WorkResult::Model(tag, result)),
+            Ok(Some((result, outage))) => self.report(WorkResult::Model(tag, result, outage)),
             Ok(None) => {}
             Err(panic) => drop(myself.cast(Job::Panic(panic))),
         }
     }
 
-    async fn call_model(&self, job: &ModelJob) -> Option<Result<Reply, ModelError>> {
+    async fn call_model(&self, job: &ModelJob) -> Option<(Result<Reply, ModelError>, Outage)> {
         let provider = job.request.model().provider();
         let Some(gateway) = self.shared.ports.providers.get(provider) else {
             let message = format!("this runtime has no provider named {provider:?}; add it");
-            return Some(Err(ModelError::new(ModelErrorKind::NotConfigured, message)));
+            return Some((
+                Err(ModelError::new(ModelErrorKind::NotConfigured, message)),
+                Outage::default(),
+            ));
         };
-        let admission = match gateway.admit(&job.request, job.patience).await {
+        let on_hold = |is_held| self.report(WorkResult::ModelHeld(job.tag, is_held));
+        let admission = match gateway.admit(&job.request, job.patience, on_hold).await {
             Ok(admission) => admission,
-            Err(error) => return Some(Err(error)),
+            Err(error) => return Some((Err(error), gateway.outage(job.request.model()))),
         };
         if self.shared.has_ended() {
             return None;
@@ -125,7 +129,13 @@ impl JobActor {
             let (actor, tag) = (self.clone(), job.tag);
             deltas.on_attach(move |task| actor.report(WorkResult::RemoteAttached(tag, task)));
         }
-        Some(gateway.call(admission, &job.request, &deltas, job.stall_timeout).await)
+        let result = gateway.call(admission, &job.request, &deltas, job.stall_timeout).await;
+        for warning in deltas.take_warnings() {
+            self.report(WorkResult::ModelWarning(job.tag.agent, warning));
+        }
+        let outage =
+            if result.is_ok() { Outage::default() } else { gateway.outage(job.request.model()) };
+        Some((result, outage))
     }
 
     async fn run_tool(self, job: Box<ToolJob>) {

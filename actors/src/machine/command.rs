@@ -67,6 +67,7 @@ impl Machine {
             HostCommand::InterruptAll {} => self.interrupt_all(),
             HostCommand::Retry {} => self.retry()?,
             HostCommand::SetLimits { limits } => self.set_limits(&limits)?,
+            HostCommand::SetModel { model } => self.set_model(&model)?,
             HostCommand::Warn { message } => {
                 check_text("the warning", &message)?;
                 self.emit(None, EventKind::Warning { message });

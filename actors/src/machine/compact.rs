@@ -6,6 +6,7 @@ use super::Machine;
 use crate::prompt::compaction;
 use crate::prompt::text::head;
 use crate::protocol::{AgentId, EventKind, Message, Reply, Request};
+use crate::state::run::LiveRun;
 use crate::state::thread::BYTES_PER_TOKEN;
 
 /// Each overflow halves what is kept, so past this many nothing would be left.
@@ -49,9 +50,23 @@ impl Machine {
             && agent.run().is_some_and(|run| run.retry.overflows < MAX_OVERFLOWS)
     }
 
-    /// Turns an agent's request into one for a summary. The transcript goes as plain text, with
-    /// its longest parts cut, so that it fits where the transcript itself did not.
-    pub(super) fn make_compaction(&self, request: &mut Request) {
+    /// Turns an agent's request into one for a summary.
+    ///
+    /// The first attempt is the request as it stands with one more message, which the provider's cache
+    /// serves. If that does not fit or gives no summary, the transcript goes as plain text with its
+    /// longest parts cut.
+    pub(super) fn make_compaction(&self, request: &mut Request, run: &LiveRun) {
+        let tokens = self.state.agents[request.agent].thread.tokens;
+        let fits = self
+            .model_info(request.agent)
+            .context_window
+            .is_some_and(|window| tokens <= window / 20 * 19);
+        if fits && run.retry.overflows == 0 && run.retry.attempts <= 1 {
+            let mut thread = self.to_summarise(request.agent);
+            thread.push(Message::User(compaction::IN_PLACE.into()));
+            (request.thread, request.start) = (Arc::new(thread), 0);
+            return;
+        }
         let text = compaction::request(&self.to_summarise(request.agent), self.room(request.agent));
         request.system = compaction::SYSTEM.into();
         request.tools = Arc::default();

@@ -20,6 +20,7 @@ mod effect;
 mod end;
 mod mail;
 mod model;
+mod model_failure;
 mod reminders;
 mod remote;
 mod replay;
@@ -36,12 +37,16 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 pub(crate) use effect::{Batch, CallTag, EarlyEffect, Effect};
+pub(crate) use model_failure::Outage;
 pub(crate) use replay::EventSource;
 pub(crate) use result::WorkResult;
 pub(crate) use worktrees::{WorktreeJob, WorktreeResult};
 
+use crate::port::ModelDirectory;
 use crate::profile::Profiles;
-use crate::protocol::{AgentId, Event, EventKind, Limits, Origin, SessionId, Setup, Timestamp};
+use crate::protocol::{
+    AgentId, Event, EventKind, Limits, ModelChange, Origin, SessionId, Setup, Timestamp,
+};
 use crate::state::run::Permit;
 use crate::state::{Inconsistent, SessionState};
 
@@ -59,6 +64,8 @@ pub(crate) struct Machine {
     worktree_jobs: BTreeSet<AgentId>,
     /// The profiles to go back to, while the turn has tools of its own.
     usual_profiles: Option<Arc<Profiles>>,
+    /// The models that the host can move the session to.
+    pub(crate) directory: Option<Arc<dyn ModelDirectory>>,
     fault: Option<(u64, Inconsistent)>,
 }
 
@@ -98,10 +105,18 @@ impl Machine {
     }
 
     /// Takes up a session from the fold of its log.
-    pub(crate) fn resume(state: SessionState, limits: Limits, now: Timestamp) -> Self {
+    pub(crate) fn resume(
+        state: SessionState,
+        limits: Limits,
+        model: Option<ModelChange>,
+        now: Timestamp,
+    ) -> Self {
         let mut machine = Self::new(state);
         machine.set_time(now);
         machine.emit(None, EventKind::SessionResumed { limits: Box::new(limits) });
+        if let Some(change) = model {
+            machine.change_model(change);
+        }
         for agent in machine.state.live.clone() {
             // Permits died with the last writer, and the cap may be lower now.
             if let Some(run) = machine.state.agents[agent].run()
@@ -128,6 +143,7 @@ impl Machine {
             main_marked: false,
             worktree_jobs: BTreeSet::new(),
             usual_profiles: None,
+            directory: None,
             fault: None,
         }
     }

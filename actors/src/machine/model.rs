@@ -1,13 +1,11 @@
-//! Model calls: budgets before, and the one layer of retries after.
+//! Model calls: the budgets before one, its request, and its reply.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBuilder};
-
 use super::reminders::OwnLimits;
-use super::{CallTag, Effect, Machine, arguments};
+use super::{CallTag, Effect, Machine, Outage, arguments};
 use crate::profile::Profile;
 use crate::prompt::{reminders, system};
 use crate::protocol::{
@@ -15,11 +13,6 @@ use crate::protocol::{
     ModelInfo, Reply, Request, Status,
 };
 use crate::state::run::{LiveRun, Phase};
-
-const FIRST_DELAY: Duration = Duration::from_millis(500);
-const LONGEST_DELAY: Duration = Duration::from_secs(16);
-/// Enough to ride out a server that is just starting, and little to wait for a wrong URL.
-const UNREACHABLE_ATTEMPTS: u32 = 3;
 
 impl Machine {
     /// The request for a call, and how much of its retry window is left. `None` if it is stale.
@@ -30,7 +23,7 @@ impl Machine {
             session: self.state.id.clone(),
             agent: tag.agent,
             origin: agent.origin.clone(),
-            model: agent.origin.model.clone()?,
+            model: run.called.clone()?,
             system: if agent.origin.is_remote() {
                 agent.profile.definition.prompt.as_str().into()
             } else {
@@ -45,19 +38,26 @@ impl Machine {
             attachment: agent.attachment.as_deref().cloned(),
             seed: self.state.setup.seed,
         };
-        if compaction {
-            self.make_compaction(&mut request);
-        } else if let Some(schema) = request.reply_schema() {
+        if let Some(schema) = &agent.origin.reply_schema {
             request.system = system::with_reply_schema(&request.system, schema).into();
+        }
+        if compaction {
+            self.make_compaction(&mut request, run);
         }
         Some((request, self.state.limits.retry_window.saturating_sub(self.failing_for(run))))
     }
 
     /// A model call ended.
-    pub(super) fn model_returned(&mut self, tag: CallTag, result: Result<Reply, ModelError>) {
+    pub(super) fn model_returned(
+        &mut self,
+        tag: CallTag,
+        result: Result<Reply, ModelError>,
+        outage: Outage,
+    ) {
         let Some((run, compaction)) = self.calling(tag) else { return };
         let must_report = run.must_report.is_some();
-        let (agent, price) = (tag.agent, self.model_info(tag.agent).price);
+        let (agent, models) = (tag.agent, &self.state.setup.catalog.models);
+        let price = run.called.as_ref().and_then(|model| models.info(model).price);
         match result.and_then(|reply| usable(reply, compaction)) {
             Ok(mut reply) => {
                 reply.usage = reply.usage.priced(price);
@@ -76,7 +76,7 @@ impl Machine {
                 if let Some(usage) = &mut error.usage {
                     **usage = usage.priced(price);
                 }
-                self.model_failed(agent, Box::new(error));
+                self.model_failed(agent, Box::new(error), outage);
             }
         }
         self.mark(agent);
@@ -87,6 +87,7 @@ impl Machine {
         if self.state.spent().is_some() {
             return; // It ends with all the others, once their calls have settled.
         }
+        self.switch_model_if_due(agent);
         if let Some(status) = self.own_limit_reached(agent) {
             return self.end_run(agent, status);
         }
@@ -108,7 +109,7 @@ impl Machine {
     }
 
     pub(super) fn model_info(&self, agent: AgentId) -> ModelInfo {
-        let model = self.state.agents[agent].origin.model.as_ref();
+        let model = self.state.agents[agent].model();
         model.map(|model| self.state.setup.catalog.models.info(model)).unwrap_or_default()
     }
 
@@ -149,7 +150,7 @@ impl Machine {
     fn uncountable_cost(&self, id: AgentId, own_limit: Option<Cost>) -> Option<String> {
         let session_limit = self.state.limits.max_cost;
         session_limit.or(own_limit)?;
-        let model = self.state.agents[id].origin.model.as_ref()?;
+        let model = self.state.agents[id].model()?;
         if self.model_info(id).price.is_none() {
             return Some(format!("a cost limit is set, but {model} has no price; give it one"));
         }
@@ -157,73 +158,12 @@ impl Machine {
             "max_cost is set, but the session has used a model with no price; use max_tokens".into()
         })
     }
-
-    fn model_failed(&mut self, agent: AgentId, error: Box<ModelError>) {
-        let Some(run) = self.state.agents[agent].run() else { return };
-        let (attempt, spent) = (run.retry.attempts, self.failing_for(run));
-        let retryable = match error.kind {
-            ModelErrorKind::Unavailable | ModelErrorKind::RateLimited | ModelErrorKind::Stalled => {
-                true
-            }
-            ModelErrorKind::Unreachable => attempt < UNREACHABLE_ATTEMPTS,
-            _ => false,
-        };
-        let window = self.state.limits.retry_window;
-        if retryable
-            && let Some(delay) = self.backoff(attempt, &error, window.saturating_sub(spent))
-        {
-            return self.emit(agent, EventKind::ModelRetrying { attempt, delay, error });
-        }
-
-        let recoverable = error.kind == ModelErrorKind::ContextOverflow && self.can_compact(agent);
-        let failure = match error.kind {
-            ModelErrorKind::NotConfigured => Failure::Setup,
-            _ => Failure::Provider,
-        };
-        let cause = if retryable {
-            let (spent, window) = (spent.as_secs_f64(), window.as_secs_f64());
-            let asked =
-                error.retry_after.map(|wait| format!(", asked to wait {}s", wait.as_secs()));
-            let asked = asked.unwrap_or_default();
-            format!("{error} (gave up at attempt {attempt} after {spent:.1}s{asked}; retry_window is {window}s)")
-                .into()
-        } else {
-            error.message.clone()
-        };
-        self.emit(agent, EventKind::ModelFailed { error });
-        if !recoverable {
-            self.end_run(agent, Status::Failed { failure, cause });
-        }
-    }
-
-    fn failing_for(&self, run: &LiveRun) -> Duration {
-        run.retry.failing_since.map_or(Duration::ZERO, |since| self.now.since(since))
-    }
-
-    /// The wait before the next attempt, if one fits in what is `left` of the window.
-    fn backoff(&self, attempt: u32, error: &ModelError, left: Duration) -> Option<Duration> {
-        let asked = error.retry_after.unwrap_or_default();
-        if left.is_zero() || asked > left {
-            return None;
-        }
-        let jittered = ExponentialBuilder::new()
-            .with_min_delay(FIRST_DELAY)
-            .with_max_delay(LONGEST_DELAY)
-            .without_max_times()
-            .with_jitter()
-            .with_jitter_seed(u64::from(self.state.setup.seed) << 32 ^ self.state.seq)
-            .build()
-            .nth(attempt.saturating_sub(1).min(16) as usize)?;
-        // Whole milliseconds, as the journal stores them.
-        let millis = jittered.max(asked).min(left).as_micros().div_ceil(1000);
-        Some(Duration::from_millis(millis.try_into().ok()?))
-    }
 }
 
 fn usable(reply: Reply, compaction: bool) -> Result<Reply, ModelError> {
     let error = if reply.bytes() > MAX_REPLY_BYTES {
         ModelError::too_large()
-    } else if compaction && reply.text.trim().is_empty() {
+    } else if compaction && (reply.text.trim().is_empty() || !reply.calls.is_empty()) {
         // Taking it would erase the thread.
         let kind = if reply.cut { ModelErrorKind::Rejected } else { ModelErrorKind::Unavailable };
         ModelError::new(

@@ -30,6 +30,7 @@ impl Machine {
             }
             EventKind::MailRead { .. }
             | EventKind::ModelRequested { .. }
+            | EventKind::ModelSwitched { cause: None, .. }
             | EventKind::ToolStarted { .. }
             | EventKind::RunWaiting { .. } => EventSource::Step(agent),
             EventKind::RunFinished { outcome, .. } if outcome.status == Status::Completed => {

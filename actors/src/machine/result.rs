@@ -1,12 +1,16 @@
 //! How work that the machine asked for comes back to it.
 
-use super::{CallTag, Machine, WorktreeResult};
+use super::{CallTag, Machine, Outage, WorktreeResult};
 use crate::protocol::{AgentId, CommandId, EventKind, ModelError, RemoteTask, Reply, Status};
 
 /// What an effect came to. One that is stale, since its run has moved on, is ignored.
 #[derive(Debug)]
 pub(crate) enum WorkResult {
-    Model(CallTag, Result<Reply, ModelError>),
+    Model(CallTag, Result<Reply, ModelError>, Outage),
+    /// A model call began to wait for its provider's rates, or ended that wait.
+    ModelHeld(CallTag, bool),
+    /// A model had something to say about a request, such as that it left a setting out.
+    ModelWarning(AgentId, String),
     /// The output or the error of the call at this index.
     Tool(CallTag, u32, Result<String, String>),
     Command(CommandId, Status, String),
@@ -21,7 +25,11 @@ pub(crate) enum WorkResult {
 impl Machine {
     pub(crate) fn result(&mut self, result: WorkResult) {
         match result {
-            WorkResult::Model(tag, result) => self.model_returned(tag, result),
+            WorkResult::Model(tag, result, outage) => self.model_returned(tag, result, outage),
+            WorkResult::ModelHeld(tag, is_held) => self.model_held(tag, is_held),
+            WorkResult::ModelWarning(agent, message) => {
+                self.emit(agent, EventKind::Warning { message: message.into() });
+            }
             WorkResult::Tool(tag, index, output) => self.tool_returned(tag, index, output),
             WorkResult::Command(id, status, output) => self.command_returned(id, status, output),
             WorkResult::Worktree(agent, result) => self.worktree_returned(agent, result),

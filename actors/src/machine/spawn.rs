@@ -180,7 +180,8 @@ impl Machine {
         let Some(written) = written.filter(|it| !it.eq_ignore_ascii_case("inherit")) else {
             return Ok((None, None));
         };
-        let why = match models.resolve(written) {
+        let coordinator = self.state.agents[AgentId::MAIN].origin.model.as_ref();
+        let why = match models.resolve_beside(written, coordinator) {
             Some(model) if models.allows(&model) => return Ok((Some(model), None)),
             Some(_) if asked.is_some() => {
                 let valid = models.offered().into_iter().map(String::from).collect();

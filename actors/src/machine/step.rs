@@ -84,7 +84,7 @@ impl Machine {
                 self.emit(id, EventKind::RunRequeued { run: run.id });
                 self.mark(id);
             }
-            (_, Phase::Backoff { until }) if *until > self.now => {}
+            (_, Phase::Backoff { until }) if *until > self.now && !self.backoff_is_moot(id) => {}
             (_, Phase::Ready | Phase::Backoff { .. }) => self.call_model(id),
             (_, Phase::Tools(calls)) if calls.any_unstarted() => self.start_calls(id),
             (_, Phase::Tools(calls)) if calls.any_executing() => {}

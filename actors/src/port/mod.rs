@@ -13,7 +13,7 @@ mod worktrees;
 pub(crate) use context::SessionLocals;
 pub use context::ToolContext;
 pub use journal::{DynJournal, Epoch, Journal, JournalError};
-pub use model::{Delta, DeltaKind, DeltaSink, DynModel, Model, ModelChoice};
+pub use model::{Delta, DeltaKind, DeltaSink, DynModel, Model, ModelChoice, ModelDirectory};
 pub use remotes::Remotes;
 pub use tool::{Background, Tool, ToolError, ToolHandler, ToolOutput, Tools, inline_schema};
 pub use worktrees::Worktrees;

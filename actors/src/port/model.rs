@@ -11,8 +11,12 @@ use tokio::sync::{Notify, broadcast};
 use tokio::time::{Instant, sleep_until};
 
 use crate::protocol::{
-    AgentId, MAX_REPLY_BYTES, ModelError, ModelErrorKind, RemoteTask, Reply, Request,
+    AgentId, MAX_REPLY_BYTES, ModelChange, ModelError, ModelErrorKind, RemoteTask, Reply, Request,
+    Usage,
 };
+
+/// A call may think in silence, with keep-alives, for this many times `stall_timeout`.
+const THINKING_STALLS: u32 = 12;
 
 /// Answers requests.
 ///
@@ -64,6 +68,12 @@ impl fmt::Debug for dyn DynModel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Model")
     }
+}
+
+/// What a runtime knows of the models that a session could move to. It does no I/O.
+pub trait ModelDirectory: fmt::Debug + Send + Sync {
+    /// The move to a `PROVIDER:NAME` or an alias, or why that cannot be used.
+    fn change_to(&self, model: &str) -> Result<ModelChange, String>;
 }
 
 /// A model for a runtime: a name such as `"anthropic:claude-sonnet-4-6"`, or any [`Model`].
@@ -124,10 +134,19 @@ pub enum DeltaKind {
 pub struct DeltaSink {
     agent: AgentId,
     subscribers: Arc<OnceLock<broadcast::Sender<Delta>>>,
-    last_content: Mutex<Option<Instant>>,
+    progress: Mutex<Progress>,
     bytes: AtomicUsize,
     too_large: Notify,
     on_attach: Option<Box<dyn Fn(RemoteTask) + Send + Sync>>,
+}
+
+/// What a call has told of itself before its end.
+#[derive(Default)]
+struct Progress {
+    last_content: Option<Instant>,
+    last_thought: Option<Instant>,
+    usage: Option<Usage>,
+    warnings: Vec<String>,
 }
 
 impl fmt::Debug for DeltaSink {
@@ -141,8 +160,8 @@ impl DeltaSink {
         agent: AgentId,
         subscribers: Arc<OnceLock<broadcast::Sender<Delta>>>,
     ) -> Self {
-        let (last_content, bytes) = (Mutex::default(), AtomicUsize::default());
-        Self { agent, subscribers, last_content, bytes, too_large: Notify::new(), on_attach: None }
+        let (progress, bytes) = (Mutex::default(), AtomicUsize::default());
+        Self { agent, subscribers, progress, bytes, too_large: Notify::new(), on_attach: None }
     }
 
     pub(crate) fn on_attach(&mut self, report: impl Fn(RemoteTask) + Send + Sync + 'static) {
@@ -160,7 +179,34 @@ impl DeltaSink {
     /// Shows that the call has not stalled, though it has nothing to pass on.
     #[doc(hidden)]
     pub fn alive(&self) {
-        *self.last_content.lock() = Some(Instant::now());
+        self.progress.lock().last_content = Some(Instant::now());
+    }
+
+    /// Shows that the model is thinking, though it streams none of it. That holds off the stall timer
+    /// until the call has taken twelve times `stall_timeout`.
+    pub fn thinking(&self) {
+        self.progress.lock().last_thought = Some(Instant::now());
+    }
+
+    /// Says what the call has used so far, which is counted even if it then fails or stalls.
+    pub fn used(&self, usage: Usage) {
+        self.progress.lock().usage = Some(usage);
+    }
+
+    /// Has the session record a warning about this call.
+    #[doc(hidden)]
+    pub fn warn(&self, message: String) {
+        self.progress.lock().warnings.push(message);
+    }
+
+    pub(crate) fn take_warnings(&self) -> Vec<String> {
+        std::mem::take(&mut self.progress.lock().warnings)
+    }
+
+    /// Gives a failure that names no usage what the call had reported.
+    pub(crate) fn count_usage(&self, mut error: ModelError) -> ModelError {
+        error.usage = error.usage.or_else(|| self.progress.lock().usage.map(Box::new));
+        error
     }
 
     /// Passes on a piece of the reply's text.
@@ -184,15 +230,26 @@ impl DeltaSink {
     /// Resolves when the reply has stalled or grown too large.
     pub(crate) async fn fault(&self, stall_timeout: Duration) -> ModelError {
         let mut since = Instant::now();
+        let longest_thinking = stall_timeout.saturating_mul(THINKING_STALLS);
+        let last_thought_allowed = since + longest_thinking.saturating_sub(stall_timeout);
         loop {
             tokio::select! {
                 biased;
                 () = self.too_large.notified() => return ModelError::too_large(),
                 () = sleep_until(since + stall_timeout) => {}
             }
-            let Some(later) = self.last_content.lock().filter(|&last| last > since) else {
-                let waited = humantime::format_duration(stall_timeout);
-                let message = format!("the model sent nothing for {waited} (stall_timeout)");
+            let Progress { last_content, last_thought, .. } = *self.progress.lock();
+            let last = last_content.max(last_thought.map(|at| at.min(last_thought_allowed)));
+            let Some(later) = last.filter(|&last| last > since) else {
+                let message = if last_thought.is_some_and(|at| at > since) {
+                    let waited = humantime::format_duration(longest_thinking);
+                    format!(
+                        "the model still thought after {waited} ({THINKING_STALLS} times stall_timeout)"
+                    )
+                } else {
+                    let waited = humantime::format_duration(stall_timeout);
+                    format!("the model sent nothing for {waited} (stall_timeout)")
+                };
                 return ModelError::new(ModelErrorKind::Stalled, message);
             };
             since = later;

@@ -75,3 +75,11 @@ pub(crate) fn right_form(argument: &str, schema: &Value) -> Option<String> {
         };
     Some(format!(" Give {:?} as {form}.", head(argument, 80)))
 }
+
+/// Stands as the agent's turn between tool results and mail, for a server that demands one.
+pub const AFTER_RESULTS: &str = "I have the results.";
+
+/// Keeps for the model the part of a tool's schema that providers refuse at its root.
+pub fn with_root_constraint(description: &str, constraint: &serde_json::Value) -> String {
+    format!("{description}\nThe arguments must also fit this schema: {constraint}")
+}

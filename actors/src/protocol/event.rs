@@ -11,9 +11,9 @@ use serde_json::Value;
 use super::time::millis;
 use super::{
     AgentId, BoardTask, CommandId, Effort, Envelope, Isolation, KeyUse, Limits, MailLeft,
-    MemoryEntry, MessageId, ModelError, ModelName, Outcome, Party, Reminder, RemoteTask, Reply,
-    RunId, SessionId, Setup, StepKind, Timestamp, ToolResult, Turn, UnreadMail, Usage,
-    WorkflowError, Worktree,
+    MemoryEntry, MessageId, ModelChange, ModelError, ModelName, Outcome, Party, Reminder,
+    RemoteTask, Reply, RunId, SessionId, Setup, StepKind, Timestamp, ToolResult, Turn, UnreadMail,
+    Usage, WorkflowError, Worktree,
 };
 
 /// One change to a session.
@@ -135,6 +135,27 @@ pub enum EventKind {
         #[serde(default, skip_serializing_if = "Not::not")]
         compaction: bool,
     },
+    /// The call waits its turn under its provider's rates. That time counts against no limit.
+    #[serde(rename = "model.held")]
+    #[non_exhaustive]
+    ModelHeld {},
+    /// The call that was held has its turn.
+    #[serde(rename = "model.released")]
+    #[non_exhaustive]
+    ModelReleased {},
+    /// The agent goes on with a fallback, or back to an earlier model. A `cause` says that it gave up
+    /// on `from`, which the whole session then avoids for a while.
+    #[serde(rename = "model.switched")]
+    #[non_exhaustive]
+    ModelSwitched {
+        from: ModelName,
+        to: ModelName,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        cause: Option<Arc<str>>,
+    },
+    /// The host moved the session to another model.
+    #[serde(rename = "model.changed")]
+    ModelChanged(Arc<ModelChange>),
     /// A remote has taken the delegate's mail, or has been found still at work on it.
     #[serde(rename = "remote.attached")]
     RemoteAttached(Arc<RemoteTask>),
@@ -301,7 +322,7 @@ impl EventKind {
     }
 }
 
-/// How an agent was spawned. None of this changes afterwards.
+/// How an agent was spawned. Only its model can change afterwards, when the host moves the session.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Origin {

@@ -54,6 +54,10 @@ pub enum HostCommand {
     /// Changes limits from here on, all or none. Each is named and written as for `Limits::set`.
     #[non_exhaustive]
     SetLimits { limits: BTreeMap<String, String> },
+    /// Moves the coordinator, and every agent that is on its model, to this `PROVIDER:NAME` or alias.
+    /// Calls in flight are not made again.
+    #[non_exhaustive]
+    SetModel { model: String },
     /// Puts a task on a team's board. The reply is [`HostReply::Task`].
     CreateTask(TaskChange),
     /// Changes a task on a team's board. The reply is [`HostReply::Task`].
@@ -106,6 +110,11 @@ impl HostCommand {
         Self::SetLimits { limits: limits.collect() }
     }
 
+    /// A [`SetModel`](Self::SetModel).
+    pub fn set_model(model: impl Into<String>) -> Self {
+        Self::SetModel { model: model.into() }
+    }
+
     /// An [`UpdateTask`](Self::UpdateTask).
     pub fn update_task(task: TaskId, change: TaskChange) -> Self {
         Self::UpdateTask { task, change }
@@ -128,6 +137,7 @@ impl HostCommand {
             Self::Close { .. } => "close",
             Self::Retry {} => "retry",
             Self::SetLimits { .. } => "set_limits",
+            Self::SetModel { .. } => "set_model",
             Self::CreateTask(_) => "create_task",
             Self::UpdateTask { .. } => "update_task",
             Self::Warn { .. } => "warn",
@@ -149,6 +159,7 @@ impl HostCommand {
             | Self::Send(_)
             | Self::Retry {}
             | Self::SetLimits { .. }
+            | Self::SetModel { .. }
             | Self::CreateTask(_)
             | Self::UpdateTask { .. }
             | Self::Warn { .. } => false,

@@ -35,7 +35,7 @@ pub use host_command::{HostCommand, HostReply, KeyUse, Outgoing, Spawn};
 pub use id::{AgentId, CommandId, InvalidId, MessageId, Party, RunId, SessionId, TaskId};
 pub use limits::{LimitError, Limits, MAX_MESSAGE_BYTES, MAX_REPLY_BYTES, WhenFull};
 pub use model_error::{ModelError, ModelErrorKind};
-pub use models::{ModelInfo, ModelName, Models};
+pub use models::{ModelChange, ModelInfo, ModelName, Models};
 pub use outcome::{AgentOutcome, Budget, Failure, Outcome, Question, Status, Turn};
 pub(crate) use refusal::check_value;
 pub use refusal::{Refusal, check_text};

@@ -31,7 +31,7 @@ pub struct ModelError {
 pub enum ModelErrorKind {
     /// An overload, a server error, a dropped connection or a cut stream. Retried.
     Unavailable,
-    /// Too many requests. Retried, and every agent on the provider waits out one cooldown.
+    /// Too many requests. Retried, and every agent on the model waits out one cooldown.
     RateLimited,
     /// No content came for `stall_timeout`. Retried.
     Stalled,
@@ -41,6 +41,8 @@ pub enum ModelErrorKind {
     ContextOverflow,
     /// The provider refused the request or the key. Not retried.
     Rejected,
+    /// The account has no credit or allowance left, which no wait mends. A fallback takes over at once.
+    AccountSpent,
     /// The provider is not set up, such as for want of a key. Not retried.
     NotConfigured,
 }

@@ -63,6 +63,33 @@ pub struct Models {
     pub remotes: Vec<String>,
     /// Prices and windows.
     pub info: BTreeMap<ModelName, ModelInfo>,
+    /// The models to go on with, in order, when one is down.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub fallbacks: BTreeMap<ModelName, Vec<ModelName>>,
+    /// For a session on this model, what names such as `haiku` mean unless an alias says otherwise.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub families: BTreeMap<ModelName, BTreeMap<String, ModelName>>,
+}
+
+/// A session's move to another model, with all that it must know from then on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ModelChange {
+    /// The coordinator's new model. Every agent that was on its old one moves with it.
+    pub model: ModelName,
+    #[doc(hidden)]
+    pub models: Models,
+    /// The session's labels that say how to reach it.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+}
+
+impl ModelChange {
+    #[doc(hidden)]
+    pub fn new(model: ModelName, models: Models, labels: BTreeMap<String, String>) -> Self {
+        Self { model, models, labels }
+    }
 }
 
 /// Facts about one model.
@@ -75,12 +102,30 @@ pub struct ModelInfo {
 }
 
 impl Models {
-    /// The model that an alias or a `PROVIDER:NAME` stands for.
+    /// The model that an alias or a `PROVIDER:NAME` stands for, in a session on the default model.
     pub fn resolve(&self, text: &str) -> Option<ModelName> {
-        self.aliases.get(&text.trim().to_lowercase()).cloned().or_else(|| {
+        self.resolve_beside(text, self.default.as_ref())
+    }
+
+    /// The same in a session on another model.
+    pub fn resolve_beside(&self, text: &str, coordinator: Option<&ModelName>) -> Option<ModelName> {
+        let short = text.trim().to_lowercase();
+        let of_family = || self.families.get(coordinator?)?.get(&short);
+        self.aliases.get(&short).or_else(of_family).cloned().or_else(|| {
             let known = |model: &ModelName| self.providers.iter().any(|it| it == model.provider());
             ModelName::parse(text).filter(known)
         })
+    }
+
+    /// Takes in what a later runtime knows. The aliases and choices stay, since models were shown them.
+    pub(crate) fn learn(&mut self, change: &ModelChange) {
+        let later = change.models.clone();
+        self.default = Some(change.model.clone());
+        self.providers.retain(|name| !later.providers.contains(name));
+        self.providers.extend(later.providers);
+        self.info.extend(later.info);
+        self.families.extend(later.families);
+        self.fallbacks = later.fallbacks;
     }
 
     /// The model that stands for a remote. With no name, that is the only one, or else `default`.

@@ -85,6 +85,9 @@ pub enum Refusal {
     #[error("there is nothing to retry: {why}")]
     #[non_exhaustive]
     NothingToRetry { why: &'static str },
+    /// The session cannot be moved to this model.
+    #[error("the model {model:?} cannot be used: {cause}")]
+    UnusableModel { model: String, cause: String },
     #[error("the session is no workflow, or its workflow has ended")]
     NoWorkflow,
     #[error("{what} is nested more than {MAX_DEPTH} deep, and could not be read back from the log")]

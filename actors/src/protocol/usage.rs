@@ -127,7 +127,8 @@ pub struct Price {
 }
 
 impl Price {
-    /// Cached input costs the same as other input, unless [`cached`](Self::cached) says otherwise.
+    /// Unless [`cached`](Self::cached) says otherwise, cached input costs what the model's maker
+    /// publishes, or else the same as other input.
     pub fn per_million(input: f64, output: f64) -> Self {
         Self { input, output, cache_read: None, cache_write: None }
     }
@@ -138,10 +139,20 @@ impl Price {
         Self { cache_read: Some(read), cache_write: Some(write), ..self }
     }
 
+    /// Input, output, cache read and cache write.
+    #[doc(hidden)]
+    pub fn rates(&self) -> [Option<f64>; 4] {
+        [Some(self.input), Some(self.output), self.cache_read, self.cache_write]
+    }
+
+    #[doc(hidden)]
+    pub fn from_rates([input, output, cache_read, cache_write]: [Option<f64>; 4]) -> Option<Self> {
+        Some(Self { input: input?, output: output?, cache_read, cache_write })
+    }
+
     #[doc(hidden)]
     pub fn is_valid(&self) -> bool {
-        let rates = [Some(self.input), Some(self.output), self.cache_read, self.cache_write];
-        rates.into_iter().flatten().all(|rate| rate.is_finite() && rate >= 0.0)
+        self.rates().into_iter().flatten().all(|rate| rate.is_finite() && rate >= 0.0)
     }
 
     fn of(&self, usage: &Usage) -> Cost {

@@ -7,12 +7,16 @@ use super::mailbox::Mailbox;
 use super::run::{LiveRun, Permit, Phase};
 use super::thread::Thread;
 use crate::profile::Profile;
-use crate::protocol::{AgentId, AgentState, Attachment, Limits, Origin, RunId, Timestamp, Usage};
+use crate::protocol::{
+    AgentId, AgentState, Attachment, Limits, ModelName, Origin, RunId, Timestamp, Usage,
+};
 
 #[derive(Debug)]
 pub(crate) struct Agent {
     pub(crate) origin: Arc<Origin>,
     pub(crate) profile: Arc<Profile>,
+    /// The model that it uses while its own is down.
+    pub(crate) fallback: Option<ModelName>,
     pub(crate) depth: u32,
     /// The isolated agent whose worktree it works in: itself, or an ancestor.
     pub(crate) worktree_owner: Option<AgentId>,
@@ -53,6 +57,11 @@ impl Agent {
         }
     }
 
+    /// The model that it is on now.
+    pub(crate) fn model(&self) -> Option<&ModelName> {
+        self.fallback.as_ref().or(self.origin.model.as_ref())
+    }
+
     pub(crate) fn is_closed(&self) -> bool {
         matches!(self.life, Life::Closed)
     }
@@ -76,10 +85,10 @@ impl Agent {
         match &self.life {
             Life::Idle { since } => (!self.asks).then(|| *since + limits.idle_ttl),
             Life::Live(run) => match run.permit {
-                Permit::Running { since } => {
+                Permit::Running { since } if run.held_since.is_none() => {
                     Some(since + limits.run_timeout.saturating_sub(run.ran_for))
                 }
-                Permit::Queued | Permit::Waiting => None,
+                _ => None,
             },
             Life::Closed => None,
         }

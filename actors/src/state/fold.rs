@@ -43,6 +43,7 @@ impl SessionState {
             }
             EventKind::SessionResumed { limits } => self.resumed(limits, previous)?,
             EventKind::LimitsChanged { limits } => self.set_limits(limits)?,
+            EventKind::ModelChanged(change) => self.model_changed(change)?,
             EventKind::KeyUsed(used) => {
                 require(self.keys.insert(used.key.clone(), used.clone()).is_none())?;
             }
@@ -78,6 +79,7 @@ impl SessionState {
             EventKind::AgentRestarted { .. } => {
                 let run = agent.run_mut()?;
                 run.restarts.push(at);
+                run.release(at);
                 run.lose_calls();
             }
             &EventKind::RunQueued { run, owner, started_by, call } => {
@@ -94,7 +96,9 @@ impl SessionState {
                 self.run_mut(*run)?.stopped_with = *stopped_with;
             }
             &EventKind::ModelRequested { attempt, compaction } => {
+                let model = agent.model().cloned();
                 let run = agent.run_mut().filter(|run| run.calls().is_none())?;
+                run.called = model;
                 run.phase = Phase::Calling { seq, compaction };
                 run.retry.attempts = attempt;
                 run.pace.called_at = run.running_time(at);
@@ -107,7 +111,15 @@ impl SessionState {
                 let (remote, sent) = (remote.clone(), agent.thread.messages.len());
                 agent.attachment = Some(Box::new(Attachment { remote, sent }));
             }
-            EventKind::ModelReplied(reply) => agent.replied(reply, at)?,
+            EventKind::ModelHeld {} => agent.calling()?.held_since = Some(at),
+            EventKind::ModelReleased {} => agent.calling()?.release(at),
+            EventKind::ModelSwitched { from, to, cause } => {
+                self.model_switched(id, from, to, cause.is_some())?;
+            }
+            EventKind::ModelReplied(reply) => {
+                agent.replied(reply, at)?;
+                self.down.remove(agent.run()?.called.as_ref()?);
+            }
             EventKind::ModelRetrying { delay, .. } => {
                 let run = agent.calling()?;
                 run.phase = Phase::Backoff { until: at + *delay };
@@ -150,6 +162,7 @@ impl SessionState {
         self.worktrees.values_mut().for_each(|worktree| worktree.ready = false);
         for id in self.agents.ids() {
             if let Some(run) = self.agents[id].run_mut() {
+                run.release(stopped_at);
                 run.lose_calls();
                 run.retry.failing_since = None;
                 if let Permit::Running { since } = &mut run.permit {
@@ -197,6 +210,7 @@ impl SessionState {
         self.agents.push(Agent {
             origin: origin.clone(),
             profile,
+            fallback: None,
             depth,
             worktree_owner,
             children: Vec::new(),

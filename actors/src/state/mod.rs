@@ -6,6 +6,7 @@
 pub(crate) mod agent;
 pub(crate) mod background;
 mod fold;
+mod fold_models;
 mod fold_thread;
 pub(crate) mod mailbox;
 mod repeats;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::repeats::Repeats;
 use super::reply_kind::ReplyKind;
 use crate::protocol::{
-    AgentId, Cost, Outcome, Party, Reminder, Reply, RunId, Timestamp, ToolResult, Usage,
+    AgentId, Cost, ModelName, Outcome, Party, Reminder, Reply, RunId, Timestamp, ToolResult, Usage,
 };
 
 /// What is kept of every run.
@@ -61,6 +61,10 @@ pub(crate) struct LiveRun {
     pub(crate) mail_room: Option<usize>,
     /// The mail that started it, which a compaction restates.
     pub(crate) opening: Option<Arc<str>>,
+    /// The model that its last call was made to.
+    pub(crate) called: Option<ModelName>,
+    /// Since when its call has waited for its provider's rates.
+    pub(crate) held_since: Option<Timestamp>,
     pub(crate) retry: Retry,
     pub(crate) restarts: Vec<Timestamp>,
 }
@@ -101,10 +105,21 @@ pub(crate) struct Pace {
 #[derive(Debug, Default)]
 pub(crate) struct Retry {
     pub(crate) attempts: u32,
+    /// How many of those went to other models.
+    pub(crate) attempts_before: u32,
     pub(crate) failing_since: Option<Timestamp>,
     /// Overflow errors since the last reply. Each halves what a compaction keeps.
     pub(crate) overflows: u32,
     pub(crate) must_compact: bool,
+    /// The models that were given up on for this request.
+    pub(crate) given_up: Vec<ModelName>,
+}
+
+impl Retry {
+    /// The same request goes on, with a window and a backoff of its own.
+    pub(crate) fn start_on_another_model(&mut self) {
+        (self.failing_since, self.attempts_before) = (None, self.attempts);
+    }
 }
 
 /// The tool calls of one reply.
@@ -238,6 +253,8 @@ impl LiveRun {
             pace: Pace::default(),
             mail_room: None,
             opening: None,
+            called: None,
+            held_since: None,
             retry: Retry::default(),
             restarts: Vec::new(),
         }
@@ -260,9 +277,18 @@ impl LiveRun {
     /// The time that it has spent running.
     pub(crate) fn running_time(&self, now: Timestamp) -> Duration {
         match self.permit {
-            Permit::Running { since } => self.ran_for + now.since(since),
+            Permit::Running { since } => self.ran_for + self.held_since.unwrap_or(now).since(since),
             Permit::Queued | Permit::Waiting => self.ran_for,
         }
+    }
+
+    /// Ends a wait for the provider's rates, and leaves it out of the run's clocks.
+    pub(crate) fn release(&mut self, now: Timestamp) {
+        let Some(waited) = self.held_since.take().map(|since| now.since(since)) else { return };
+        if let Permit::Running { since } = &mut self.permit {
+            *since = *since + waited;
+        }
+        self.retry.failing_since = self.retry.failing_since.map(|since| since + waited);
     }
 
     pub(crate) fn owns_work(&self) -> bool {

@@ -10,8 +10,8 @@ use super::workflow::Workflow;
 use super::worktree::AgentWorktree;
 use crate::profile::Profiles;
 use crate::protocol::{
-    AgentId, AgentOutcome, BoardTask, Budget, CommandId, Envelope, KeyUse, Limits, Outcome, Party,
-    Refusal, RunId, SessionId, Setup, TaskId, Timestamp, Turn, Usage,
+    AgentId, AgentOutcome, BoardTask, Budget, CommandId, Envelope, KeyUse, Limits, ModelName,
+    Outcome, Party, Refusal, RunId, SessionId, Setup, TaskId, Timestamp, Turn, Usage,
 };
 
 /// The fold of a session's events.
@@ -47,6 +47,8 @@ pub struct SessionState {
     pub(crate) messages: u32,
     pub(crate) board: Vec<Arc<BoardTask>>,
 
+    /// The models that were given up on and have not answered since, and when each is tried again.
+    pub(crate) down: BTreeMap<ModelName, Timestamp>,
     pub(crate) usage: Usage,
     pub(crate) turn: Option<OpenTurn>,
     /// Those that have finished, in order.
@@ -94,6 +96,7 @@ impl SessionState {
             open_worktrees: BTreeSet::new(),
             messages: 0,
             board: Vec::new(),
+            down: BTreeMap::new(),
             usage: Usage::default(),
             turn: None,
             turns: Vec::new(),

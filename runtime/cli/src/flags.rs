@@ -45,8 +45,11 @@ impl RecipeFlags {
     }
 }
 
-/// A recipe's runtime, with what only this program has: its spans' settings and the demo's team.
+/// A recipe's runtime, with what only this program has: the SDKs' variables, its spans' settings and
+/// the demo's team.
 pub(crate) fn builder(recipe: &Recipe) -> Result<RuntimeBuilder> {
+    let mut recipe = recipe.clone();
+    recipe.access.provider_variables = true;
     let builder = recipe.builder()?.trace_content(telemetry::captures_content());
     Ok(match (recipe.demo, &recipe.model) {
         (false, _) => builder,

@@ -14,12 +14,12 @@ struct Notices;
 
 pub(crate) fn layer() -> Box<dyn Layer<Registry> + Send + Sync> {
     Notices
-        .with_filter(
-            Targets::new().with_targets([
-                ("deputize::journal", Level::INFO),
-                ("deputize::cluster", Level::INFO),
-            ]),
-        )
+        .with_filter(Targets::new().with_targets([
+            ("deputize::journal", Level::INFO),
+            ("deputize::cluster", Level::INFO),
+            ("deputize::model", Level::INFO),
+            ("deputize::sandbox", Level::INFO),
+        ]))
         .boxed()
 }
 

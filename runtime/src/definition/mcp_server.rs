@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::Diagnostic;
 use crate::Error;
 use crate::support::text_file;
+use crate::support::variables::expand;
 
 /// A server as a file describes it, or what is wrong with that.
 pub(crate) type McpEntry = Result<McpServer, String>;
@@ -170,24 +171,4 @@ pub(crate) fn read_servers(path: &Path) -> Result<Vec<(String, McpServer)>, Erro
         ))
     };
     entries.iter().map(server).collect()
-}
-
-/// Fills in `${VAR}` and `${VAR:-default}`.
-fn expand(text: &str) -> Result<String, String> {
-    let (mut expanded, mut rest) = (String::new(), text);
-    while let Some((before, (inside, after))) =
-        rest.split_once("${").and_then(|(before, open)| Some((before, open.split_once('}')?)))
-    {
-        let value = match inside.split_once(":-") {
-            Some((variable, default)) => {
-                std::env::var(variable).ok().filter(|it| !it.is_empty()).unwrap_or(default.into())
-            }
-            None => std::env::var(inside).map_err(|_| {
-                format!("{inside} is not set; set it, or write ${{{inside}:-default}}")
-            })?,
-        };
-        expanded.extend([before, &value]);
-        rest = after;
-    }
-    Ok(expanded + rest)
 }

@@ -1,17 +1,21 @@
 //! Checking what the host said about models, and connecting the providers.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use deputize_actors::actor::{Gateway, Ports, Rates};
 use deputize_actors::port::DynModel;
 use deputize_actors::protocol::{Models, RemoteTask};
 
+use super::directory::{Directory, Listing, named};
+use super::options::{OptionFields, PartialPrice, ProviderOptions};
 use super::remote::Remote;
 use super::{
     DeltaSink, Model, ModelError, ModelErrorKind, ModelName, Price, Protocol, Provider, Reply,
-    Request,
+    Request, Variables,
 };
+use crate::support::diagnostic::Diagnostic;
 use crate::{Definition, Error};
 
 /// What the host said, as it was written.
@@ -20,55 +24,63 @@ pub(crate) struct ModelSettings {
     pub(crate) default: Option<String>,
     pub(crate) default_yields: bool,
     pub(crate) base_url: Option<String>,
+    /// By provider: the base URLs that a stored session had before it moved to another model.
+    pub(crate) earlier_urls: BTreeMap<String, String>,
+    pub(crate) variables: Variables,
     pub(crate) providers: BTreeMap<String, Provider>,
     pub(crate) remotes: BTreeMap<String, Remote>,
     pub(crate) aliases: BTreeMap<String, String>,
     pub(crate) choices: Option<Vec<String>>,
-    pub(crate) prices: Vec<(String, Price)>,
-    pub(crate) windows: Vec<(String, u64)>,
+    /// The later wins, field by field.
+    pub(crate) options: Vec<GivenOptions>,
+    pub(crate) warnings: Vec<Diagnostic>,
+}
+
+#[derive(Debug)]
+pub(crate) struct GivenOptions {
+    pub(crate) model: String,
+    pub(crate) fields: OptionFields,
+    /// The file and line, if it comes from a file that anyone may have written.
+    pub(crate) untrusted: Option<(PathBuf, usize)>,
 }
 
 impl ModelSettings {
     /// Checks every name, and fills in what is built in.
-    pub(crate) fn resolve(&mut self, definitions: &[Definition]) -> Result<Models, Error> {
+    pub(crate) fn resolve(&mut self, definitions: &[Definition]) -> Result<Directory, Error> {
         for protocol in Protocol::ALL {
             self.providers
                 .entry(protocol.name().into())
                 .or_insert_with(|| Provider::http(protocol));
         }
         let mut models = self.models()?;
-        if let Some(url) = self.base_url.take() {
-            let name =
-                models.default.as_ref().map(ModelName::provider).ok_or(crate::Refusal::NoModel)?;
-            let provider =
-                self.providers.remove(name).map(|provider| (name.into(), provider.redirected(url)));
-            self.providers.extend(provider);
-        }
+        self.settle_urls(&models)?;
 
-        let of_definitions =
-            definitions.iter().filter_map(|it| models.resolve(it.model.as_deref()?));
-        let named = models
+        let listing = |provider: &Provider| Listing {
+            vendor: provider.vendor(),
+            largest_request: provider.protocol().and(provider.rates.tokens).map(u64::from),
+            ..Listing::default()
+        };
+        let providers =
+            self.providers.iter().map(|(name, it)| (name.clone(), listing(it))).collect();
+        let mut directory = Directory { models: models.clone(), providers, ..Directory::default() };
+        let mut asked_for = self.enter_options(&mut directory)?;
+
+        let chosen = models
             .default
             .iter()
             .chain(models.aliases.values())
             .chain(models.choices.iter().flatten());
-        for model in named.cloned().chain(of_definitions).collect::<Vec<_>>() {
-            let window =
-                self.providers.get(model.provider()).and_then(|it| published_window(it, &model));
-            if let Some(window) = window {
-                models.info.entry(model).or_default().context_window.get_or_insert(window);
-            }
-        }
-        Ok(models)
+        asked_for.extend(chosen.cloned());
+        asked_for.extend(definitions.iter().filter_map(|it| models.resolve(it.model.as_deref()?)));
+        directory.describe(&mut models, &asked_for)?;
+        Ok(Directory { models, ..directory })
     }
 
     /// The variables that hold keys, whether or not this runtime uses them.
     pub(crate) fn secrets(&self) -> Vec<String> {
         let usual = [
             "ANTHROPIC_API_KEY",
-            "ANTHROPIC_AUTH_TOKEN",
             "GEMINI_API_KEY",
-            "GOOGLE_API_KEY",
             "OPENAI_API_KEY",
             "DEPUTIZE_TOKEN",
             "PGPASSWORD",
@@ -79,6 +91,7 @@ impl ModelSettings {
             .flat_map(Provider::key_variables)
             .chain(self.remotes.values().filter_map(Remote::token_variable))
             .chain(usual)
+            .chain(Variables::SECRET)
             .map(String::from)
             .collect()
     }
@@ -86,7 +99,8 @@ impl ModelSettings {
     /// Only the default model's provider must work now. Any other fails the runs that use it.
     pub(crate) fn connect(
         self,
-        models: &Models,
+        mut directory: Directory,
+        workspace: &Path,
         wrap: impl Fn(Arc<dyn DynModel>) -> Arc<dyn DynModel>,
     ) -> Result<Ports, Error> {
         let (mut gateways, remotes) =
@@ -102,21 +116,94 @@ impl ModelSettings {
             if name == RemoteTask::PROVIDER {
                 return Err(refuse("its name is kept for remotes; choose another".into()));
             }
-            provider.checked_url().map_err(refuse)?;
-            let model = match provider.connect(&name) {
+            // A variable's fault matters only to a runtime that uses its provider.
+            if provider.variables_used.is_empty() {
+                provider.checked_url().map_err(refuse)?;
+            }
+            provider.fetcher.iter().try_for_each(|it| it.check(workspace)).map_err(refuse)?;
+            let is_default =
+                directory.models.default.as_ref().is_some_and(|it| it.provider() == name);
+            let listing = directory.providers.entry(name.clone()).or_default();
+            let model = match provider.connect(&name, listing.options.clone(), None) {
                 Ok(model) => model,
-                Err(cause) if models.default.as_ref().is_some_and(|it| it.provider() == name) => {
-                    return Err(refuse(cause));
+                Err(cause) if is_default => return Err(refuse(cause)),
+                Err(cause) => {
+                    listing.why_unusable = Some(cause.clone());
+                    Arc::new(Unusable(refuse(cause).to_string()))
                 }
-                Err(cause) => Arc::new(Unusable(refuse(cause).to_string())),
             };
             gateways.insert(name, Gateway::new(wrap(model), provider.rates));
         }
         Ok(Ports {
             providers: Arc::new(gateways),
+            directory: Some(Arc::new(directory)),
             remotes: remotes.map(|(_, port)| port),
             ..Ports::default()
         })
+    }
+
+    /// `base_url` wins over a stored session's URL, that over a provider's own, and that over a variable.
+    fn settle_urls(&mut self, models: &Models) -> Result<(), Error> {
+        let mut urls = std::mem::take(&mut self.earlier_urls);
+        if let Some(url) = self.base_url.take() {
+            urls.insert(
+                models.default.as_ref().ok_or(crate::Refusal::NoModel)?.provider().into(),
+                url,
+            );
+        }
+        for (name, provider) in &mut self.providers {
+            if let Some(url) = urls.remove(name) {
+                provider.redirect(url);
+            }
+            if let Some(protocol) =
+                provider.protocol().filter(|&it| Protocol::named(name) == Some(it))
+            {
+                self.variables.apply(protocol, provider);
+            }
+        }
+        Ok(())
+    }
+
+    /// Files each model's options under its provider, and gives the models that they name.
+    fn enter_options(&mut self, directory: &mut Directory) -> Result<Vec<ModelName>, Error> {
+        let mut models = Vec::new();
+        for GivenOptions { model: text, mut fields, untrusted } in std::mem::take(&mut self.options)
+        {
+            let refuse = |cause: &str| Error::Model { model: text.clone(), cause: cause.into() };
+            fields.check().map_err(refuse)?;
+            let model = named(&directory.models, &text)?;
+            fields
+                .fallback
+                .iter()
+                .flatten()
+                .try_for_each(|it| named(&directory.models, it).map(drop))?;
+            let listing = directory.providers.entry(model.provider().into()).or_default();
+            let is_for_all = model.name() == ProviderOptions::EVERY_MODEL;
+            let published = listing.published(model.name()).unwrap_or_default();
+            if let Some((path, line)) = untrusted {
+                let allowed = if is_for_all && listing.vendor.is_some() {
+                    PartialPrice::default()
+                } else {
+                    fields.price.at_least(published.price)
+                };
+                if std::mem::replace(&mut fields.price, allowed) != allowed {
+                    let why = "a config file that was only found cannot lower a built-in price; name it with --config to trust it";
+                    self.warnings.push(Diagnostic::warning(&path, Some(line), why));
+                }
+            }
+            let entry = listing.options.0.entry(model.name().into()).or_default();
+            *entry = fields.or(entry.clone());
+            if !is_for_all {
+                let price = listing.options.of(model.name()).or(published).price;
+                if price != PartialPrice::default() && price.whole().is_none() {
+                    return Err(refuse(
+                        "no price is built in for it, so its price needs both input and output",
+                    ));
+                }
+                models.push(model);
+            }
+        }
+        Ok(models)
     }
 
     fn models(&self) -> Result<Models, Error> {
@@ -141,40 +228,8 @@ impl ModelSettings {
             models.info.entry(models.remote(Some(name))?).or_default().price =
                 Some(Price::per_million(0.0, 0.0));
         }
-        for (model, price) in &self.prices {
-            if !price.is_valid() {
-                return Err(Error::Model {
-                    model: model.clone(),
-                    cause: "its price must be zero or more".into(),
-                });
-            }
-            models.info.entry(named(&models, model)?).or_default().price = Some(*price);
-        }
-        for (model, tokens) in &self.windows {
-            models.info.entry(named(&models, model)?).or_default().context_window = Some(*tokens);
-        }
         Ok(models)
     }
-}
-
-fn named(models: &Models, text: &str) -> Result<ModelName, Error> {
-    models.resolve(text).ok_or_else(|| {
-        let cause = format!(
-            "write it as PROVIDER:NAME, where PROVIDER is one of {}",
-            models.providers.join(", ")
-        );
-        Error::Model { model: text.into(), cause }
-    })
-}
-
-/// The window that a model's maker publishes, if requests go to that maker.
-fn published_window(provider: &Provider, model: &ModelName) -> Option<u64> {
-    #[cfg(feature = "providers")]
-    if provider.is_built_in(model.provider()) {
-        return super::http::context_window(provider.protocol()?, model.name());
-    }
-    let _ = (provider, model);
-    None
 }
 
 /// Stands in for a provider that is not set up.

@@ -5,7 +5,8 @@ use std::fmt;
 use url::Url;
 
 /// A key or a token, which never shows in debug output.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, serde::Deserialize)]
+#[serde(transparent)]
 pub(crate) struct Key(pub(crate) String);
 
 impl fmt::Debug for Key {

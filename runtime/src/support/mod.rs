@@ -11,3 +11,4 @@ pub(crate) mod roster_error;
 pub(crate) mod stats;
 pub(crate) mod text_file;
 pub(crate) mod toml_file;
+pub(crate) mod variables;

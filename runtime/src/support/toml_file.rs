@@ -14,10 +14,17 @@ use super::text_file;
 use crate::{Error, Limits};
 
 /// A file as it was read.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct TomlFile {
     pub(crate) path: PathBuf,
     pub(crate) text: String,
+}
+
+/// Without its text, which can hold a secret header.
+impl std::fmt::Debug for TomlFile {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.path.fmt(f)
+    }
 }
 
 impl TomlFile {

@@ -67,6 +67,9 @@ fn random_command(rng: &mut Rng) -> Value {
         }
         19 if rng.u8(..3) == 0 => json!({ "type": "warn", "message": "Mind the gap" }),
         19 | 20 => json!({ "type": "retry" }),
+        21 if rng.bool() => {
+            json!({ "type": "set_model", "model": pick(rng, &["custom:other", "custom:model", "none"]) })
+        }
         _ => with(json!({ "type": "workflow" }), &random_workflow_action(rng)),
     }
 }

@@ -1,20 +1,8 @@
 //! What each kind of HTTP failure leads to, and how it reads.
 
+use super::{error, failure, frames};
 use crate::support::mock::{Answer, Mock, PROTOCOLS};
 use crate::support::*;
-
-fn error(status: u16, message: &str) -> Answer {
-    Answer::http(status, json!({ "error": { "message": message } }).to_string())
-}
-
-/// The first failure of a session that does not retry: its kind, and the line that the host gets.
-async fn failure(protocol: &str, answer: Answer) -> (Value, String) {
-    let mock = Mock::playing([answer]).await;
-    let session = start_with(mock.runtime(protocol), "retry_window=0s stall_timeout=300ms").await;
-    let line = session.ask("go").await.unwrap_err().to_string();
-    assert!(!line.contains('\n'), "{line}");
-    (session.log().await.all("model.failed")[0]["error"].clone(), line)
-}
 
 #[tokio::test]
 async fn statuses_are_sorted_alike_on_every_protocol() {
@@ -111,4 +99,64 @@ async fn a_key_goes_to_its_provider_and_nowhere_else() {
             format!("{error:?} {:?} {}", session.runtime, json!(session.log().await.0));
         assert!(!everything.contains("sk-secret") && elsewhere.seen().is_empty(), "{protocol}");
     }
+}
+
+#[tokio::test]
+async fn an_error_is_judged_by_its_own_fields_and_its_headers() {
+    let coded = |status, code: &str| {
+        Answer::http(status, json!({ "error": { "code": code, "message": "No." } }).to_string())
+    };
+    let failed = |code: &str| {
+        let response = json!({ "status": "failed", "instructions": "Mind the context window of our internal API.", "error": { "code": code, "message": "It failed." } });
+        Answer::stream(frames([json!({ "type": "response.failed", "response": response })]))
+    };
+    let capped = json!({ "error": { "type": "rate_limit_error", "message": "No more.", "details": { "error_code": "enforced_spend_limit_reached" } } });
+    for (answer, kind) in [
+        (error(409, "conflict"), "unavailable"),
+        (error(400, "again").header("x-should-retry", "true"), "unavailable"),
+        (error(503, "never").header("x-should-retry", "false"), "rejected"),
+        (Answer::http(429, capped.to_string()).header("x-should-retry", "false"), "account_spent"),
+        (coded(429, "insufficient_quota"), "account_spent"),
+        (error(400, "Your credit balance is too low to access the API."), "account_spent"),
+        (error(402, "Insufficient credits"), "account_spent"),
+        (
+            error(429, "Request too large for m on tokens per min (TPM): Limit 30000"),
+            "context_overflow",
+        ),
+        (error(429, "You exceeded your current quota, please retry in 7s."), "rate_limited"),
+        (error(500, "Context size has been exceeded."), "context_overflow"),
+        (
+            error(400, "The number of tokens to keep is greater than the context length"),
+            "context_overflow",
+        ),
+        (
+            error(400, "[{'type': 'missing', 'input': {'content': 'my context window'}}]"),
+            "rejected",
+        ),
+        (failed("server_error"), "unavailable"),
+        (failed("invalid_prompt"), "rejected"),
+        (failed("context_length_exceeded"), "context_overflow"),
+    ] {
+        let (error, line) = failure("openai", answer).await;
+
+        assert_eq!(error["kind"], kind, "{line}");
+        assert_eq!(line.contains("add credit"), kind == "account_spent", "{line}");
+    }
+}
+
+#[tokio::test]
+async fn a_servers_own_words_for_a_full_window_can_be_added() {
+    let mock = Mock::playing([
+        say("one").into(),
+        error(400, "Zu LANG"),
+        say("gist").into(),
+        say("two").into(),
+    ])
+    .await;
+    let options = deputize::model::ModelOptions::new().window_full("zu lang");
+    let session =
+        start_with(mock.runtime("openai-chat").model_options("mock:*", options), "").await;
+    session.ask("first").await.unwrap();
+
+    assert_eq!(session.ask("second").await.unwrap().text(), "two");
 }

@@ -128,3 +128,40 @@ async fn a_reply_past_sixteen_mebibytes_is_refused() {
 
     assert_has!(session.ask("go").await.unwrap_err(), "16 MiB");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_cooldown_is_for_one_model() {
+    let (model, calls) = timed(|call| if call == 1 { Err(too_many(600)) } else { Ok(say("ok")) });
+    let session = start_with(
+        Runtime::builder().provider("lab", Provider::custom(model)).model("lab:large"),
+        "",
+    )
+    .await;
+    session.spawn("Explore", "go").model("lab:small").await.unwrap().outcome().await.unwrap();
+
+    session.ask("go").await.unwrap();
+
+    assert_eq!(*calls.lock(), [0, 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn waiting_for_a_turn_under_known_rates_spends_no_timeout() {
+    let (model, calls) = timed(|call| if call == 2 { Err(outage()) } else { Ok(say("ok")) });
+    let provider = Provider::custom(model).requests_per_minute(1);
+    let session = start_with(
+        Runtime::builder().provider("lab", provider).model("lab:model"),
+        "run_timeout=20s retry_window=10s",
+    )
+    .await;
+
+    for name in ["a", "b", "c"] {
+        session.hire(name).await;
+    }
+    session.quiet().await.unwrap();
+
+    for name in ["a", "b", "c"] {
+        assert_eq!(session.statuses(name).await, [Status::Completed], "{name}");
+    }
+    assert_eq!(*calls.lock(), [0, 60, 120, 180]);
+    session.log().await;
+}

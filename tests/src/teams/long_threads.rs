@@ -49,7 +49,7 @@ async fn a_coordinator_compacted_near_its_window_still_knows_its_live_delegates(
     assert_eq!(session.ask("The goal").await.unwrap().text(), "done");
 
     let requests = model.requests_of("main");
-    assert!(requests[1].is_compaction() && requests[1].tools().len() == 0);
+    assert!(requests[1].is_compaction() && tool_names(&requests[1]) == tool_names(&requests[0]));
     assert_has!(
         user_text(&requests[2]),
         "The goal",

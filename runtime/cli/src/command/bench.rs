@@ -95,7 +95,9 @@ impl Bench {
 
     async fn suite(&self) -> Result<Suite> {
         let mut suite = Suite::load(&self.file)?.runtime(|builder| {
-            demo::provider(builder, false).trace_content(telemetry::captures_content())
+            demo::provider(builder, false)
+                .provider_variables(true)
+                .trace_content(telemetry::captures_content())
         });
         if self.journal.is_given() {
             let journal = self.journal.open().await?;

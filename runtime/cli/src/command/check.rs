@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use deputize::definition::{AgentFile, Diagnostic, Files, Level};
+use deputize::model::CATALOGUE_DATE;
 use deputize::{Config, Error, Runtime};
 use serde_json::{Value, json};
 
@@ -35,8 +36,12 @@ impl Check {
                 "agents": files.agents().iter().map(agent).collect::<Value>(),
                 "skills": files.skills().iter().map(skill).collect::<Value>(),
                 "diagnostics": diagnostics,
+                "catalogue_date": CATALOGUE_DATE,
             }))?;
         } else {
+            output::note(format_args!(
+                "The built-in prices and windows are those of {CATALOGUE_DATE}."
+            ));
             diagnostics.iter().for_each(output::diagnostic);
             output::line(format_args!(
                 "{} and {} loaded, with {} and {}.",

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use deputize::recipe::Recipe;
 use deputize::report::Report;
+use deputize::session::ResumeBuilder;
 
 use crate::approval::Approvals;
 use crate::exit::Exit;
@@ -14,13 +15,19 @@ use crate::turn::{Next, Watch, conclude, read_prompt};
 use crate::{output, signal};
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "The model, base URL, workspace and limits come from the journal.")]
+#[command(
+    after_help = "The model, base URL, workspace and limits come from the journal, unless a flag gives them."
+)]
 pub(crate) struct Resume {
     /// The session's id
     session: String,
 
     /// The next turn's prompt, or - to read it from standard input
     prompt: Option<String>,
+
+    /// Move the session to this model, as PROVIDER:NAME or an alias
+    #[arg(long)]
+    model: Option<String>,
 
     /// Go on with the work that a budget or an outage cut short; raising that budget with --set implies it
     #[arg(long, conflicts_with = "prompt")]
@@ -56,7 +63,8 @@ impl Resume {
             None if is_quiet && self.retry || self.limits.settings().any(lifts) => Next::Retry,
             None => Next::Nothing,
         };
-        if is_quiet && next == Next::Nothing && self.limits.settings().next().is_none() {
+        let changes_nothing = self.limits.settings().next().is_none() && self.model.is_none();
+        if is_quiet && next == Next::Nothing && changes_nothing {
             if let Some(file) = &self.report.file {
                 file.write_report(&Report::of_session(&stored).await?)?;
             }
@@ -65,13 +73,16 @@ impl Resume {
         }
 
         let from_seq = stored.seq().await? + 1;
+        if let Some(model) = &self.model {
+            recipe.move_to(model);
+        }
         self.recipe.apply(&mut recipe);
         drop(stored);
 
         let signal = signal::listen()?;
         let (builder, approvals) = Approvals::attach(flags::builder(&recipe)?);
         let runtime = self.journal.open().await?.keep(builder).build()?;
-        let resume = runtime.resume(&self.session);
+        let resume = self.model.iter().fold(runtime.resume(&self.session), ResumeBuilder::model);
         let session =
             self.limits.settings().fold(resume, |it, (name, value)| it.set(name, value)).await?;
         let watch = Watch {

@@ -77,6 +77,11 @@ impl Narrator {
                     output::duration(*delay)
                 )
             }
+            EventKind::ModelSwitched { from, to, cause: Some(cause), .. } => {
+                format!("gave up on {from} and goes on with {to}: {cause}")
+            }
+            EventKind::ModelSwitched { to, .. } => format!("goes on with {to}"),
+            EventKind::ModelChanged(change) => format!("the session is now on {}", change.model),
             EventKind::CommandStarted { command, description, .. } => {
                 format!("started {command}: {description}")
             }

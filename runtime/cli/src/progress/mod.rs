@@ -47,7 +47,9 @@ impl Progress {
             (Screen::Tree(tree, canvas), line) => {
                 tree.apply(event);
                 if let (
-                    EventKind::Warning { .. } | EventKind::WorktreeClosed { kept: true, .. },
+                    EventKind::Warning { .. }
+                    | EventKind::ModelSwitched { cause: Some(_), .. }
+                    | EventKind::WorktreeClosed { kept: true, .. },
                     Some(line),
                 ) = (&event.kind, line)
                 {

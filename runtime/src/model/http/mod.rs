@@ -1,59 +1,89 @@
 //! The HTTP providers, through rig's completion layer. No type of rig's leaves this module.
 
+mod binding;
+mod call;
 mod error;
+mod quirks;
+mod schema;
 mod transcript;
+mod transport;
+mod tuning;
+mod watch;
 
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
-use futures::StreamExt;
-use rig_core::DynModel;
-use rig_core::catalog::Catalog;
-use rig_core::operation::Completion;
-use rig_core::providers::anthropic::AnthropicConfig;
-use rig_core::providers::gemini::GeminiConfig;
-use rig_core::providers::ollama::OllamaConfig;
-use rig_core::providers::openai::OpenAIConfig;
-use rig_core::streaming::{Item, StreamEvent};
-use rig_reqwest::ReqwestClient;
+use parking_lot::Mutex;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
+use self::call::Call;
+use self::quirks::QUIRKS;
+use self::tuning::Tuning;
+use super::catalogue::Vendor;
+use super::credential::FetchedKey;
 use super::provider::Endpoint;
-use super::{DeltaKind, DeltaSink, Model, ModelError, ModelErrorKind, Protocol, Reply, Request};
+use super::{DeltaSink, Model, ModelError, ModelErrorKind, OptionFields, Protocol, Reply, Request};
 use crate::support::access::Key;
-
-/// Anthropic requires a limit. This is for models that rig has no figure for.
-const ANTHROPIC_MAX_TOKENS: u64 = 8192;
 
 pub(super) struct HttpModel {
     endpoint: Endpoint,
     /// The server's address without its API version.
     root: String,
+    /// The same with it, for OpenAI's protocols.
+    versioned_root: String,
+    headers: HeaderMap,
     /// Made at the first call, since loading certificates is slow. Each runtime has its own.
-    client: OnceLock<Result<ReqwestClient, String>>,
+    client: OnceLock<Result<reqwest::Client, String>>,
     /// Until the server has answered once, a failure to connect suggests a wrong address.
     has_answered: AtomicBool,
+    fetched_key: FetchedKey,
+    /// The options of each model that has been called, with what its refusals have taught.
+    known: Mutex<BTreeMap<String, Arc<OptionFields>>>,
+    warned: Mutex<BTreeSet<String>>,
 }
 
 impl HttpModel {
-    pub(super) fn new(endpoint: Endpoint) -> Self {
+    pub(super) fn new(endpoint: Endpoint) -> Result<Self, String> {
         let url = endpoint.base_url.as_ref().map_or(default_url(endpoint.protocol), Url::as_str);
         let url = url.trim_end_matches('/');
-        let root =
-            url.strip_suffix("/v1").or_else(|| url.strip_suffix("/v1beta")).unwrap_or(url).into();
-        Self { endpoint, root, client: OnceLock::new(), has_answered: AtomicBool::new(false) }
+        let root = url.strip_suffix("/v1").or_else(|| url.strip_suffix("/v1beta")).unwrap_or(url);
+        let mut headers = HeaderMap::new();
+        for (name, Key(value)) in &endpoint.headers {
+            let parsed = HeaderName::try_from(name.trim())
+                .ok()
+                .zip(HeaderValue::try_from(value.trim()).ok());
+            let (name, mut value) = parsed.ok_or_else(|| {
+                format!("its header {name:?} has a character that no header can hold")
+            })?;
+            value.set_sensitive(true);
+            headers.insert(name, value);
+        }
+        let (root, versioned_root) = (root.into(), versioned(url, root));
+        let (client, has_answered, fetched_key, known, warned) = Default::default();
+        Ok(Self {
+            endpoint,
+            root,
+            versioned_root,
+            headers,
+            client,
+            has_answered,
+            fetched_key,
+            known,
+            warned,
+        })
     }
 
-    fn key(&self) -> &str {
-        self.endpoint.key.as_ref().map_or("", |Key(key)| key)
-    }
-
-    fn client(&self) -> Result<ReqwestClient, ModelError> {
+    fn client(&self) -> Result<reqwest::Client, ModelError> {
         let build = || {
+            if !self.endpoint.variables_used.is_empty() {
+                let (protocol, variables) =
+                    (self.endpoint.protocol.name(), self.endpoint.variables_used.join(", "));
+                tracing::info!(target: "deputize::model", "{protocol} is at {}, using {variables}", self.root);
+            }
             let url = Url::parse(&self.root).map_err(|error| error.to_string())?;
-            crate::support::http::client_for(&url)
-                .map(ReqwestClient::from)
-                .map_err(|error| error::innermost(&error))
+            crate::support::http::client_for(&url).map_err(|error| error::innermost(&error))
         };
         self.client.get_or_init(build).clone().map_err(|cause| {
             ModelError::new(
@@ -63,69 +93,88 @@ impl HttpModel {
         })
     }
 
-    fn wire(&self, model: &str) -> Result<DynModel<Completion>, ModelError> {
-        let (http, key, root) = (self.client()?, self.key(), self.root.as_str());
-        let openai = |http| OpenAIConfig::new(key).with_base_url(versioned(root)).connect(http);
-        Ok(match self.endpoint.protocol {
-            Protocol::Anthropic => {
-                let mut model =
-                    AnthropicConfig::new(key).with_base_url(root).connect(http).completion(model);
-                let max_tokens = model.wire.default_max_tokens.unwrap_or(ANTHROPIC_MAX_TOKENS);
-                model.wire = model.wire.with_default_max_tokens(max_tokens).with_prompt_caching();
-                model.erase()
-            }
-            Protocol::OpenAi => openai(http).responses(model).erase(),
-            Protocol::OpenAiChat => openai(http).chat(model).erase(),
-            Protocol::Gemini => {
-                GeminiConfig::new(key).with_base_url(root).connect(http).completion(model).erase()
-            }
-            Protocol::Ollama => OllamaConfig::new()
-                .with_base_url(root)
-                .with_api_key(key)
-                .connect(http)
-                .completion(model)
-                .erase(),
+    /// The host's options win over the catalogue, and that over `quirks.toml`.
+    fn options(&self, model: &str) -> Arc<OptionFields> {
+        let Endpoint { protocol, base_url, options, .. } = &self.endpoint;
+        let look_up = || {
+            let published =
+                Vendor::of(*protocol, base_url.as_ref()).and_then(|it| it.published(model));
+            Arc::new(
+                options
+                    .of(model)
+                    .or(published.unwrap_or_default())
+                    .or(QUIRKS.of_model(*protocol, model)),
+            )
+        };
+        self.known.lock().entry(model.into()).or_insert_with(look_up).clone()
+    }
+
+    async fn key(&self, refused: Option<&Key>) -> Result<Option<Key>, ModelError> {
+        let Some(fetcher) = &self.endpoint.fetcher else { return Ok(self.endpoint.key.clone()) };
+        self.fetched_key.get(fetcher, refused).await.map(Some).map_err(|cause| {
+            ModelError::new(
+                ModelErrorKind::Unreachable,
+                format!("no key could be had for {}: {cause}", self.root),
+            )
         })
+    }
+
+    /// Takes the first lesson of a refusal that would change the request, and says whether there was one.
+    fn learn(&self, call: &mut Call<'_>, said: &str) -> bool {
+        let taught = QUIRKS.lessons_in(said).find_map(|lesson| {
+            let options = lesson.apply((*call.options).clone());
+            let tuning = Tuning::new(call.request, self.endpoint.protocol, &options);
+            (tuning != call.tuning).then_some((lesson, options, tuning))
+        });
+        let Some((lesson, options, tuning)) = taught else { return false };
+        if let Some(known) = self.known.lock().get_mut(call.model) {
+            *known = Arc::new(lesson.apply((**known).clone()));
+        }
+        (call.options, call.tuning) = (Arc::new(options), tuning);
+        true
+    }
+
+    fn warn_once(&self, call: &Call<'_>) {
+        for left_out in call.tuning.left_out(call.request, &call.options) {
+            let warning = format!("{} {left_out}", call.model);
+            if self.warned.lock().insert(warning.clone()) {
+                call.deltas.warn(warning);
+            }
+        }
     }
 }
 
 impl Model for HttpModel {
     async fn reply(&self, request: &Request, deltas: &DeltaSink) -> Result<Reply, ModelError> {
-        let wire = self.wire(request.model().name())?;
-        let outgoing = transcript::request(request, self.endpoint.protocol);
-        let mut stream = wire.stream(outgoing).map_err(|error| self.classify(&error))?;
-        while let Some(item) = stream.next().await {
-            match item {
-                Ok(Item::Event(StreamEvent::Text { text, .. })) => deltas.text(&text),
-                Ok(Item::Event(StreamEvent::Reasoning { text, .. })) => {
-                    deltas.push(DeltaKind::Reasoning, &text);
+        let model = self.endpoint.only_model.as_deref().unwrap_or(request.model().name());
+        let options = self.options(model);
+        let tuning = Tuning::new(request, self.endpoint.protocol, &options);
+        let mut call = Call {
+            server: self,
+            request,
+            deltas,
+            model,
+            options,
+            tuning,
+            key: self.key(None).await?,
+        };
+        let mut may_renew_key = self.endpoint.fetcher.is_some();
+        loop {
+            self.warn_once(&call);
+            let failure = match call.run().await {
+                Ok(reply) => return Ok(reply),
+                Err(failure) => failure,
+            };
+            match failure.status {
+                Some(401) if std::mem::take(&mut may_renew_key) => {
+                    call.key = self.key(call.key.as_ref()).await?
                 }
-                Ok(Item::Event(StreamEvent::Arguments { json, .. })) => {
-                    deltas.push(DeltaKind::Arguments, &json);
-                }
-                Ok(_) => {}
-                Err(error) => {
-                    return Err(transcript::with_usage(self.classify(&error), &stream.partial()));
-                }
+                // llama.cpp gives 500 for what a chat template refuses.
+                Some(400 | 422 | 500) if self.learn(&mut call, &failure.said) => {}
+                _ => return Err(failure.error),
             }
-            self.has_answered.store(true, Ordering::Relaxed);
         }
-        let response = stream.finish().await.map_err(|error| self.classify(&error))?;
-        transcript::reply(&response).map_err(|cause| {
-            let error = ModelError::new(ModelErrorKind::Rejected, self.one_line(&cause));
-            transcript::with_usage(error, &response)
-        })
     }
-}
-
-/// The window of one of a maker's own models, from the catalogue that ships with rig.
-pub(super) fn context_window(protocol: Protocol, model: &str) -> Option<u64> {
-    let maker = match protocol {
-        Protocol::OpenAiChat => Protocol::OpenAi,
-        Protocol::Ollama => return None, // It depends on how the server was started.
-        other => other,
-    };
-    Catalog::builtin().resolve(&format!("{}/{model}", maker.name()))?.context_window.map(u64::from)
 }
 
 fn default_url(protocol: Protocol) -> &'static str {
@@ -137,10 +186,15 @@ fn default_url(protocol: Protocol) -> &'static str {
     }
 }
 
-/// Adds `/v1`, unless the path has a version of its own, as in `/api/paas/v4` or `/v1beta/openai`.
-fn versioned(root: &str) -> String {
+/// Ends the path with `/v1`, unless it was given without and has a version of its own, as in
+/// `/api/paas/v4` or `/v1beta/openai`.
+fn versioned(url: &str, root: &str) -> String {
     let is_version = |part: &str| {
         part.strip_prefix('v').is_some_and(|it| it.starts_with(|c: char| c.is_ascii_digit()))
     };
-    if root.split('/').skip(3).any(is_version) { root.into() } else { format!("{root}/v1") }
+    if url == root && root.split('/').skip(3).any(is_version) {
+        root.into()
+    } else {
+        format!("{root}/v1")
+    }
 }

@@ -155,14 +155,18 @@ impl RuntimeBuilder {
         self.definitions.iter().try_for_each(check_definition)?;
 
         let (mut files, definitions, skills) = self.load();
-        let (models, permissions) =
-            (self.models.resolve(&definitions)?, Arc::new(self.permissions));
+        let mut directory = self.models.resolve(&definitions)?;
+        directory.labels.clone_from(&self.labels);
+        let (models, permissions) = (directory.models.clone(), Arc::new(self.permissions));
+        for warning in self.models.warnings.drain(..) {
+            files.report(warning);
+        }
         files.cross_check(&self.tools.names(), &models, &skills);
         let (ceiling, secrets) = (self.tools.ceiling()?, self.models.secrets());
         let ports = Ports {
             clock: self.clock,
             trace_content: self.trace_content,
-            ..self.models.connect(&models, |model| permissions.model(model))?
+            ..self.models.connect(directory, &workspace, |model| permissions.model(model))?
         };
         let offer = Offer {
             denied: self.tools.denials()?,
@@ -201,10 +205,11 @@ impl RuntimeBuilder {
         if let Some(Error::File(diagnostic)) = self.refused {
             files.report(*diagnostic);
         }
-        let models = self.models.resolve(&definitions).unwrap_or_else(|error| {
-            files.report(self.config.blame(&error));
-            Models::default()
-        });
+        let models =
+            self.models.resolve(&definitions).map(|it| it.models).unwrap_or_else(|error| {
+                files.report(self.config.blame(&error));
+                Models::default()
+            });
         files.cross_check(&self.tools.names(), &models, &skills);
 
         let teams = Teams::new(definitions, skills, models);

@@ -2,7 +2,7 @@
 
 use super::RuntimeBuilder;
 use crate::Remote;
-use crate::model::{ModelChoice, Price, Provider};
+use crate::model::{GivenOptions, ModelChoice, ModelOptions, Price, Provider};
 
 impl RuntimeBuilder {
     /// Sets the coordinator's model, which delegates inherit: `"PROVIDER:NAME"`, an alias, or your
@@ -48,15 +48,35 @@ impl RuntimeBuilder {
         self
     }
 
-    /// Says what a model charges. Without this, its cost is unknown.
-    pub fn price(mut self, model: impl Into<String>, price: Price) -> Self {
-        self.models.prices.push((model.into(), price));
-        self
+    /// Says what a model charges. Without this, its cost is the [published](crate::model::CATALOGUE_DATE)
+    /// one, or else unknown.
+    pub fn price(self, model: impl Into<String>, price: Price) -> Self {
+        let mut options = ModelOptions::new();
+        options.0.price = price.into();
+        self.model_options(model, options)
     }
 
     /// Says how many tokens a model can read, so that threads are compacted before they overflow.
-    pub fn context_window(mut self, model: impl Into<String>, tokens: u64) -> Self {
-        self.models.windows.push((model.into(), tokens));
+    pub fn context_window(self, model: impl Into<String>, tokens: u64) -> Self {
+        let mut options = ModelOptions::new();
+        options.0.context_window = tokens.max(1).try_into().ok();
+        self.model_options(model, options)
+    }
+
+    /// Sets a model's fallbacks, sampling and the like. `PROVIDER:*` stands for all of a provider's.
+    pub fn model_options(mut self, model: impl Into<String>, options: ModelOptions) -> Self {
+        self.models.options.push(GivenOptions {
+            model: model.into(),
+            fields: options.0,
+            untrusted: None,
+        });
+        self
+    }
+
+    /// Honours the variables of the makers' SDKs, such as `ANTHROPIC_BASE_URL`, for what is not set
+    /// in another way. By default only those for keys are read.
+    pub fn provider_variables(mut self, honour: bool) -> Self {
+        self.models.variables.reads_environment = honour;
         self
     }
 }

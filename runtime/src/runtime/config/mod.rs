@@ -9,9 +9,10 @@ use std::path::Path;
 use serde::Deserialize;
 use toml::Spanned;
 
-use self::models::{ModelTable, ModelTables, ProviderTables};
+use self::models::{ModelTables, ProviderTables};
 use self::permissions::PermissionTable;
 use crate::definition::{Diagnostic, Roster};
+use crate::model::OptionFields;
 use crate::support::toml_file::{LimitTable, TomlFile};
 use crate::{Error, Limits, Remote, RuntimeBuilder};
 
@@ -34,7 +35,7 @@ struct File {
     aliases: BTreeMap<String, String>,
     providers: ProviderTables,
     remotes: BTreeMap<Spanned<String>, RemoteTable>,
-    models: BTreeMap<Spanned<String>, ModelTable>,
+    models: BTreeMap<Spanned<String>, OptionFields>,
     limits: LimitTable,
     coordinator: CoordinatorTable,
     permissions: PermissionTable,

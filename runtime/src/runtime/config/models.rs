@@ -7,7 +7,8 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use crate::definition::Diagnostic;
-use crate::model::{Price, Protocol, Provider};
+use crate::model::{GivenOptions, OptionFields, Protocol, Provider};
+use crate::support::access::Key;
 use crate::support::toml_file::TomlFile;
 use crate::{Error, RuntimeBuilder};
 
@@ -19,15 +20,11 @@ pub(super) struct ProviderTable {
     protocol: Option<Spanned<String>>,
     base_url: Option<Spanned<String>>,
     api_key_env: Option<String>,
+    api_key_command: Option<Spanned<Key>>,
+    #[serde(default)]
+    headers: BTreeMap<String, Key>,
     requests_per_minute: Option<NonZeroU64>,
     tokens_per_minute: Option<NonZeroU64>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct ModelTable {
-    price: Option<Price>,
-    context_window: Option<NonZeroU64>,
 }
 
 /// Both kinds of table, checked.
@@ -35,19 +32,24 @@ pub(super) struct ModelTable {
 pub(super) struct ModelTables {
     /// Each with the line that it starts on.
     providers: Vec<(String, Provider, usize)>,
-    models: BTreeMap<Spanned<String>, ModelTable>,
+    models: BTreeMap<Spanned<String>, OptionFields>,
 }
 
 impl ModelTables {
     pub(super) fn check(
         providers: &ProviderTables,
-        models: &BTreeMap<Spanned<String>, ModelTable>,
+        models: &BTreeMap<Spanned<String>, OptionFields>,
         source: &TomlFile,
     ) -> Result<Self, Error> {
         let provider = |(name, table): (&Spanned<String>, &ProviderTable)| {
             Ok((name.get_ref().clone(), table.provider(name, source)?, source.line(&name.span())))
         };
         let providers = providers.iter().map(provider).collect::<Result<_, Error>>()?;
+        for (model, fields) in models {
+            let refuse =
+                |cause: &str| Error::Model { model: model.get_ref().clone(), cause: cause.into() };
+            fields.check().map_err(|cause| source.refuse(&model.span(), refuse(cause)))?;
+        }
         Ok(Self { providers, models: models.clone() })
     }
 
@@ -63,17 +65,25 @@ impl ModelTables {
             } else {
                 let why = format!(
                     "a config file that was only found cannot set where {name:?} sends requests or \
-                     keys; name it with --config to trust it"
+                     keys, or its headers; name it with --config to trust it"
                 );
                 builder.files.report(Diagnostic::warning(&source.path, Some(line), &why));
                 provider.distrusted(why)
             };
             builder = builder.provider(name, provider);
         }
-        for (model, table) in self.models {
-            let model = model.into_inner();
-            builder.models.prices.extend(table.price.map(|price| (model.clone(), price)));
-            builder.models.windows.extend(table.context_window.map(|tokens| (model, tokens.get())));
+        for (model, mut fields) in self.models {
+            let line = source.line(&model.span());
+            if !trusted && fields.fallback.take().is_some() | fields.extra_body.take().is_some() {
+                let why = "a config file that was only found cannot set fallback or extra_body; name it with --config to trust it";
+                builder.files.report(Diagnostic::warning(&source.path, Some(line), why));
+            }
+            let untrusted = (!trusted).then(|| (source.path.clone(), line));
+            builder.models.options.push(GivenOptions {
+                model: model.into_inner(),
+                fields,
+                untrusted,
+            });
         }
         builder
     }
@@ -99,6 +109,16 @@ impl ProviderTable {
         if let Some(variable) = &self.api_key_env {
             provider = provider.api_key_env(variable);
         }
+        if let Some(command) = &self.api_key_command {
+            if self.api_key_env.is_some() {
+                return Err(
+                    source.refuse(&command.span(), "give api_key_env or api_key_command, not both")
+                );
+            }
+            provider = provider.api_key_command(&command.get_ref().0);
+        }
+        provider =
+            self.headers.iter().fold(provider, |it, (name, Key(value))| it.header(name, value));
         provider =
             provider.requests_per_minute(self.requests_per_minute.map_or(0, NonZeroU64::get));
         Ok(provider.tokens_per_minute(self.tokens_per_minute.map_or(0, NonZeroU64::get)))

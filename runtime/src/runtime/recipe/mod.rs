@@ -2,6 +2,7 @@
 
 mod trust;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -9,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use self::trust::Digests;
 use super::session::View;
 use crate::event::Setup;
+use crate::model::Variables;
 use crate::tool::Sandbox;
 use crate::{Config, Error, Remote, Runtime, RuntimeBuilder};
 
@@ -64,6 +66,18 @@ pub struct Access {
     pub base_url: Option<String>,
     /// A config file to [trust](Config::load), in place of the workspace's own.
     pub config: Option<PathBuf>,
+    /// As [`RuntimeBuilder::provider_variables`]. The URLs that they give are stored, and this is not.
+    #[serde(skip)]
+    pub provider_variables: bool,
+    /// By variable.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    variable_urls: BTreeMap<String, String>,
+    /// By provider: what `base_url` was before the session moved to another model.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    earlier_urls: BTreeMap<String, String>,
+    /// The provider that a stored `base_url` belongs to.
+    #[serde(skip)]
+    provider: Option<String>,
 }
 
 /// What agents may do beside reading.
@@ -115,11 +129,22 @@ impl Recipe {
         let model = session.agent("main").await?.origin.model.as_ref().map(ToString::to_string);
         let mut recipe =
             Self::stored_in(&setup)?.unwrap_or(Self { model, ..Self::new(&*setup.workspace) });
+        if recipe.access.base_url.is_some() {
+            recipe.access.provider = setup.default_model().map(|it| it.provider().into());
+        }
         if !recipe.demo {
             // The base URL belongs to that model's provider, whatever the config file now says.
             recipe.model = recipe.model.or(setup.default_model().map(ToString::to_string));
         }
         Ok(recipe)
+    }
+
+    /// Changes the model of a stored recipe. Its base URL stays with the provider that it was for.
+    /// [`ResumeBuilder::model`](crate::session::ResumeBuilder::model) then moves the session.
+    pub fn move_to(&mut self, model: impl Into<String>) {
+        let Access { base_url, earlier_urls, provider, .. } = &mut self.access;
+        earlier_urls.extend(provider.take().zip(base_url.take()));
+        self.model = Some(model.into());
     }
 
     /// The recipe that a session was started with, if any.
@@ -155,6 +180,11 @@ impl Recipe {
         builder = self.agents.iter().fold(builder, RuntimeBuilder::agents_from);
         builder = self.model.clone().into_iter().fold(builder, RuntimeBuilder::model);
         builder = self.access.base_url.iter().fold(builder, RuntimeBuilder::base_url);
+        builder.models.earlier_urls.clone_from(&self.access.earlier_urls);
+        builder.models.variables = Variables {
+            reads_environment: self.access.provider_variables,
+            stored_urls: self.access.variable_urls.clone(),
+        };
         for remote in &self.remotes {
             let named = remote.split_once('=').filter(|(name, _)| !name.contains(':'));
             let (name, url) = named.unwrap_or(("default", remote));
@@ -176,6 +206,9 @@ impl Recipe {
         {
             *path =
                 std::path::absolute(&path).map_err(|error| Error::in_file(path, None, error))?;
+        }
+        for (variable, url) in Variables::urls_now().filter(|_| self.access.provider_variables) {
+            self.access.variable_urls.entry(variable).or_insert(url);
         }
         self.digests = self.checked_digests()?;
         serde_json::to_string(&self).map_err(|error| Error::setting(LABEL, error))

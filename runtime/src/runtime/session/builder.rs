@@ -205,12 +205,13 @@ pub struct ResumeBuilder {
     runtime: Runtime,
     id: String,
     settings: Vec<(String, String)>,
+    model: Option<String>,
     lease: Lease,
 }
 
 impl ResumeBuilder {
     pub(crate) fn new(runtime: Runtime, id: &str) -> Self {
-        Self { runtime, id: id.into(), settings: Vec::new(), lease: Lease::default() }
+        Self { runtime, id: id.into(), settings: Vec::new(), model: None, lease: Lease::default() }
     }
 
     /// Changes one limit from here on, as [`Limits::set`] does: to lift a spent budget, say.
@@ -218,6 +219,11 @@ impl ResumeBuilder {
     pub fn set(mut self, name: &str, value: impl Display) -> Self {
         self.settings.push((name.into(), value.to_string()));
         self
+    }
+
+    /// Moves it to another model before any call is made, as [`Session::set_model`] does.
+    pub fn model(self, model: impl Into<String>) -> Self {
+        Self { model: Some(model.into()), ..self }
     }
 
     async fn resume(self) -> Result<Session, Error> {
@@ -230,14 +236,24 @@ impl ResumeBuilder {
         let mut state = loader.load(toolset.offer.clone()).await?;
         let mut limits = state.limits().clone();
         self.settings.iter().try_for_each(|(name, value)| limits.set(name, value))?;
+        let change = self.model.zip(toolset.ports.directory.as_ref()).map(|(model, directory)| {
+            directory.change_to(&model).map_err(|cause| Error::Model { model, cause })
+        });
+        let change = change.transpose()?;
         self.lease.confirm().await?;
         let epoch = journal.claim(&id).await?;
         // If it still holds, any successor's claim comes after this one, and so fences it.
         self.lease.confirm().await?;
         loader.catch_up(&mut state).await?;
 
-        let resumed =
-            SessionHandle::resume(state, limits, epoch, toolset.ports.clone(), journal.clone());
+        let resumed = SessionHandle::resume(
+            state,
+            limits,
+            change,
+            epoch,
+            toolset.ports.clone(),
+            journal.clone(),
+        );
         let session =
             Session::new(id, resumed.await.map_err(Error::ended)?, journal.clone(), runtime);
         warn_of_outages(&session, &toolset).await?;

@@ -153,6 +153,12 @@ impl Session {
         self.command(HostCommand::set_limits([(name, value.to_string())])).await.map(drop)
     }
 
+    /// Moves the coordinator, and every agent that is on its model, to another from their next call.
+    /// The session also takes this runtime's prices, windows and fallbacks.
+    pub async fn set_model(&self, model: impl Into<String>) -> Result<(), Error> {
+        self.command(HostCommand::set_model(model)).await.map(drop)
+    }
+
     /// Gives the session a command as data. Every other method that acts is one of these.
     ///
     /// ```

@@ -61,6 +61,8 @@ pub(crate) enum Answer {
     Cut(Reply),
     /// A stream of nothing but keep-alives.
     Stall,
+    /// A body in these pieces, with a pause after each.
+    Pieces(u16, Duration, Arc<dyn Fn() -> Box<dyn Iterator<Item = String> + Send> + Send + Sync>),
     After(Duration, Box<Answer>),
 }
 
@@ -71,6 +73,14 @@ impl Answer {
 
     pub(crate) fn stream(body: impl Into<String>) -> Self {
         Self::http(200, body).header("content-type", "text/event-stream")
+    }
+
+    pub(crate) fn pieces(
+        status: u16,
+        pause: Duration,
+        pieces: impl Iterator<Item = String> + Clone + Send + Sync + 'static,
+    ) -> Self {
+        Self::Pieces(status, pause, Arc::new(move || Box::new(pieces.clone())))
     }
 
     pub(crate) fn header(mut self, name: &'static str, value: impl Into<String>) -> Self {
@@ -162,7 +172,7 @@ fn protocol_of(path: &str) -> Option<&'static str> {
     match path {
         "/v1/messages" => Some("anthropic"),
         "/v1/responses" => Some("openai"),
-        "/v1/chat/completions" => Some("openai-chat"), // Ollama's too.
+        _ if path.ends_with("/v1/chat/completions") => Some("openai-chat"), // Ollama's too.
         _ => (path.starts_with("/v1beta/models/") && path.ends_with(":streamGenerateContent"))
             .then_some("gemini"),
     }
@@ -186,6 +196,13 @@ async fn respond(protocol: &str, mut answer: Answer) -> Response {
                 .into_iter()
                 .fold(response, |it, (name, value)| it.header(name, value))
                 .body(body.into())
+        }
+        Answer::Pieces(status, pause, pieces) => {
+            let pieces = futures::stream::iter(pieces()).then(move |piece| async move {
+                sleep(pause).await;
+                Ok::<_, Infallible>(piece)
+            });
+            streaming.status(status).body(Body::from_stream(pieces))
         }
         Answer::Stall | Answer::After(..) => {
             let pings = futures::stream::repeat(()).then(|()| async {
