@@ -1,6 +1,6 @@
 """Runs teams on a real model, and checks the coordination rather than the prose.
 
-Usage: check.py BINARY BASE_URL [protocols] [resume] [teams]
+Usage: check.py BINARY BASE_URL [protocols] [resume] [fallback] [teams]
 """
 
 import json
@@ -8,8 +8,11 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 import tomllib
 from collections.abc import Iterator
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +24,7 @@ HOME = tempfile.TemporaryDirectory()
 # The model is small and can ramble, so the budgets are tight.
 LIMITS = ["max_output_tokens=200", "max_model_calls=24", "max_turns=6", "max_spawns=6"]
 QUESTIONS = "Delegate these two questions: What is the capital of France? What is the capital of Japan?"
+THREE_QUESTIONS = QUESTIONS.replace("two", "three") + " What is the capital of Italy?"
 EXPERTS = ["--agents", str(HERE / "team"), "--agent", "lead"]
 
 
@@ -30,8 +34,10 @@ def start(*arguments: str) -> subprocess.Popen[str]:
     return subprocess.Popen(command, env={"HOME": HOME.name}, stdout=subprocess.PIPE, text=True)
 
 
-def run(session: str, prompt: str, *flags: str, protocol: str = "openai-chat") -> subprocess.Popen[str]:
-    model = ["--model", f"{protocol}:granite", "--base-url", BASE_URL]
+def run(
+    session: str, prompt: str, *flags: str, protocol: str = "openai-chat", url: str = BASE_URL
+) -> subprocess.Popen[str]:
+    model = ["--model", f"{protocol}:granite", "--base-url", url]
     limits = [f"--set={limit}" for limit in LIMITS]
     return start("run", prompt, "--session", session, "-C", str(HERE / "project"), *model, *limits, *flags)
 
@@ -105,6 +111,48 @@ def resume() -> bool:
     return report("killed and resumed", events, in_background(events) if was_cut else "the kill came too late")
 
 
+def dying_relay(calls: int) -> str:
+    """The URL of a way to the server that passes on this many calls, and then drops every connection."""
+    left = threading.Semaphore(calls)
+
+    class Relay(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            body = self.rfile.read(int(self.headers["content-length"]))
+            if left.acquire(blocking=False):
+                server = HTTPConnection(BASE_URL.removeprefix("http://"))
+                server.request("POST", self.path, body, {"content-type": "application/json"})
+                reply = server.getresponse()
+                self.send_response(reply.status)
+                self.send_header("content-type", reply.headers["content-type"])
+                self.end_headers()
+                self.wfile.write(reply.read())
+
+        def log_message(self, *_: Any) -> None:
+            pass
+
+    relay = ThreadingHTTPServer(("127.0.0.1", 0), Relay)
+    threading.Thread(target=relay.serve_forever, daemon=True).start()
+    return f"http://127.0.0.1:{relay.server_port}"
+
+
+def fallback() -> bool:
+    """A team of four loses its provider after two calls, and must finish on another protocol."""
+
+    def check(first: str, second: str) -> bool:
+        session, config = f"{first}-to-{second}", Path(HOME.name, "fallback.toml")
+        config.write_text(
+            f'[providers.{second}]\nbase_url = "{BASE_URL}"\n[models."{first}:granite"]\nfallback = ["{second}:granite"]'
+        )
+        flags = [*EXPERTS, "--config", str(config), "--set=retry_window=2s"]
+        run(session, THREE_QUESTIONS, *flags, protocol=first, url=dying_relay(2)).communicate()
+        events = log_of(session)
+        agents, switches = len(of_type(events, "agent.spawned")), len(of_type(events, "model.switched"))
+        unmet = None if agents == 4 and switches else f"{agents} agents made {switches} switches"
+        return report(session, events, in_background(events) or unmet)
+
+    return all([check("openai-chat", "anthropic"), check("anthropic", "openai")])
+
+
 def teams() -> bool:
     """A model this small does not finish every task, so this fails only if it finishes none."""
     tasks = tomllib.loads((HERE / "prompts.toml").read_text())
@@ -119,5 +167,5 @@ def teams() -> bool:
     return finished > 0
 
 
-CHECKS = {"protocols": protocols, "resume": resume, "teams": teams}
+CHECKS = {"protocols": protocols, "resume": resume, "fallback": fallback, "teams": teams}
 sys.exit(not all([CHECKS[part]() for part in PARTS or CHECKS]))
