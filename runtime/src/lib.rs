@@ -58,6 +58,9 @@ pub mod hook {
     //! The host's say in what agents do: hooks around every call, and approval of those that it has
     //! not allowed beforehand.
 
+    #[doc(inline)]
+    pub use deputize_actors::protocol::{ApprovalId, ApprovalRequest, Decision};
+
     pub use crate::tool::hook::{Approval, Hook, ToolUse};
 }
 

@@ -7,7 +7,7 @@ use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::job::{Job, JobActor};
-use crate::protocol::{AgentId, CommandId};
+use crate::protocol::{AgentId, ApprovalId, CommandId};
 
 pub(super) struct Children {
     template: JobActor,
@@ -22,6 +22,7 @@ pub(super) enum Role {
     Run(AgentId),
     Command(CommandId),
     Worktree(AgentId),
+    Attendant(ApprovalId),
 }
 
 #[derive(Default)]
@@ -87,7 +88,7 @@ impl Children {
         let mut children = self.by_role.iter_mut();
         children.find_map(|(&role, child)| match role {
             Role::Run(agent) => child.actor.take_if(|it| it.get_id() == actor).map(|_| agent),
-            Role::Command(_) | Role::Worktree(_) => None,
+            Role::Command(_) | Role::Worktree(_) | Role::Attendant(_) => None,
         })
     }
 

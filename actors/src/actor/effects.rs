@@ -2,12 +2,14 @@
 
 use futures::future::OptionFuture;
 
+use super::attend_job::AttendJob;
 use super::children::Role;
 use super::job::{Job, ModelJob};
 use super::session::{Handled, Input, Supervisor};
 use super::spans::CallSpan;
-use super::tool_job::ToolJob;
+use super::tool_job::{ToolJob, context_of};
 use crate::machine::{CallTag, EarlyEffect, Effect, WorkResult};
+use crate::protocol::ApprovalId;
 
 impl Supervisor {
     pub(super) fn carry_out_early_effects(&mut self) {
@@ -21,6 +23,7 @@ impl Supervisor {
                     self.unstarted_commands.remove(&id);
                     self.children.stop(Role::Command(id), true);
                 }
+                EarlyEffect::StopAttending(id) => self.children.stop(Role::Attendant(id), true),
                 EarlyEffect::DropTurnTools => self.turn_tools.clear(),
             }
         }
@@ -31,6 +34,16 @@ impl Supervisor {
         let (role, job) = match effect {
             Effect::CallModel(tag) => (Role::Run(tag.agent), self.model_job(tag)),
             Effect::CallTool(tag, index) => (Role::Run(tag.agent), self.tool_job(tag, index)),
+            Effect::ScreenTool(tag, index) => {
+                (Role::Run(tag.agent), self.new_tool_job(tag, index).map(Job::Screen))
+            }
+            Effect::Attend(id) => {
+                let job = self.attend_job(id);
+                if job.is_none() {
+                    let _ = self.myself.cast(Input::Result(WorkResult::Attended(id, None)));
+                }
+                (Role::Attendant(id), job)
+            }
             Effect::StartCommand(id) => {
                 let work = self.unstarted_commands.remove(&id);
                 (Role::Command(id), work.map(|work| Job::Command(id, work)))
@@ -54,8 +67,8 @@ impl Supervisor {
                 self.waiters.run_finished(self.machine.state(), run);
                 return Ok(());
             }
-            Effect::TurnFinished(turn) => {
-                self.waiters.turn_finished(&turn);
+            Effect::TurnStopped(turn) => {
+                self.waiters.turn_stopped(self.machine.state(), &turn);
                 return Ok(());
             }
         };
@@ -85,14 +98,28 @@ impl Supervisor {
         Some(Job::Model(ModelJob { tag, request, patience, stall_timeout, span }))
     }
 
+    fn attend_job(&self, id: ApprovalId) -> Option<Job> {
+        let (attendant, open) = (
+            self.shared.ports.attendant.clone()?,
+            self.machine.state().approvals.get(&id)?.clone(),
+        );
+        let context =
+            context_of(&self.machine, open.request.agent, open.call, &self.shared.locals)?;
+        Some(Job::Attend(Box::new(AttendJob { attendant, open, context })))
+    }
+
+    fn new_tool_job(&self, tag: CallTag, index: u32) -> Option<Box<ToolJob>> {
+        let find =
+            |name: &str| self.turn_tools.get(name).or_else(|| self.shared.ports.tools.get(name));
+        ToolJob::new(&self.machine, (tag, index), &self.shared.locals, find).map(Box::new)
+    }
+
     fn tool_job(&self, tag: CallTag, index: u32) -> Option<Job> {
-        let ports = &self.shared.ports;
-        let find = |name: &str| self.turn_tools.get(name).or_else(|| ports.tools.get(name));
-        let mut job = ToolJob::new(&self.machine, (tag, index), &self.shared.locals, find)?;
+        let (ports, mut job) = (&self.shared.ports, self.new_tool_job(tag, index)?);
         if let Some(run) = self.spans.of(tag.agent) {
             let (call, _) = self.machine.tool_request(tag, index)?;
             job.span = CallSpan::tool(run, call, ports.trace_content);
         }
-        Some(Job::Tool(Box::new(job)))
+        Some(Job::Tool(job))
     }
 }

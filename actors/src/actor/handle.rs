@@ -12,15 +12,14 @@ use super::gateway::Gateway;
 use super::session::{Input, SessionActor, Start, Submission, TurnRequest};
 use super::spans::RunSpans;
 use super::waiters::HeldAnswer;
-use crate::machine::Machine;
+use crate::machine::{Machine, Resumption};
 use crate::port::{
-    Delta, DynJournal, Epoch, JournalError, ModelDirectory, Remotes, SessionLocals, Tool, Tools,
-    Worktrees,
+    Attendant, Delta, DynJournal, Epoch, JournalError, ModelDirectory, Remotes, SessionLocals,
+    Tool, Tools, Worktrees,
 };
 use crate::profile::Profiles;
 use crate::protocol::{
-    HostCommand, HostReply, Limits, ModelChange, Outcome, Refusal, RunId, SessionId, Setup,
-    Timestamp, Turn,
+    HostCommand, HostReply, Outcome, Refusal, RunId, SessionId, Setup, Timestamp, Turn,
 };
 use crate::state::SessionState;
 
@@ -36,6 +35,8 @@ pub struct Ports {
     pub directory: Option<Arc<dyn ModelDirectory>>,
     /// By name.
     pub tools: Tools,
+    /// `None` if the host has no callback for requests.
+    pub attendant: Option<Arc<dyn Attendant>>,
     /// `None` if agents cannot be isolated.
     pub worktrees: Option<Arc<dyn Worktrees>>,
     /// `None` if there are none.
@@ -99,6 +100,7 @@ pub struct SessionHandle {
     shared: Arc<Shared>,
     committed: watch::Receiver<u64>,
     clock: Clock,
+    epoch: Epoch,
 }
 
 impl std::fmt::Debug for SessionHandle {
@@ -129,15 +131,14 @@ impl SessionHandle {
     /// Takes up a session from the fold of all its events, as the writer of `epoch`.
     pub async fn resume(
         state: SessionState,
-        limits: Limits,
-        model: Option<ModelChange>,
+        resumption: Resumption,
         epoch: Epoch,
         ports: Arc<Ports>,
         journal: Arc<dyn DynJournal>,
     ) -> Result<Self, Ended> {
         let clock = ports.clock.unwrap_or_else(|| Clock::start(state.at()));
         let committed = state.seq();
-        let machine = Machine::resume(state, limits, model, clock.now());
+        let machine = Machine::resume(state, resumption, ports.directory.clone(), clock.now());
         Self::launch(machine, committed, epoch, clock, ports, journal).await
     }
 
@@ -169,7 +170,7 @@ impl SessionHandle {
         });
         let spawned = Actor::spawn(None, SessionActor, start).await;
         let (actor, _) = spawned.map_err(|error| Ended::Broken(error.to_string().into()))?;
-        Ok(Self { actor, shared, committed, clock })
+        Ok(Self { actor, shared, committed, clock, epoch })
     }
 
     /// Gives the session a command, and resolves once what it did is committed. The command is sent
@@ -213,7 +214,7 @@ impl SessionHandle {
         self.request(input).await
     }
 
-    /// Waits until the session is quiet, and gives its last turn.
+    /// Waits until the session is quiet or paused, and gives its last turn.
     pub async fn quiet(&self) -> Result<Option<Arc<Turn>>, Ended> {
         self.request(Input::WaitForQuiet).await
     }
@@ -242,6 +243,16 @@ impl SessionHandle {
     pub fn suspend(&self) {
         self.shared.end(Ended::Suspended);
         let _ = self.actor.cast(Input::Suspend);
+    }
+
+    /// The right to write that it holds.
+    pub fn epoch(&self) -> Epoch {
+        self.epoch
+    }
+
+    /// Ends all its work at once, since the journal has refused its epoch.
+    pub fn fence(&self, error: JournalError) {
+        let _ = self.actor.cast(Input::Fenced(error));
     }
 
     /// Whether it has been suspended, or has stopped by itself.

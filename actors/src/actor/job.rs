@@ -12,6 +12,7 @@ use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
+use super::attend_job::AttendJob;
 use super::handle::Shared;
 use super::panic_text;
 use super::session::Input;
@@ -32,6 +33,8 @@ pub(super) struct JobActor {
 pub(super) enum Job {
     Model(ModelJob),
     Tool(Box<ToolJob>),
+    Screen(Box<ToolJob>),
+    Attend(Box<AttendJob>),
     Command(CommandId, Background),
     Worktree(SessionId, AgentId, WorktreeJob),
     /// A model call panicked. The panic goes on in the actor, for the supervisor to see.
@@ -66,6 +69,11 @@ impl Actor for JobActor {
         match job {
             Job::Model(job) => calls.spawn(self.clone().run_model(job, myself)),
             Job::Tool(job) => calls.spawn(self.clone().run_tool(job)),
+            Job::Screen(job) => calls.spawn(self.clone().screen_tool(job)),
+            Job::Attend(job) => {
+                let actor = self.clone();
+                calls.spawn(async move { job.run(|result| actor.report(result)).await })
+            }
             Job::Command(id, command) => calls.spawn(self.clone().run_command(id, command)),
             Job::Worktree(session, agent, job) => {
                 calls.spawn(self.clone().run_worktree_job(session, agent, job))
@@ -150,6 +158,11 @@ impl JobActor {
                 let _ = self.session.cast(Input::Detach(tag, index, work));
             }
         }
+    }
+
+    async fn screen_tool(self, job: Box<ToolJob>) {
+        let (tag, index) = (job.tag, job.index);
+        self.report(WorkResult::Screened(tag, index, job.screen().await));
     }
 
     async fn run_command(self, id: CommandId, command: Background) {

@@ -9,6 +9,7 @@
 //!
 //! No handler awaits a model, a tool or the journal.
 
+mod attend_job;
 mod children;
 mod clock;
 mod effects;
@@ -21,6 +22,7 @@ mod spans;
 pub(crate) mod tool_job;
 mod waiters;
 
+pub use crate::machine::Resumption;
 pub use clock::Clock;
 pub use gateway::{Gateway, Rates};
 pub use handle::{Asked, Ended, Ports, SessionHandle};

@@ -44,6 +44,8 @@ pub(super) enum Input {
     Committed(Result<Vec<Effect>, JournalError>),
     Flush,
     Suspend,
+    /// The journal has said that this is no longer the session's writer.
+    Fenced(JournalError),
 }
 
 /// A command, with what the host sends along that is not data.
@@ -196,7 +198,10 @@ impl Supervisor {
                 return self.flush().await;
             }
             Input::Committed(result) => self.finish_commit(result).await?,
+            Input::Fenced(error) => self.end(Ended::Journal(error)),
             _ if self.stage == Stage::Closing => {}
+            // A call that was recorded as started now would never run.
+            Input::Result(WorkResult::Screened(..)) if self.shared.has_ended() => {}
             Input::Result(result) => {
                 match result {
                     WorkResult::Worktree(agent, _) => {

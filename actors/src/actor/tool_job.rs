@@ -10,8 +10,9 @@ use tracing::Instrument;
 use super::panic_text;
 use super::spans::CallSpan;
 use crate::machine::{CallTag, Machine};
-use crate::port::{SessionLocals, Tool, ToolContext, ToolError, ToolOutput};
+use crate::port::{Clearance, Screening, SessionLocals, Tool, ToolContext, ToolError, ToolOutput};
 use crate::prompt::calls;
+use crate::protocol::AgentId;
 
 pub(crate) struct ToolJob {
     pub(crate) tag: CallTag,
@@ -31,18 +32,8 @@ impl ToolJob {
         locals: &Arc<SessionLocals>,
         find: impl FnOnce(&str) -> Option<&'a Tool>,
     ) -> Option<Self> {
-        let ((call, profile), state) = (machine.tool_request(tag, index)?, machine.state());
-        let context = ToolContext {
-            session: state.id().clone(),
-            agent: tag.agent,
-            call: call.id.clone(),
-            workspace: state.setup().workspace.clone(),
-            origin: state.origin(tag.agent).clone(),
-            worktree: state.worktree(tag.agent).cloned(),
-            deadline: tokio::time::Instant::now() + machine.time_for_call(tag.agent),
-            profile: profile.clone(),
-            locals: locals.clone(),
-        };
+        let ((call, _), state) = (machine.tool_request(tag, index)?, machine.state());
+        let context = context_of(machine, tag.agent, index, locals)?;
         let (tool, arguments) = (find(&call.name).cloned(), call.arguments.clone());
         let timeout = state.limits().command_timeout;
         Some(Self { tag, index, tool, arguments, context, span: CallSpan::none(), timeout })
@@ -52,13 +43,58 @@ impl ToolJob {
     pub(crate) async fn run(self: Box<Self>) -> Result<ToolOutput, String> {
         let Self { tool, arguments, context, span, timeout, .. } = *self;
         let call = async { tool.as_ref().ok_or(calls::TOOL_GONE)?.call(context, arguments).await };
-        let call = tokio::time::timeout(timeout, AssertUnwindSafe(call).catch_unwind());
-        let output = match call.instrument(span.span.clone()).await {
-            Ok(Ok(output)) => output.map_err(ToolError::into_text),
-            Ok(Err(panic)) => Err(calls::panicked(panic_text(&*panic))),
-            Err(_) => Err(calls::timed_out(timeout)),
-        };
+        let output = guarded(timeout, call).instrument(span.span.clone()).await;
         span.returned(&output);
         output
+    }
+
+    pub(super) async fn screen(self: Box<Self>) -> Result<Screening, String> {
+        let Self { tool, arguments, context, timeout, .. } = *self;
+        guarded(timeout, async {
+            tool.as_ref().ok_or(calls::TOOL_GONE)?.screen(context, arguments).await
+        })
+        .await
+    }
+}
+
+/// What a tool, a hook or an approver is told of a call.
+pub(super) fn context_of(
+    machine: &Machine,
+    agent: AgentId,
+    index: u32,
+    locals: &Arc<SessionLocals>,
+) -> Option<ToolContext> {
+    let (state, calls) = (machine.state(), machine.state().agents[agent].run()?.calls()?);
+    let (call, profile) = (calls.call(index)?, &state.agents[agent].profile);
+    let clearance = match calls.approved.get(&index) {
+        Some(Some(_)) => Clearance::Rewritten,
+        Some(None) => Clearance::Approved,
+        None if profile.grant(&call.name).is_some_and(|it| it.gate.screens) => Clearance::Screened,
+        None => Clearance::None,
+    };
+    Some(ToolContext {
+        session: state.id.clone(),
+        agent,
+        call: call.id.clone(),
+        workspace: state.setup.workspace.clone(),
+        origin: state.origin(agent).clone(),
+        worktree: state.worktree(agent).cloned(),
+        deadline: tokio::time::Instant::now() + machine.time_for_call(agent),
+        profile: profile.clone(),
+        locals: locals.clone(),
+        clearance,
+        granted: state.granted.clone(),
+    })
+}
+
+/// The host's code may panic or never return.
+async fn guarded<T>(
+    timeout: Duration,
+    work: impl Future<Output = Result<T, ToolError>>,
+) -> Result<T, String> {
+    match tokio::time::timeout(timeout, AssertUnwindSafe(work).catch_unwind()).await {
+        Ok(Ok(output)) => output.map_err(ToolError::into_text),
+        Ok(Err(panic)) => Err(calls::panicked(panic_text(&*panic))),
+        Err(_) => Err(calls::timed_out(timeout)),
     }
 }

@@ -50,14 +50,16 @@ impl Waiters {
         }
     }
 
-    /// Waits for a turn that has started. Turn 0 is none, and is over.
+    /// Waits until a turn that has started is over or paused. Turn 0 is none, and is over.
     pub(super) fn wait_for_turn(
         &mut self,
         state: &SessionState,
         turn: u32,
         to: Sender<Option<Arc<Turn>>>,
     ) {
-        if state.is_in_turn(turn) {
+        if let Some(paused) = state.paused_turn().filter(|it| it.number == turn) {
+            self.hold(HeldAnswer::new(to, Some(paused), true));
+        } else if state.is_in_turn(turn) {
             self.for_turns.entry(turn).or_default().push(to);
         } else {
             self.hold(HeldAnswer::new(to, state.finished_turn(turn).cloned(), true));
@@ -84,7 +86,11 @@ impl Waiters {
         }
     }
 
-    pub(super) fn turn_finished(&mut self, turn: &Arc<Turn>) {
+    pub(super) fn turn_stopped(&mut self, state: &SessionState, turn: &Arc<Turn>) {
+        // A decision may have come while the pause was being committed.
+        if turn.is_paused() && state.paused_turn().is_none_or(|now| now.waiting != turn.waiting) {
+            return;
+        }
         let waiters = self.for_turns.remove(&turn.number).into_iter().flatten();
         self.unsettled.extend(waiters.map(|to| HeldAnswer::new(to, Some(turn.clone()), true)));
     }

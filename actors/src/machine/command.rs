@@ -28,9 +28,7 @@ impl Machine {
             if *first.command != *name {
                 return Err(Refusal::KeyReused { key, command: first.command.clone() });
             }
-            let refused =
-                || Refusal::Repeated { message: first.refusal.clone().unwrap_or_default() };
-            return first.reply.clone().ok_or_else(refused);
+            return first.answer();
         }
         let answer = self.carry_out(command);
         let (reply, refusal) = (answer.clone().ok(), answer.as_ref().err());
@@ -68,6 +66,7 @@ impl Machine {
             HostCommand::Retry {} => self.retry()?,
             HostCommand::SetLimits { limits } => self.set_limits(&limits)?,
             HostCommand::SetModel { model } => self.set_model(&model)?,
+            HostCommand::Decide { id, decision, by } => self.decide(id, decision, &by)?,
             HostCommand::Warn { message } => {
                 check_text("the warning", &message)?;
                 self.emit(None, EventKind::Warning { message });

@@ -8,7 +8,7 @@ use super::spawn::Spawner;
 use crate::prompt::{calls, receipts};
 use crate::protocol::{
     AgentId, CloseReason, DelegationTool, Effort, EventKind, Isolation, Outgoing, Party, Question,
-    Receipt, Refusal, RunId, Spawn, Status, ToolCall, check_text,
+    Receipt, Refusal, RunId, Spawn, Status, check_text,
 };
 use crate::state::run::Calls;
 
@@ -87,7 +87,7 @@ impl Machine {
             DelegationTool::TaskGet => parse(json).and_then(|it| self.task_get(&it)),
             DelegationTool::TaskList => parse(json).map(|it| Some(self.task_list(&it))),
             DelegationTool::TaskUpdate => parse(json).and_then(|it| self.task_update(by, it)),
-            DelegationTool::AskParent => Ok(None), // See `ask_parent`.
+            DelegationTool::AskParent | DelegationTool::AskUser => Ok(None), // Each is settled apart.
         };
         if let Some(output) =
             answer.map_err(|NotDone(text)| self.with_right_form(by, call, text)).transpose()
@@ -97,15 +97,18 @@ impl Machine {
     }
 
     /// Settles a reply's `AskParent` calls, which wait for its other calls to finish.
-    pub(super) fn ask_parent(&mut self, by: AgentId, calls: &[(u32, &ToolCall)]) {
+    pub(super) fn ask_parent(&mut self, by: AgentId, indices: &[u32]) {
         let mut asked = None;
-        for &(index, call) in calls {
+        for &index in indices {
             let agent = &self.state.agents[by];
             let Some(run) = agent.run() else { return };
+            let Some(call) = run.calls().and_then(|calls| calls.call(index)).cloned() else {
+                return;
+            };
             let refuse = |text: &str| Err(NotDone(text.into()));
             let question = if run.owns_work() {
                 refuse(receipts::ASKED_WITH_LIVE_WORK)
-            } else if run.calls().is_some_and(Calls::any_executing) {
+            } else if run.calls().is_some_and(Calls::any_under_way) {
                 return;
             } else if !agent.mailbox.is_empty() {
                 refuse(receipts::ASKED_WITH_MAIL)
@@ -194,7 +197,15 @@ impl Machine {
             return Ok(Some(self.list_delegates(by, offset)));
         };
         let is_child = |agent: AgentId| self.state.agents[agent].origin.parent == Some(by);
-        let target = self.state.find_among(&name, is_child)?;
+        let target = match self.state.find_among(&name, is_child) {
+            Err(_)
+                if self.state.agents[by].children.is_empty()
+                    && self.state.agents[by].profile.grant("Agent").is_some() =>
+            {
+                return Err(NotDone(receipts::NO_SUCH_DELEGATE.into()));
+            }
+            found => found?,
+        };
         let (message, close) = (given(arguments.message), arguments.close == Some(true));
         let agent = self.state.address(target);
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::WorktreeJob;
-use crate::protocol::{AgentId, CommandId, Event, ModelName, RemoteTask, RunId, Turn};
+use crate::protocol::{AgentId, ApprovalId, CommandId, Event, ModelName, RemoteTask, RunId, Turn};
 
 /// Tags a call with the `seq` that announced it, so that a late result is known to be stale.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +20,10 @@ pub(crate) enum Effect {
     CallModel(CallTag),
     /// Run the last reply's call at this index.
     CallTool(CallTag, u32),
+    /// Judge whether that call needs a person.
+    ScreenTool(CallTag, u32),
+    /// Give this request to the host's callbacks.
+    Attend(ApprovalId),
     /// Start the work that a tool handed over for the background.
     StartCommand(CommandId),
     /// See to this agent's worktree.
@@ -27,8 +31,8 @@ pub(crate) enum Effect {
     CancelRemoteTask(ModelName, Arc<RemoteTask>),
     /// Tell whoever waits for this run.
     RunFinished(RunId),
-    /// Tell whoever waits for this turn.
-    TurnFinished(Arc<Turn>),
+    /// Tell whoever waits for this turn that it has finished, or is paused.
+    TurnStopped(Arc<Turn>),
 }
 
 /// An effect that does not wait for its commit. Each only gives something up, as a crash at this
@@ -47,6 +51,8 @@ pub(crate) enum EarlyEffect {
     },
     /// The command has ended: drop its work, which must not go on any more than a run's.
     StopCommand(CommandId),
+    /// The request is closed, so what the host's callbacks come to is of no use.
+    StopAttending(ApprovalId),
     /// The turn has ended. Its tools are only in memory, and the next turn may bring its own
     /// before this commit is done.
     DropTurnTools,

@@ -9,6 +9,7 @@
 //! Its output is a [`Batch`] of events with the effects that wait for them, and the few
 //! [`EarlyEffect`]s that need not.
 
+mod approval;
 mod arguments;
 mod background;
 mod board;
@@ -45,10 +46,22 @@ pub(crate) use worktrees::{WorktreeJob, WorktreeResult};
 use crate::port::ModelDirectory;
 use crate::profile::Profiles;
 use crate::protocol::{
-    AgentId, Event, EventKind, Limits, ModelChange, Origin, SessionId, Setup, Timestamp,
+    AgentId, ApprovalId, Event, EventKind, HostCommand, Limits, ModelChange, Origin, SessionId,
+    Setup, Timestamp,
 };
 use crate::state::run::Permit;
 use crate::state::{Inconsistent, SessionState};
+
+/// What changes as a session is taken up, before any of its work goes on.
+#[derive(Debug)]
+pub struct Resumption {
+    /// The limits from here on.
+    pub limits: Limits,
+    /// A move to another model.
+    pub model: Option<ModelChange>,
+    /// The commands that waited in its inbox, with their keys.
+    pub inbox: Vec<(Arc<str>, HostCommand)>,
+}
 
 /// A session's state, with the events and effects that the actor has yet to take.
 #[derive(Debug)]
@@ -62,6 +75,8 @@ pub(crate) struct Machine {
     main_marked: bool,
     /// The agents whose worktrees are being seen to.
     worktree_jobs: BTreeSet<AgentId>,
+    /// The requests that the host's own callbacks are at work on.
+    attended: BTreeSet<ApprovalId>,
     /// The profiles to go back to, while the turn has tools of its own.
     usual_profiles: Option<Arc<Profiles>>,
     /// The models that the host can move the session to.
@@ -107,11 +122,11 @@ impl Machine {
     /// Takes up a session from the fold of its log.
     pub(crate) fn resume(
         state: SessionState,
-        limits: Limits,
-        model: Option<ModelChange>,
+        Resumption { limits, model, inbox }: Resumption,
+        directory: Option<Arc<dyn ModelDirectory>>,
         now: Timestamp,
     ) -> Self {
-        let mut machine = Self::new(state);
+        let mut machine = Self { directory, ..Self::new(state) };
         machine.set_time(now);
         machine.emit(None, EventKind::SessionResumed { limits: Box::new(limits) });
         if let Some(change) = model {
@@ -128,6 +143,14 @@ impl Machine {
             machine.mark(agent);
         }
         machine.lose_commands();
+        for id in machine.state.approvals.keys().copied().collect::<Vec<_>>() {
+            machine.attend(id);
+        }
+        // Before the alarms, since a decision that was made in time must not find its request expired.
+        for (key, command) in inbox {
+            // The answer is in the log, under the key.
+            let _ = machine.command(command, Some(key));
+        }
         machine.ring_alarms();
         machine
     }
@@ -142,6 +165,7 @@ impl Machine {
             marked: VecDeque::new(),
             main_marked: false,
             worktree_jobs: BTreeSet::new(),
+            attended: BTreeSet::new(),
             usual_profiles: None,
             directory: None,
             fault: None,

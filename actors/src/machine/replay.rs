@@ -24,13 +24,21 @@ impl Machine {
         let Some(agent) = event.agent.filter(|&it| self.state.agents.checked(it).is_some()) else {
             return EventSource::Outside;
         };
+        let slot = |call: &u32| self.calls(agent).and_then(|calls| calls.slot(*call));
         match &event.kind {
+            EventKind::ToolStarted { call, .. } | EventKind::ApprovalRequested { call, .. }
+                if matches!(slot(call), Some(CallState::Screening { .. })) =>
+            {
+                EventSource::Outside
+            }
             EventKind::AgentReminded { reason, .. } if *reason != Reminder::Retry => {
                 EventSource::Step(agent)
             }
             EventKind::MailRead { .. }
             | EventKind::ModelRequested { .. }
             | EventKind::ModelSwitched { cause: None, .. }
+            | EventKind::ToolScreening { .. }
+            | EventKind::ApprovalRequested { .. }
             | EventKind::ToolStarted { .. }
             | EventKind::RunWaiting { .. } => EventSource::Step(agent),
             EventKind::RunFinished { outcome, .. } if outcome.status == Status::Completed => {
@@ -39,7 +47,7 @@ impl Machine {
             EventKind::ToolFinished { call, result }
                 if ![NEVER_STARTED, OUTCOME_UNKNOWN].contains(&&*result.content) =>
             {
-                match self.calls(agent).and_then(|calls| calls.slot(*call)) {
+                match slot(call) {
                     Some(CallState::Pending) => EventSource::Step(agent),
                     Some(&CallState::Executing { seq }) => {
                         EventSource::Tool(CallTag { agent, seq }, *call)

@@ -1,7 +1,10 @@
 //! How work that the machine asked for comes back to it.
 
 use super::{CallTag, Machine, Outage, WorktreeResult};
-use crate::protocol::{AgentId, CommandId, EventKind, ModelError, RemoteTask, Reply, Status};
+use crate::port::Screening;
+use crate::protocol::{
+    AgentId, ApprovalId, CommandId, Decision, EventKind, ModelError, RemoteTask, Reply, Status,
+};
 
 /// What an effect came to. One that is stale, since its run has moved on, is ignored.
 #[derive(Debug)]
@@ -13,6 +16,10 @@ pub(crate) enum WorkResult {
     ModelWarning(AgentId, String),
     /// The output or the error of the call at this index.
     Tool(CallTag, u32, Result<String, String>),
+    Screened(CallTag, u32, Result<Screening, String>),
+    Announced(ApprovalId, Result<(), String>),
+    /// The host's callbacks are done with a request, and may have decided it.
+    Attended(ApprovalId, Option<Decision>),
     Command(CommandId, Status, String),
     Worktree(AgentId, WorktreeResult),
     /// The remote of a call in flight has named its task.
@@ -31,6 +38,11 @@ impl Machine {
                 self.emit(agent, EventKind::Warning { message: message.into() });
             }
             WorkResult::Tool(tag, index, output) => self.tool_returned(tag, index, output),
+            WorkResult::Screened(tag, index, screening) => {
+                self.tool_screened(tag, index, screening)
+            }
+            WorkResult::Announced(id, result) => self.announced(id, result),
+            WorkResult::Attended(id, decision) => self.attended(id, decision),
             WorkResult::Command(id, status, output) => self.command_returned(id, status, output),
             WorkResult::Worktree(agent, result) => self.worktree_returned(agent, result),
             WorkResult::RemoteAttached(tag, task) => self.remote_attached(tag, task),

@@ -1,11 +1,10 @@
 //! The agent loop: what each live run does next, and when a turn is over.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::{EarlyEffect, Effect, Machine};
 use crate::prompt::reminders;
-use crate::protocol::{AgentId, Budget, EventKind, Failure, Reminder, Status, Turn};
+use crate::protocol::{AgentId, Budget, EventKind, Failure, Reminder, Status};
 use crate::state::reply_kind::ReplyKind;
 use crate::state::run::{Permit, Phase};
 
@@ -27,6 +26,7 @@ impl Machine {
         }
         self.close_unused_worktrees();
         self.finish_turn_if_quiet();
+        self.pause_turn_if_stuck();
     }
 
     /// Hands a permit to the run that has waited longest, and says whose it is.
@@ -41,6 +41,7 @@ impl Machine {
     pub(crate) fn ring_alarms(&mut self) {
         let due = self.state.alarms.range(..=(self.now, AgentId(u32::MAX)));
         for id in due.map(|&(_, agent)| agent).collect::<Vec<_>>() {
+            self.expire_requests(id);
             let agent = &self.state.agents[id];
             if agent.expiry(&self.state.limits).is_none_or(|expiry| expiry > self.now) {
                 self.mark(id);
@@ -77,9 +78,8 @@ impl Machine {
                 self.mark(id);
             }
             (Permit::Waiting, Phase::Replied(_)) if owns_work && !has_mail => {}
-            (Permit::Queued, _)
-            | (Permit::Waiting, Phase::Tools(_))
-            | (_, Phase::Calling { .. }) => {}
+            (Permit::Waiting, Phase::Tools(_)) if !self.has_startable_call(id) => {}
+            (Permit::Queued, _) | (_, Phase::Calling { .. }) => {}
             (Permit::Waiting, _) => {
                 self.emit(id, EventKind::RunRequeued { run: run.id });
                 self.mark(id);
@@ -131,7 +131,7 @@ impl Machine {
         }
     }
 
-    fn wait(&mut self, agent: AgentId) {
+    pub(super) fn wait(&mut self, agent: AgentId) {
         let Some(run) = self.state.agents[agent].run() else { return };
         self.emit(agent, EventKind::RunWaiting { run: run.id });
         self.early_effects.push(EarlyEffect::ReleasePermit(agent));
@@ -156,23 +156,12 @@ impl Machine {
     }
 
     fn finish_turn_if_quiet(&mut self) {
-        let state = &self.state;
-        let Some(open) =
-            state.turn.as_ref().filter(|_| !state.has_work() && self.worktree_jobs.is_empty())
-        else {
+        let is_over = !self.state.has_work() && self.worktree_jobs.is_empty();
+        let Some(turn) = is_over.then(|| self.state.turn_so_far(self.now)).flatten() else {
             return;
         };
-        let turn = Arc::new(Turn {
-            number: open.number,
-            coordinator: open.coordinator.clone(),
-            usage: open.usage,
-            duration: self.now.since(open.started_at),
-            unfinished: open.unfinished.iter().filter_map(|&run| state.report(run)).collect(),
-            questions: state.questions.values().filter_map(|&run| state.report(run)).collect(),
-            returned: open.returned.clone(),
-        });
         self.emit(None, EventKind::TurnFinished(turn.clone()));
-        self.after_commit(Effect::TurnFinished(turn));
+        self.after_commit(Effect::TurnStopped(turn));
         if let Some(usual) = self.usual_profiles.take() {
             self.state.reprofile(usual);
             self.early_effects.push(EarlyEffect::DropTurnTools);

@@ -8,6 +8,7 @@ use super::mail::BATCH;
 use super::{CallTag, Effect, Machine, arguments};
 use crate::profile::{Grant, Profile};
 use crate::prompt::calls::{self, NEVER_STARTED, OUTCOME_UNKNOWN};
+use crate::prompt::permissions;
 use crate::prompt::text::clip;
 use crate::protocol::DelegationTool;
 use crate::protocol::{AgentId, EventKind, Reply, ToolCall, ToolResult, ToolSpec};
@@ -24,8 +25,8 @@ impl Machine {
         index: u32,
     ) -> Option<(&ToolCall, &Arc<Profile>)> {
         let calls = self.calls(tag.agent)?;
-        let current = matches!(calls.slot(index)?, CallState::Executing { seq } if *seq == tag.seq);
-        let call = calls.reply.calls.get(index as usize).filter(|_| current)?;
+        let current = matches!(calls.slot(index)?, CallState::Screening { seq } | CallState::Executing { seq } if *seq == tag.seq);
+        let call = calls.call(index).filter(|_| current)?;
         Some((call, &self.state.agents[tag.agent].profile))
     }
 
@@ -54,7 +55,7 @@ impl Machine {
 
     /// A call's error, with the right form of an argument whose type is wrong.
     pub(super) fn with_right_form(&self, agent: AgentId, index: u32, error: String) -> String {
-        let call = self.calls(agent).and_then(|calls| calls.reply.calls.get(index as usize));
+        let call = self.calls(agent).and_then(|calls| calls.call(index));
         let form =
             call.and_then(|call| arguments::right_form(call, &self.state.agents[agent].profile));
         error + &form.unwrap_or_default()
@@ -88,12 +89,12 @@ impl Machine {
         let profile = self.state.agents[agent].profile.clone();
         let is_ordered =
             |call: &ToolCall| profile.grant(&call.name).is_some_and(|it| it.spec.traits.ordered);
-        let mut questions = Vec::new();
+        let (mut questions, seq_before) = (Vec::new(), self.state.seq);
         for (index, call) in (first_open..).zip(reply.calls.iter().skip(first_open as usize)) {
             // An earlier call may have ended this very run, so look each time.
             let Some(calls) = self.calls(agent) else { break };
             let interrupted = match calls.slot(index) {
-                _ if calls.any_executing()
+                _ if calls.any_under_way()
                     && is_ordered(call)
                     && !matches!(calls.slot(index), Some(CallState::Done(_))) =>
                 {
@@ -103,7 +104,13 @@ impl Machine {
                 Some(CallState::Interrupted) => true,
                 _ => continue,
             };
+            let is_approved = calls.approved.contains_key(&index);
             let grant = match check(&reply, index, call, &profile, interrupted) {
+                // An approval is for one start.
+                Ok(_) if interrupted && is_approved => Err(OUTCOME_UNKNOWN.into()),
+                checked => checked,
+            };
+            let grant = match grant {
                 Ok(grant) => grant,
                 Err(refusal) => {
                     let outage = self.state.profiles.outage(&call.name).filter(|_| !interrupted);
@@ -111,22 +118,38 @@ impl Machine {
                     continue;
                 }
             };
-            if grant.delegation == Some(DelegationTool::AskParent) {
-                questions.push((index, call));
-                continue;
-            }
-            self.emit(agent, EventKind::ToolStarted { call: index, name: grant.spec.name.clone() });
-            match grant.delegation {
-                Some(tool) => self.delegation_tool(agent, index, tool, &call.arguments),
-                None => self.after_commit(Effect::CallTool(self.tag(agent), index)),
+            if is_approved || !self.hold_for_person(agent, index, grant, call) {
+                if grant.delegation == Some(DelegationTool::AskParent) {
+                    questions.push(index);
+                    continue;
+                }
+                self.start_call(agent, index);
             }
             if grant.spec.traits.ordered {
                 break;
             }
         }
         self.ask_parent(agent, &questions);
-        if self.calls(agent).is_none_or(|calls| !calls.any_executing()) {
-            self.mark(agent);
+        match self.calls(agent) {
+            Some(calls) if calls.any_executing() => {}
+            // All that is left stands behind a call that waits for a person.
+            Some(calls) if calls.any_under_way() && self.state.seq == seq_before => {
+                self.wait(agent)
+            }
+            _ => self.mark(agent),
+        }
+    }
+
+    pub(super) fn start_call(&mut self, agent: AgentId, index: u32) {
+        let Some(call) = self.calls(agent).and_then(|calls| calls.call(index)) else { return };
+        let grant = self.state.agents[agent].profile.grant(&call.name);
+        let name = grant.map_or(&call.name, |it| &it.spec.name).clone();
+        let delegation =
+            grant.and_then(|it| it.delegation).map(|tool| (tool, call.arguments.clone()));
+        self.emit(agent, EventKind::ToolStarted { call: index, name });
+        match delegation {
+            Some((tool, arguments)) => self.delegation_tool(agent, index, tool, &arguments),
+            None => self.after_commit(Effect::CallTool(self.tag(agent), index)),
         }
     }
 
@@ -138,9 +161,15 @@ impl Machine {
         output: Result<String, String>,
     ) {
         let open = |calls: &&Calls| !matches!(calls.slot(index), Some(CallState::Done(_)));
-        let call = self.calls(agent).filter(open).and_then(|it| it.reply.calls.get(index as usize));
-        if let Some(call) = call {
-            let result = ToolResult::new(call, output);
+        if let Some((calls, call)) =
+            self.calls(agent).filter(open).and_then(|it| Some((it, it.call(index)?)))
+        {
+            let has_started = !matches!(calls.slot(index), Some(CallState::Pending));
+            let told = |text: String| match calls.rewritten(index).filter(|_| has_started) {
+                Some(rewritten) => permissions::rewritten(&rewritten.arguments, &text),
+                None => text,
+            };
+            let result = ToolResult::new(call, output.map(told).map_err(told));
             self.emit(agent, EventKind::ToolFinished { call: index, result });
             self.mark(agent);
         }
@@ -151,7 +180,11 @@ impl Machine {
         let count = self.calls(agent).map_or(0, |calls| calls.reply.calls.len());
         for index in (0..).take(count) {
             let note = match self.calls(agent).and_then(|calls| calls.slot(index)) {
-                Some(CallState::Pending) => NEVER_STARTED,
+                Some(&CallState::Asking(id)) => {
+                    self.withdraw_request(agent, id);
+                    NEVER_STARTED
+                }
+                Some(CallState::Pending | CallState::Screening { .. }) => NEVER_STARTED,
                 Some(CallState::Done(_)) | None => continue,
                 Some(_) => OUTCOME_UNKNOWN,
             };

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::profile::Profile;
-use crate::protocol::{AgentId, Origin, SessionId, Worktree};
+use crate::protocol::{AgentId, Origin, Scope, SessionId, ToolRule, Worktree};
 
 /// Who is calling a tool, and from where.
 #[derive(Clone, Debug)]
@@ -22,6 +22,22 @@ pub struct ToolContext {
     pub(crate) deadline: Instant,
     pub(crate) profile: Arc<Profile>,
     pub(crate) locals: Arc<SessionLocals>,
+    pub(crate) clearance: Clearance,
+    /// The rules that a person has approved for the session.
+    pub(crate) granted: Arc<Vec<ToolRule>>,
+}
+
+/// What a call has been through before it runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Clearance {
+    /// Nothing, since no call of its tool needs a person.
+    None,
+    /// It was judged to need no person.
+    Screened,
+    /// A person approved it as it was.
+    Approved,
+    /// A person approved it with arguments that nothing has judged.
+    Rewritten,
 }
 
 /// What tools keep for as long as a session is live: one value of each type.
@@ -80,6 +96,27 @@ impl ToolContext {
     #[doc(hidden)]
     pub fn profile(&self) -> &Profile {
         &self.profile
+    }
+
+    #[doc(hidden)]
+    pub fn clearance(&self) -> Clearance {
+        self.clearance
+    }
+
+    /// The calls of a tool that a person has approved for the session, if any.
+    #[doc(hidden)]
+    pub fn granted(&self, tool: &str) -> Option<Scope> {
+        Scope::of(tool, Some(&self.granted), &[])
+    }
+
+    /// The same call by an agent that is denied all that a pattern marks for approval.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn denied_the_marked(&self) -> Self {
+        Self {
+            profile: self.profile.denied_the_marked.as_ref().unwrap_or(&self.profile).clone(),
+            ..self.clone()
+        }
     }
 
     /// The session's one value of a type, which is not stored.

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::BoxFuture;
 
@@ -12,11 +13,32 @@ use crate::protocol::{Event, SessionId};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Epoch(pub u64);
 
+/// A command that waits in a session's inbox for its host.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct InboxEntry {
+    /// Tells it from the inbox's others.
+    pub key: String,
+    /// Opaque text.
+    pub command: String,
+}
+
+impl InboxEntry {
+    /// An entry of these parts.
+    pub fn new(key: String, command: String) -> Self {
+        Self { key, command }
+    }
+}
+
 /// Keeps the event logs of sessions, and the log of the registry.
 ///
 /// A write is all or nothing, and returns only once it would survive whatever the journal is meant
 /// to survive: the runtime acts on it straight away. A write that fails changes nothing.
 /// `deputize::testing::check_journal` tests an implementation against all of this.
+///
+/// The inbox and the heartbeat are optional, and go together. Without them, no other process can
+/// steer a session.
+#[expect(unused_variables, reason = "the defaults do nothing")]
 pub trait Journal: Send + Sync + 'static {
     /// Begins a session with its first events, and makes the caller its writer.
     /// Fails with [`JournalError::SessionExists`] if the id is in use.
@@ -79,7 +101,58 @@ pub trait Journal: Send + Sync + 'static {
     fn files(&self) -> Vec<PathBuf> {
         Vec::new()
     }
+
+    /// Adds an entry to a session's inbox, unless that has one with its key. This fences nobody.
+    fn post(
+        &self,
+        session: &SessionId,
+        entry: InboxEntry,
+    ) -> impl Future<Output = Result<(), JournalError>> + Send {
+        async { Err(NO_INBOX) }
+    }
+
+    /// The entries of a session's inbox, the oldest first.
+    fn inbox(
+        &self,
+        session: &SessionId,
+    ) -> impl Future<Output = Result<Vec<InboxEntry>, JournalError>> + Send {
+        async { Ok(Vec::new()) }
+    }
+
+    /// The sessions whose inboxes are not empty. Every host asks this several times a second.
+    fn inboxes(&self) -> impl Future<Output = Result<Vec<SessionId>, JournalError>> + Send {
+        async { Err(NO_INBOX) }
+    }
+
+    /// Removes from a session's inbox those entries with these keys that it has.
+    fn remove_from_inbox(
+        &self,
+        session: &SessionId,
+        keys: Vec<String>,
+    ) -> impl Future<Output = Result<(), JournalError>> + Send {
+        async { Err(NO_INBOX) }
+    }
+
+    /// Notes that each of these writers hosts its session for `lasts` from now, and gives the sessions
+    /// of those that have been fenced. `create` and `claim` count as a heartbeat of five seconds.
+    fn heartbeat(
+        &self,
+        writers: Vec<(SessionId, Epoch)>,
+        lasts: Duration,
+    ) -> impl Future<Output = Result<Vec<SessionId>, JournalError>> + Send {
+        async { Err(NO_INBOX) }
+    }
+
+    /// Whether a session's last heartbeat still lasts. This is only advice: the epoch decides who writes.
+    fn is_hosted(
+        &self,
+        session: &SessionId,
+    ) -> impl Future<Output = Result<bool, JournalError>> + Send {
+        async { Err(NO_INBOX) }
+    }
 }
+
+const NO_INBOX: JournalError = JournalError::Unsupported("an inbox or a heartbeat");
 
 /// Why a journal did not do what it was asked.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -110,6 +183,8 @@ pub enum JournalError {
     InvalidUrl(Arc<str>),
     #[error("{location} cannot be reached: {cause}")]
     Unreachable { location: Arc<str>, cause: Arc<str> },
+    #[error("this journal does not keep {0}; implement those methods of `Journal`")]
+    Unsupported(&'static str),
     #[error("the journal failed: {0}")]
     Storage(Arc<str>),
 }
@@ -141,6 +216,20 @@ pub trait DynJournal: Send + Sync {
     fn append_registry(&self, length: usize, records: Vec<String>) -> Pending<'_, bool>;
     fn tidy(&self) -> Pending<'_, ()>;
     fn files(&self) -> Vec<PathBuf>;
+    fn post<'a>(&'a self, session: &'a SessionId, entry: InboxEntry) -> Pending<'a, ()>;
+    fn inbox<'a>(&'a self, session: &'a SessionId) -> Pending<'a, Vec<InboxEntry>>;
+    fn inboxes(&self) -> Pending<'_, Vec<SessionId>>;
+    fn remove_from_inbox<'a>(
+        &'a self,
+        session: &'a SessionId,
+        keys: Vec<String>,
+    ) -> Pending<'a, ()>;
+    fn heartbeat(
+        &self,
+        writers: Vec<(SessionId, Epoch)>,
+        lasts: Duration,
+    ) -> Pending<'_, Vec<SessionId>>;
+    fn is_hosted<'a>(&'a self, session: &'a SessionId) -> Pending<'a, bool>;
 }
 
 impl<J: Journal> DynJournal for J {
@@ -178,6 +267,32 @@ impl<J: Journal> DynJournal for J {
     }
     fn files(&self) -> Vec<PathBuf> {
         Journal::files(self)
+    }
+    fn post<'a>(&'a self, session: &'a SessionId, entry: InboxEntry) -> Pending<'a, ()> {
+        Box::pin(Journal::post(self, session, entry))
+    }
+    fn inbox<'a>(&'a self, session: &'a SessionId) -> Pending<'a, Vec<InboxEntry>> {
+        Box::pin(Journal::inbox(self, session))
+    }
+    fn inboxes(&self) -> Pending<'_, Vec<SessionId>> {
+        Box::pin(Journal::inboxes(self))
+    }
+    fn remove_from_inbox<'a>(
+        &'a self,
+        session: &'a SessionId,
+        keys: Vec<String>,
+    ) -> Pending<'a, ()> {
+        Box::pin(Journal::remove_from_inbox(self, session, keys))
+    }
+    fn heartbeat(
+        &self,
+        writers: Vec<(SessionId, Epoch)>,
+        lasts: Duration,
+    ) -> Pending<'_, Vec<SessionId>> {
+        Box::pin(Journal::heartbeat(self, writers, lasts))
+    }
+    fn is_hosted<'a>(&'a self, session: &'a SessionId) -> Pending<'a, bool> {
+        Box::pin(Journal::is_hosted(self, session))
     }
 }
 

@@ -34,6 +34,19 @@ use crate::protocol::{Status, ToolSpec, ToolTraits};
 pub struct Tool {
     spec: Arc<ToolSpec>,
     handler: Arc<Handler>,
+    screen: Option<Arc<Screen>>,
+}
+
+type Screen =
+    dyn Fn(ToolContext, Arc<str>) -> BoxFuture<'static, Result<Screening, ToolError>> + Send + Sync;
+
+/// Whether a call that is not refused needs a person.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Screening {
+    /// It does not.
+    Clear,
+    /// It does. This rule covers it and its like.
+    Ask(Arc<str>),
 }
 
 type Handler = dyn Fn(ToolContext, Arc<str>) -> Call + Send + Sync;
@@ -109,6 +122,60 @@ impl Tool {
         self
     }
 
+    /// Has a person approve each call of which `needs_approval` is true, or whose arguments are no `A`.
+    ///
+    /// ```
+    /// # use deputize_actors::port::Tool;
+    /// #[derive(serde::Deserialize, schemars::JsonSchema)]
+    /// struct Refund {
+    ///     dollars: u32,
+    /// }
+    ///
+    /// let refund = Tool::from_fn("refund", "Pays a customer back", |_: Refund| async { Ok("Paid") })
+    ///     .ask_when(|refund: Refund, _| refund.dollars > 50);
+    /// ```
+    #[must_use]
+    pub fn ask_when<A: DeserializeOwned>(
+        self,
+        needs_approval: impl Fn(A, &ToolContext) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        let name = self.spec.name.clone();
+        self.with_traits(|it| it.asks = true).with_screen(move |context, arguments| {
+            let asks =
+                serde_json::from_str(&arguments).map_or(true, |it| needs_approval(it, &context));
+            Box::pin(std::future::ready(Ok(if asks {
+                Screening::Ask(name.clone())
+            } else {
+                Screening::Clear
+            })))
+        })
+    }
+
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_screen(
+        self,
+        screen: impl Fn(ToolContext, Arc<str>) -> BoxFuture<'static, Result<Screening, ToolError>>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Self {
+        Self { screen: Some(Arc::new(screen)), ..self }
+    }
+
+    /// Judges a call without making it.
+    #[doc(hidden)]
+    pub async fn screen(
+        &self,
+        context: ToolContext,
+        arguments: Arc<str>,
+    ) -> Result<Screening, ToolError> {
+        match &self.screen {
+            Some(screen) => screen(context, arguments).await,
+            None => Ok(Screening::Clear),
+        }
+    }
+
     #[doc(hidden)]
     #[must_use]
     pub fn with_traits(mut self, set: impl FnOnce(&mut ToolTraits)) -> Self {
@@ -122,7 +189,7 @@ impl Tool {
         spec: Arc<ToolSpec>,
         call: impl Fn(ToolContext, Arc<str>) -> Call + Send + Sync + 'static,
     ) -> Self {
-        Self { spec, handler: Arc::new(call) }
+        Self { spec, handler: Arc::new(call), screen: None }
     }
 
     /// A tool whose calls may go on in the background.

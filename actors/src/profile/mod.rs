@@ -1,14 +1,18 @@
 //! What an agent is offered: its system prompt and its tools. Agents that are alike share one.
 
+mod marks;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use dashmap::DashMap;
 
+use self::marks::{Gate, MarkRules};
 use crate::prompt::delegation_tools::SpawnMenu;
 use crate::prompt::system;
 use crate::protocol::{
-    Catalog, Definition, DelegationTool, FORK, Origin, Scope, Skill, ToolRule, ToolSpec,
+    ASK_USER, Catalog, Definition, DelegationTool, FORK, Marks, Origin, Scope, Skill, ToolRule,
+    ToolSpec,
 };
 
 /// The tool that loads a skill. It is offered to exactly those agents that have skills.
@@ -30,6 +34,8 @@ pub struct Profile {
     /// The definition's denials, and then each list of the host's.
     denials: Vec<Vec<ToolRule>>,
     private_files: Arc<[PathBuf]>,
+    /// The same with the patterns that need approval as denials, if there are any.
+    pub(crate) denied_the_marked: Option<Arc<Profile>>,
     key: Key,
 }
 
@@ -42,6 +48,7 @@ pub(crate) struct Grant {
     scope: Scope,
     /// The calls that the host has allowed beforehand, if any.
     ceiling: Option<Scope>,
+    pub(crate) gate: Gate,
 }
 
 impl Profile {
@@ -58,6 +65,16 @@ impl Profile {
     /// Which calls of a tool need no approval, if any.
     pub fn ceiling(&self, tool: &str) -> Option<&Scope> {
         self.grant(tool)?.ceiling.as_ref()
+    }
+
+    /// Which calls of a tool the host has marked for approval, if any.
+    pub fn marked(&self, tool: &str) -> Option<&Scope> {
+        self.grant(tool)?.gate.marked.as_ref()
+    }
+
+    /// Which calls of a tool a person can approve though they are above the ceiling, if any.
+    pub fn askable(&self, tool: &str) -> Option<&Scope> {
+        self.grant(tool)?.gate.askable.as_ref()
     }
 
     /// Whether the agent must change nothing.
@@ -108,6 +125,10 @@ pub struct Offer {
     pub outages: Vec<(String, String)>,
     /// What the runtime denies now. A resumed session obeys this as well as its catalog.
     pub denied: Vec<Vec<String>>,
+    /// What the runtime has marked for a person now, which a resumed session also obeys.
+    pub marks: Marks,
+    /// For the replay of a log in which no call was screened, as none was by release 0.1.0.
+    pub never_screens: bool,
     /// The runtime's own files, such as the journal's.
     pub private_files: Arc<[PathBuf]>,
 }
@@ -181,14 +202,27 @@ impl Profiles {
         if let Some(profile) = self.known.get(&key) {
             return profile.clone();
         }
-        self.known.entry(key).or_insert_with(|| Arc::new(self.build(key, definition))).clone()
+        let build = || {
+            let (marks, denials) =
+                (MarkRules::new(&self.catalog, &self.offer), self.denials(definition));
+            let strict = marks.patterns().map(|patterns| [&denials[..], &[patterns]].concat());
+            let denied_the_marked =
+                strict.map(|denials| Arc::new(self.build(key, definition, &marks, denials)));
+            Arc::new(Profile { denied_the_marked, ..self.build(key, definition, &marks, denials) })
+        };
+        self.known.entry(key).or_insert_with(build).clone()
     }
 
-    fn build(&self, key: Key, definition: &Arc<Definition>) -> Profile {
+    fn build(
+        &self,
+        key: Key,
+        definition: &Arc<Definition>,
+        marks: &MarkRules,
+        denials: Vec<Vec<ToolRule>>,
+    ) -> Profile {
         // A rule that cannot be read grants nothing.
         let allowed = definition.tools.as_deref().map(readable_rules);
         let allowed = allowed.as_deref();
-        let denials = self.denials(definition);
         let denied = denials.concat();
         let ceiling = readable_rules(&self.catalog.ceiling);
 
@@ -204,8 +238,9 @@ impl Profiles {
             let enforced = |scope: &Scope| traits.scoped || scope.is_whole();
             let ceiling = Scope::of(name, Some(&ceiling[..]).filter(|_| !traits.attached), &[])
                 .filter(enforced);
+            let gate = marks.gate(spec, ceiling.as_ref());
             let scope = match name {
-                _ if ceiling.is_none() && !self.catalog.asks => None,
+                _ if ceiling.is_none() && gate.askable.is_none() && !self.catalog.asks => None,
                 _ if key.read_only && !spec.read_only && !traits.heeds_read_only => None,
                 SKILL_TOOL => (!skills.is_empty()).then(Scope::default),
                 _ if traits.attached && key.delegate.is_none() => Scope::of(name, None, &denied),
@@ -216,6 +251,7 @@ impl Profiles {
                 delegation: None,
                 scope: scope.filter(enforced)?,
                 ceiling,
+                gate,
             })
         };
         let mut grants: Vec<Grant> = self.offer.tools.iter().filter_map(port_grant).collect();
@@ -230,11 +266,14 @@ impl Profiles {
 
         let (is_delegate, spawns) = (key.delegate.is_some(), may_fork || !spawnable.is_empty());
         let has_shell = grants.iter().any(|grant| *grant.spec.name == *SHELL_TOOL);
-        for (tool, name) in DelegationTool::all() {
+        let asks_user =
+            marks.questions && !is_delegate && grants.iter().all(|it| *it.spec.name != *ASK_USER);
+        for (tool, name) in DelegationTool::all().chain([(DelegationTool::AskUser, ASK_USER)]) {
             let (useful, unlisted) = match tool {
                 DelegationTool::Agent => (spawns, false),
                 DelegationTool::SendMessage => (!key.for_step || spawns || key.team, is_delegate),
                 DelegationTool::AskParent => (is_delegate && !key.for_step, true),
+                DelegationTool::AskUser => (asks_user, true),
                 DelegationTool::TaskStop if has_shell => (true, true),
                 DelegationTool::TaskStop | DelegationTool::AgentManage => {
                     (key.may_delegate || key.team, false)
@@ -245,7 +284,8 @@ impl Profiles {
             let enforced = |scope: &Scope| tool == DelegationTool::Agent || scope.is_whole();
             if let Some(scope) = scope.filter(|scope| useful && enforced(scope)) {
                 let spec = Arc::new(tool.spec(name, menu));
-                grants.push(Grant { spec, delegation: Some(tool), scope, ceiling: None });
+                let gate = marks.gate_of_delegation(name);
+                grants.push(Grant { spec, delegation: Some(tool), scope, ceiling: None, gate });
             }
         }
 
@@ -259,6 +299,7 @@ impl Profiles {
             skills,
             denials,
             private_files: self.offer.private_files.clone(),
+            denied_the_marked: None,
             key,
         }
     }
@@ -300,6 +341,6 @@ fn readable_rules(texts: &[String]) -> Vec<ToolRule> {
 }
 
 /// Whether a pattern such as the `a, b` of `Agent(a, b)` lists `name`.
-fn lists(name: &str) -> impl Fn(&str) -> bool {
+pub(crate) fn lists(name: &str) -> impl Fn(&str) -> bool {
     move |pattern| pattern.split(',').any(|entry| entry.trim().eq_ignore_ascii_case(name))
 }

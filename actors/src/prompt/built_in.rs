@@ -12,7 +12,8 @@ pub fn coordinator() -> Definition {
              synthesis, implementation, verification. Digest the findings yourself before you \
              delegate on them: a delegate sees only your prompt, so give it the facts, the files \
              and what done means. Results arrive as <task-notification>. To wait for them, just \
-             end your reply. Never invent a result. When all is in, answer the user.",
+             end your reply. Never invent a result. The user sees no \
+             result, so when all is in, tell them what the results say.",
         )
 }
 
@@ -20,7 +21,7 @@ pub fn coordinator() -> Definition {
 pub fn delegates() -> [Definition; 3] {
     [
         Definition::new("general-purpose", "Any task of several steps.").prompt(
-            "Do the task that you are given, fully and no more. Your last reply is your report: \
+            "Do the task that you are given, fully and no more. Use a tool only if it needs one. Your last reply is your report: \
              make it short, factual and complete in itself.",
         ),
         Definition::new("Explore", "Finds files and facts. Read-only.").read_only().prompt(

@@ -42,8 +42,15 @@ impl DelegationTool {
                 json!({ "question": string, "options": strings }),
                 &["question"],
             ),
+            Self::AskUser => (
+                "Ask the user a question that blocks you, with options to choose from if there are \
+                 any. The result is their answer."
+                    .into(),
+                json!({ "question": string, "options": strings }),
+                &["question"],
+            ),
             Self::AgentManage => (
-                "Your delegates. No id: list them. With id: read its result (run and offset page \
+                "Only for agents that you have already started with Agent. No id: list them. With id: read its result (run and offset page \
                  through a long one), continue it with a message and wait for the outcome unless \
                  background is true, or close it."
                     .into(),

@@ -35,3 +35,18 @@ fn terms(tool: &str, scope: &Scope) -> String {
     let only = list("Allowed", scope.only.as_deref().unwrap_or_default());
     only.into_iter().chain(list("Denied", &scope.except)).collect()
 }
+
+pub(crate) const EXPIRED: &str = "Nobody decided in time.";
+pub(crate) const ONLY_THE_COORDINATOR_ASKS: &str = "Not run: only the coordinator asks the user. Use AskParent, or say in your report what you need.";
+
+pub(crate) fn unanswered(reason: &str) -> String {
+    format!("The user gave no answer. {reason}").trim_end().into()
+}
+
+/// The result of a call that a person changed.
+pub(crate) fn rewritten(arguments: &str, result: &str) -> String {
+    format!(
+        "The host approved this call with other arguments: {}\n{result}",
+        super::text::head(arguments, 2_000)
+    )
+}

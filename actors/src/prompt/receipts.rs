@@ -20,6 +20,10 @@ pub(crate) fn refused(refusal: &Refusal) -> String {
     format!("Refused: {refusal}.")
 }
 
+/// A model that names an agent before it has any meant to start one.
+pub(crate) const NO_SUCH_DELEGATE: &str =
+    "Refused: you have started no agent. To start one, call Agent with a description and a prompt.";
+
 /// For an agent or a command.
 pub(crate) fn started(id: impl Display, notifies: bool) -> String {
     let promise = if notifies {

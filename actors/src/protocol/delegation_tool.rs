@@ -30,6 +30,8 @@ pub(crate) enum DelegationTool {
     TaskGet,
     TaskList,
     TaskUpdate,
+    /// It is no delegation, and a host may have a tool of its name, so it is not among [`all`](Self::all).
+    AskUser,
 }
 
 impl DelegationTool {

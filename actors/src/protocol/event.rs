@@ -10,10 +10,10 @@ use serde_json::Value;
 
 use super::time::millis;
 use super::{
-    AgentId, BoardTask, CommandId, Effort, Envelope, Isolation, KeyUse, Limits, MailLeft,
-    MemoryEntry, MessageId, ModelChange, ModelError, ModelName, Outcome, Party, Reminder,
-    RemoteTask, Reply, RunId, SessionId, Setup, StepKind, Timestamp, ToolResult, Turn, UnreadMail,
-    Usage, WorkflowError, Worktree,
+    AgentId, ApprovalId, ApprovalRequest, BoardTask, CommandId, Decision, Effort, Envelope,
+    Isolation, KeyUse, Limits, MailLeft, MemoryEntry, MessageId, ModelChange, ModelError,
+    ModelName, Outcome, Party, Reminder, RemoteTask, Reply, RunId, SessionId, Setup, StepKind,
+    Timestamp, ToolResult, Turn, UnreadMail, Usage, WorkflowError, Worktree,
 };
 
 /// One change to a session.
@@ -51,6 +51,11 @@ pub enum EventKind {
     #[serde(rename = "session.resumed")]
     #[non_exhaustive]
     SessionResumed { limits: Box<Limits> },
+    /// The events before this one are the past of the session `from`, up to its event `at_seq`, with no
+    /// spending. Its approvals, worktrees, remote tasks and keys stay its own.
+    #[serde(rename = "session.branched")]
+    #[non_exhaustive]
+    SessionBranched { from: SessionId, at_seq: u64 },
     /// The host changed the limits, which are now these. Nothing in flight is disturbed.
     #[serde(rename = "limits.changed")]
     #[non_exhaustive]
@@ -64,6 +69,10 @@ pub enum EventKind {
     #[serde(rename = "turn.started")]
     #[non_exhaustive]
     TurnStarted { turn: u32 },
+    /// Only a person can move the turn on, by deciding one of these requests.
+    #[serde(rename = "turn.paused")]
+    #[non_exhaustive]
+    TurnPaused { turn: u32, waiting: Box<[ApprovalId]> },
     /// The session is quiet again.
     #[serde(rename = "turn.finished")]
     TurnFinished(Arc<Turn>),
@@ -103,7 +112,7 @@ pub enum EventKind {
     #[serde(rename = "run.started")]
     #[non_exhaustive]
     RunStarted { run: RunId },
-    /// The run gave up its permit to wait for runs that it owns.
+    /// The run gave up its permit to wait for runs that it owns, or for a person.
     #[serde(rename = "run.waiting")]
     #[non_exhaustive]
     RunWaiting { run: RunId },
@@ -190,6 +199,26 @@ pub enum EventKind {
         unread: Option<Box<UnreadMail>>,
     },
 
+    /// The last reply's call at index `call` may need a person, and is being judged. It has not run.
+    #[serde(rename = "tool.screening")]
+    #[non_exhaustive]
+    ToolScreening { call: u32 },
+    /// That call waits for a person.
+    #[serde(rename = "approval.requested")]
+    #[non_exhaustive]
+    ApprovalRequested { call: u32, request: Arc<ApprovalRequest> },
+    /// The host's callback or command has told someone of the request, and is not run for it again.
+    #[serde(rename = "approval.announced")]
+    #[non_exhaustive]
+    ApprovalAnnounced { id: ApprovalId },
+    /// The request was decided. If it expired, that is a denial `by` `approval_timeout`.
+    #[serde(rename = "approval.decided")]
+    #[non_exhaustive]
+    ApprovalDecided { id: ApprovalId, decision: Box<Decision>, by: Arc<str> },
+    /// The run ended before anyone decided.
+    #[serde(rename = "approval.withdrawn")]
+    #[non_exhaustive]
+    ApprovalWithdrawn { id: ApprovalId },
     /// The last reply's call at index `call` is about to run.
     #[serde(rename = "tool.started")]
     #[non_exhaustive]
@@ -377,7 +406,7 @@ pub enum AgentState {
     Queued,
     /// It is calling its model or its tools.
     Running,
-    /// It has a run, which waits for runs that it owns. It holds no permit.
+    /// It has a run, which waits for runs that it owns or for a person. It holds no permit.
     Waiting,
     /// It has no run. A message starts one.
     Idle,

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    AgentId, BoardTask, Effort, Isolation, Receipt, RunId, StepInfo, TaskChange, TaskId,
-    WorkflowCommand,
+    AgentId, ApprovalId, BoardTask, Decision, Effort, Isolation, Receipt, Refusal, RunId, StepInfo,
+    TaskChange, TaskId, WorkflowCommand,
 };
 
 /// Something that a host does to a session. In JSON the variant is the command's `type`.
@@ -58,6 +58,9 @@ pub enum HostCommand {
     /// Calls in flight are not made again.
     #[non_exhaustive]
     SetModel { model: String },
+    /// Decides a call or a question that waits for a person. The log records that it was `by` them.
+    #[non_exhaustive]
+    Decide { id: ApprovalId, decision: Decision, by: Arc<str> },
     /// Puts a task on a team's board. The reply is [`HostReply::Task`].
     CreateTask(TaskChange),
     /// Changes a task on a team's board. The reply is [`HostReply::Task`].
@@ -115,6 +118,11 @@ impl HostCommand {
         Self::SetModel { model: model.into() }
     }
 
+    /// A [`Decide`](Self::Decide).
+    pub fn decide(id: impl Into<ApprovalId>, decision: Decision, by: impl Into<Arc<str>>) -> Self {
+        Self::Decide { id: id.into(), decision, by: by.into() }
+    }
+
     /// An [`UpdateTask`](Self::UpdateTask).
     pub fn update_task(task: TaskId, change: TaskChange) -> Self {
         Self::UpdateTask { task, change }
@@ -138,6 +146,7 @@ impl HostCommand {
             Self::Retry {} => "retry",
             Self::SetLimits { .. } => "set_limits",
             Self::SetModel { .. } => "set_model",
+            Self::Decide { .. } => "decide",
             Self::CreateTask(_) => "create_task",
             Self::UpdateTask { .. } => "update_task",
             Self::Warn { .. } => "warn",
@@ -160,6 +169,7 @@ impl HostCommand {
             | Self::Retry {}
             | Self::SetLimits { .. }
             | Self::SetModel { .. }
+            | Self::Decide { .. }
             | Self::CreateTask(_)
             | Self::UpdateTask { .. }
             | Self::Warn { .. } => false,
@@ -270,4 +280,14 @@ pub struct KeyUse {
     /// Why it was refused, if it was.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refusal: Option<Arc<str>>,
+}
+
+impl KeyUse {
+    /// What the command was answered.
+    #[doc(hidden)]
+    pub fn answer(&self) -> Result<HostReply, Refusal> {
+        self.reply
+            .clone()
+            .ok_or_else(|| Refusal::Repeated { message: self.refusal.clone().unwrap_or_default() })
+    }
 }

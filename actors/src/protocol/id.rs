@@ -210,4 +210,6 @@ counted_id! {
     MessageId;
     /// A task on one session's board.
     TaskId;
+    /// A request for a person, in one session.
+    ApprovalId;
 }

@@ -112,6 +112,10 @@ fn within<T: PartialOrd>(range: RangeInclusive<T>) -> impl Fn(&T) -> bool {
     move |value| range.contains(value)
 }
 
+fn within_if_set<T: PartialOrd>(range: RangeInclusive<T>) -> impl Fn(&Option<T>) -> bool {
+    move |value| value.as_ref().is_none_or(|value| range.contains(value))
+}
+
 fn positive<T: Default + PartialOrd>(value: &T) -> bool {
     *value > T::default()
 }
@@ -243,6 +247,9 @@ limits! {
     /// How long a delegate may be idle before it is closed. Default 24 hours.
     #[serde(with = "humantime_serde")]
     idle_ttl: Duration = 24 * HOUR, within(SECOND..=87_600 * HOUR), "from 1s to 3650d";
+    /// How long a call or a question waits for a person before it is denied. By default, for good.
+    #[serde(with = "humantime_serde")]
+    approval_timeout: Option<Duration> = None, within_if_set(SECOND..=87_600 * HOUR), "from 1s to 3650d, or none";
     /// Unread messages for one agent. Notifications are never refused. Default 256.
     mailbox: u32 = 256, positive, "a whole number above 0";
     /// Characters of one result that a model is shown. Results that arrive together share four

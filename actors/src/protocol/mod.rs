@@ -1,5 +1,6 @@
 //! Plain data: commands, events, and what is in them.
 
+mod approval;
 mod board;
 mod definition;
 mod delegation_tool;
@@ -25,6 +26,7 @@ mod workflow;
 mod workflow_command;
 mod worktree;
 
+pub use approval::{ASK_USER, ApprovalRequest, Decision};
 pub use board::{BoardTask, TaskChange, TaskStatus};
 pub use definition::{Definition, Effort, Isolation, Skill};
 pub use delegation_tool::DELEGATION_TOOLS;
@@ -32,7 +34,9 @@ pub(crate) use delegation_tool::{DEFAULT_DEFINITION, DelegationTool, FORK};
 pub use envelope::{Delivery, Envelope, MailLeft, Receipt, UnreadMail};
 pub use event::{AgentState, CloseReason, Event, EventKind, Origin};
 pub use host_command::{HostCommand, HostReply, KeyUse, Outgoing, Spawn};
-pub use id::{AgentId, CommandId, InvalidId, MessageId, Party, RunId, SessionId, TaskId};
+pub use id::{
+    AgentId, ApprovalId, CommandId, InvalidId, MessageId, Party, RunId, SessionId, TaskId,
+};
 pub use limits::{LimitError, Limits, MAX_MESSAGE_BYTES, MAX_REPLY_BYTES, WhenFull};
 pub use model_error::{ModelError, ModelErrorKind};
 pub use models::{ModelChange, ModelInfo, ModelName, Models};
@@ -43,7 +47,7 @@ pub use reminder::Reminder;
 pub use remote::{Attachment, RemoteTask};
 pub use request::{Request, ToolSpec, ToolTraits};
 pub use rule::{InvalidRule, Scope, ToolRule};
-pub use setup::{Catalog, Setup};
+pub use setup::{Catalog, Marks, Setup};
 pub use spelling::did_you_mean;
 pub use time::Timestamp;
 pub use transcript::{Message, Reply, ToolCall, ToolResult};

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::time::millis;
-use super::{AgentId, Envelope, Limits, RunId, Usage, Worktree};
+use super::{AgentId, ApprovalRequest, Envelope, Limits, RunId, Usage, Worktree};
 
 /// The end of one run, or of a command in the background.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -187,7 +187,8 @@ pub struct AgentOutcome {
     pub status: Status,
 }
 
-/// All that happened between a host's action on a quiet session and its being quiet again.
+/// All that happened between a host's action on a quiet session and its being quiet again, or so far, if
+/// the turn [is paused](Self::is_paused).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Turn {
     #[serde(rename = "turn")]
@@ -199,6 +200,8 @@ pub struct Turn {
     pub(crate) unfinished: Vec<AgentOutcome>,
     pub(crate) questions: Vec<AgentOutcome>,
     pub(crate) returned: Vec<Arc<Envelope>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) waiting: Vec<Arc<ApprovalRequest>>,
 }
 
 impl Turn {
@@ -242,6 +245,16 @@ impl Turn {
     /// The questions that are still open, from this turn or an earlier one.
     pub fn questions(&self) -> &[AgentOutcome] {
         &self.questions
+    }
+
+    /// Whether it has not ended, and only a person can move it on.
+    pub fn is_paused(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    /// The calls and questions that a paused turn waits on.
+    pub fn waiting(&self) -> impl ExactSizeIterator<Item = &ApprovalRequest> {
+        self.waiting.iter().map(Arc::as_ref)
     }
 
     /// The host's messages that came back unread.

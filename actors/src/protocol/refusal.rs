@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{LimitError, MAX_MESSAGE_BYTES, TaskId};
+use super::{ApprovalId, LimitError, MAX_MESSAGE_BYTES, TaskId};
 
 /// JSON is read to a depth of 127, and an event has a value up to three deep.
 const MAX_DEPTH: usize = 124;
@@ -88,6 +88,12 @@ pub enum Refusal {
     /// The session cannot be moved to this model.
     #[error("the model {model:?} cannot be used: {cause}")]
     UnusableModel { model: String, cause: String },
+    #[error("request {id} does not wait for a decision: {why}")]
+    #[non_exhaustive]
+    NotWaiting { id: ApprovalId, why: &'static str },
+    #[error("that cannot decide request {id}: {why}")]
+    #[non_exhaustive]
+    UnfitDecision { id: ApprovalId, why: String },
     #[error("the session is no workflow, or its workflow has ended")]
     NoWorkflow,
     #[error("{what} is nested more than {MAX_DEPTH} deep, and could not be read back from the log")]

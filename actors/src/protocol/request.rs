@@ -40,6 +40,8 @@ pub struct ToolTraits {
     pub private: bool,
     /// The host attached it to one turn, so it is under the ceiling and the coordinator has it.
     pub attached: bool,
+    /// It decides from a call's arguments whether that needs approval.
+    pub asks: bool,
 }
 
 impl ToolSpec {

@@ -68,4 +68,25 @@ pub struct Catalog {
     pub denied: Vec<Vec<String>>,
     /// Whether other tools are offered too, with each call put to the host.
     pub asks: bool,
+    /// What needs a person.
+    #[serde(default, skip_serializing_if = "Marks::is_empty")]
+    pub marks: Marks,
+}
+
+/// The host's rules for what needs a person.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Marks {
+    /// The calls that need approval, whatever allows them.
+    pub ask: Vec<String>,
+    /// Those of the rules that also offer a tool which is above the ceiling.
+    pub offer: Vec<String>,
+    /// Whether the coordinator may ask questions.
+    pub questions: bool,
+}
+
+impl Marks {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::actor::tool_job::ToolJob;
 use crate::machine::{CallTag, EventSource, Machine, WorkResult};
-use crate::port::{SessionLocals, ToolOutput, Tools};
+use crate::port::{Clearance, SessionLocals, ToolOutput, Tools};
 use crate::protocol::Event;
 use crate::state::{Inconsistent, SessionState};
 
@@ -48,6 +48,11 @@ impl Replayer {
         self.tools_run
     }
 
+    /// Takes the next event as it was recorded.
+    pub fn assume(&mut self, recorded: &Event) -> Result<(), Inconsistent> {
+        self.machine.assume(recorded)
+    }
+
     /// What happens in place of the next recorded event, if anything does.
     pub async fn next(&mut self, recorded: &Event) -> Result<Option<Event>, Inconsistent> {
         if self.pending.is_empty() {
@@ -78,6 +83,7 @@ impl Replayer {
         // A worktree is long gone, and nobody is there to approve a call.
         if !wanted
             || job.context.worktree().is_some()
+            || job.context.clearance() != Clearance::None
             || job.context.profile().ceiling(&spec.name).is_none()
         {
             return None;

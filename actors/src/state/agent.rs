@@ -100,7 +100,11 @@ impl Agent {
             (Permit::Running { .. }, Phase::Backoff { until }) => Some(*until),
             _ => None,
         });
-        [retry, self.expiry(limits)].into_iter().flatten().min()
+        let request = self
+            .run()
+            .and_then(LiveRun::calls)
+            .and_then(|it| it.asking.values().flatten().min().copied());
+        [retry, request, self.expiry(limits)].into_iter().flatten().min()
     }
 }
 

@@ -28,6 +28,10 @@ impl SessionState {
         require(event.seq == self.seq + 1).ok_or(Inconsistent)?;
         let previous = std::mem::replace(&mut self.at, event.at);
         self.seq = event.seq;
+        if let Some(turn) = &mut self.turn {
+            turn.is_paused &=
+                event.agent.is_none() && !matches!(event.kind, EventKind::SessionResumed { .. });
+        }
         match event.agent {
             None => self.apply_to_session(&event.kind, previous),
             Some(agent) => self.apply_to_agent(agent, &event.kind).map(|()| self.set_alarm(agent)),
@@ -50,6 +54,10 @@ impl SessionState {
             EventKind::TurnStarted { turn } => {
                 let open = OpenTurn { number: *turn, started_at: self.at, ..OpenTurn::default() };
                 require(self.turn.replace(open).is_none())?;
+            }
+            EventKind::SessionBranched { .. } => self.branched(previous)?,
+            EventKind::TurnPaused { .. } => {
+                self.turn.as_mut().filter(|_| !self.approvals.is_empty())?.is_paused = true
             }
             EventKind::TurnFinished(turn) => {
                 self.turn.take().filter(|_| !self.has_work())?;
@@ -151,9 +159,22 @@ impl SessionState {
             EventKind::TaskCreated { task } | EventKind::TaskUpdated { task } => {
                 self.put_task(task)?;
             }
-            _ => return None,
+            _ => self.apply_to_approvals(id, kind)?,
         }
         Some(())
+    }
+
+    /// Lets go of all that belongs to the session whose past this was.
+    fn branched(&mut self, stopped_at: Timestamp) -> Option<()> {
+        self.forget_approvals()?;
+        self.keys.clear();
+        self.open_worktrees.clear();
+        self.worktrees.values_mut().for_each(|held| (held.worktree, held.ready) = (None, false));
+        self.turn.iter_mut().for_each(|turn| (turn.model_calls, turn.is_paused) = (0, false));
+        for id in self.agents.ids() {
+            self.agents[id].attachment = None;
+        }
+        self.resumed(&self.limits.clone(), stopped_at)
     }
 
     /// `stopped_at` is the last moment known before the downtime, which no run is charged for.

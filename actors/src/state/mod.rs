@@ -5,14 +5,16 @@
 
 pub(crate) mod agent;
 pub(crate) mod background;
+mod calls;
 mod fold;
+mod fold_approvals;
 mod fold_models;
 mod fold_thread;
 pub(crate) mod mailbox;
 mod repeats;
 pub(crate) mod reply_kind;
 pub(crate) mod run;
-mod session;
+pub(crate) mod session;
 pub(crate) mod thread;
 mod view;
 mod workflow;

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use super::calls::{CallState, Calls};
 use super::repeats::Repeats;
 use super::reply_kind::ReplyKind;
 use crate::protocol::{
-    AgentId, Cost, ModelName, Outcome, Party, Reminder, Reply, RunId, Timestamp, ToolResult, Usage,
+    AgentId, Cost, ModelName, Outcome, Party, Reminder, RunId, Timestamp, Usage,
 };
 
 /// What is kept of every run.
@@ -119,111 +120,6 @@ impl Retry {
     /// The same request goes on, with a window and a backoff of its own.
     pub(crate) fn start_on_another_model(&mut self) {
         (self.failing_since, self.attempts_before) = (None, self.attempts);
-    }
-}
-
-/// The tool calls of one reply.
-#[derive(Debug)]
-pub(crate) struct Calls {
-    pub(crate) reply: Arc<Reply>,
-    slots: Vec<CallState>,
-    // Counted as slots change, so that a reply of 100,000 calls is not scanned for each.
-    unstarted: usize,
-    executing: usize,
-    done: usize,
-    foreground: usize,
-    /// Every call before this one has its result.
-    first_open: u32,
-}
-
-#[derive(Debug)]
-pub(crate) enum CallState {
-    Pending,
-    /// Started, and then lost to a crash or a restart.
-    Interrupted,
-    /// Started at `seq`.
-    Executing {
-        seq: u64,
-    },
-    /// A foreground run will give the result.
-    Delegated,
-    Done(Arc<ToolResult>),
-}
-
-impl Calls {
-    pub(crate) fn new(reply: Arc<Reply>) -> Self {
-        let slots: Vec<CallState> = reply.calls.iter().map(|_| CallState::Pending).collect();
-        Self {
-            unstarted: slots.len(),
-            executing: 0,
-            done: 0,
-            foreground: 0,
-            first_open: 0,
-            slots,
-            reply,
-        }
-    }
-
-    pub(crate) fn slot(&self, call: u32) -> Option<&CallState> {
-        self.slots.get(call as usize)
-    }
-
-    /// Moves a call on. `None` if there is no such call, or it already has its result.
-    pub(crate) fn set(&mut self, call: u32, slot: CallState) -> Option<()> {
-        let held = self.slots.get_mut(call as usize)?;
-        match held {
-            CallState::Pending | CallState::Interrupted => self.unstarted -= 1,
-            CallState::Executing { .. } => self.executing -= 1,
-            CallState::Delegated => {}
-            CallState::Done(_) => return None,
-        }
-        match slot {
-            CallState::Pending | CallState::Interrupted => self.unstarted += 1,
-            CallState::Executing { .. } => self.executing += 1,
-            CallState::Delegated => self.foreground += 1,
-            CallState::Done(_) => self.done += 1,
-        }
-        *held = slot;
-        while matches!(self.slot(self.first_open), Some(CallState::Done(_))) {
-            self.first_open += 1;
-        }
-        Some(())
-    }
-
-    pub(crate) fn first_open(&self) -> u32 {
-        self.first_open
-    }
-
-    pub(crate) fn any_unstarted(&self) -> bool {
-        self.unstarted > 0
-    }
-
-    pub(crate) fn any_executing(&self) -> bool {
-        self.executing > 0
-    }
-
-    /// How many of the calls were answered, or will be, by a foreground run.
-    pub(crate) fn foreground(&self) -> usize {
-        self.foreground
-    }
-
-    /// The results in the order of the calls, once there is one for each.
-    pub(crate) fn results(&self) -> Option<Arc<[Arc<ToolResult>]>> {
-        (self.done == self.slots.len()).then(|| {
-            let result = |slot: &CallState| match slot {
-                CallState::Done(result) => Some(result.clone()),
-                _ => None,
-            };
-            self.slots.iter().filter_map(result).collect()
-        })
-    }
-
-    fn interrupt(&mut self) {
-        for slot in self.slots.iter_mut().filter(|slot| matches!(slot, CallState::Executing { .. }))
-        {
-            *slot = CallState::Interrupted;
-        }
-        self.unstarted += std::mem::take(&mut self.executing);
     }
 }
 

@@ -10,8 +10,9 @@ use super::workflow::Workflow;
 use super::worktree::AgentWorktree;
 use crate::profile::Profiles;
 use crate::protocol::{
-    AgentId, AgentOutcome, BoardTask, Budget, CommandId, Envelope, KeyUse, Limits, ModelName,
-    Outcome, Party, Refusal, RunId, SessionId, Setup, TaskId, Timestamp, Turn, Usage,
+    AgentId, AgentOutcome, ApprovalId, ApprovalRequest, BoardTask, Budget, CommandId, Envelope,
+    KeyUse, Limits, ModelName, Outcome, Party, Refusal, RunId, SessionId, Setup, TaskId, Timestamp,
+    ToolRule, Turn, Usage,
 };
 
 /// The fold of a session's events.
@@ -39,6 +40,11 @@ pub struct SessionState {
     pub(crate) alarms: BTreeSet<(Timestamp, AgentId)>,
     /// The runs that asked the questions that are still open.
     pub(crate) questions: BTreeMap<AgentId, RunId>,
+    /// The requests that wait for a person, and how many there have ever been.
+    pub(crate) approvals: BTreeMap<ApprovalId, OpenApproval>,
+    pub(crate) approvals_opened: u32,
+    /// The rules that a person has approved for the session.
+    pub(crate) granted: Arc<Vec<ToolRule>>,
     pub(crate) commands: Vec<BackgroundCommand>,
     pub(crate) live_commands: BTreeSet<CommandId>,
     /// By the agent that each was made for, and those of them that have yet to be closed.
@@ -57,6 +63,14 @@ pub struct SessionState {
     pub(crate) workflow: Option<Box<Workflow>>,
 }
 
+#[derive(Clone, Debug)]
+pub(crate) struct OpenApproval {
+    pub(crate) request: Arc<ApprovalRequest>,
+    /// The index of its call.
+    pub(crate) call: u32,
+    pub(crate) announced: bool,
+}
+
 /// The tallies of the turn in progress.
 #[derive(Debug, Default)]
 pub(crate) struct OpenTurn {
@@ -69,6 +83,8 @@ pub(crate) struct OpenTurn {
     pub(crate) coordinator: Option<Arc<Outcome>>,
     pub(crate) unfinished: Vec<RunId>,
     pub(crate) returned: Vec<Arc<Envelope>>,
+    /// Whether no agent has moved since `turn.paused`.
+    pub(crate) is_paused: bool,
 }
 
 impl SessionState {
@@ -90,6 +106,9 @@ impl SessionState {
             running: 0,
             alarms: BTreeSet::new(),
             questions: BTreeMap::new(),
+            approvals: BTreeMap::new(),
+            approvals_opened: 0,
+            granted: Arc::default(),
             commands: Vec::new(),
             live_commands: BTreeSet::new(),
             worktrees: BTreeMap::new(),
@@ -151,6 +170,35 @@ impl SessionState {
         self.turn.as_ref().is_some_and(|turn| turn.number == number)
     }
 
+    /// The calls and questions that wait for a person, the oldest first.
+    pub fn approvals(&self) -> impl Iterator<Item = &Arc<ApprovalRequest>> {
+        self.approvals.values().map(|open| &open.request)
+    }
+
+    /// The turn in progress, if only a person can move it on.
+    pub fn paused_turn(&self) -> Option<Arc<Turn>> {
+        self.turn.as_ref().filter(|turn| turn.is_paused).and_then(|_| self.turn_so_far(self.at))
+    }
+
+    pub(crate) fn turn_so_far(&self, now: Timestamp) -> Option<Arc<Turn>> {
+        let open = self.turn.as_ref()?;
+        Some(Arc::new(Turn {
+            number: open.number,
+            coordinator: open.coordinator.clone(),
+            usage: open.usage,
+            duration: now.since(open.started_at),
+            unfinished: open.unfinished.iter().filter_map(|&run| self.report(run)).collect(),
+            questions: self.questions.values().filter_map(|&run| self.report(run)).collect(),
+            returned: open.returned.clone(),
+            waiting: self.approvals().cloned().collect(),
+        }))
+    }
+
+    /// The folder that an agent works in.
+    pub(crate) fn workspace_of(&self, agent: AgentId) -> &Arc<std::path::Path> {
+        self.worktree(agent).map_or(&self.setup.workspace, |worktree| &worktree.path)
+    }
+
     /// The last turn that finished.
     pub fn last_turn(&self) -> Option<&Arc<Turn>> {
         self.turns.last()
@@ -172,6 +220,11 @@ impl SessionState {
             self.agents[agent].run().map(|run| (run.id, (agent, run.started_by)))
         };
         self.live.iter().filter_map(run).collect::<BTreeMap<_, _>>().into_values()
+    }
+
+    /// Whether a command with this key has been answered.
+    pub fn has_used_key(&self, key: &str) -> bool {
+        self.keys.contains_key(key)
     }
 
     /// Whether a run waits for a permit.

@@ -115,10 +115,10 @@ impl SessionActivity {
         progress.advance(journal).await?;
         let turn = async {
             if !progress.is_sent {
-                session.quiet().await?;
+                session.finished().await?;
                 session.send("main", prompt.text.as_str()).summary(&progress.key).await?;
             }
-            session.quiet().await.map(drop)
+            session.finished().await.map(drop)
         };
         let is_cancelled = async {
             if !cancelled {
@@ -233,7 +233,7 @@ async fn interrupt(
         return Err(Error::Suspended);
     }
     session.interrupt_all().await?;
-    session.quiet().await.map(drop)
+    session.finished().await.map(drop)
 }
 
 fn not_run(progress: PromptProgress, cause: &str) -> Error {

@@ -19,7 +19,9 @@ pub use files::Files;
 pub(crate) use registry::Versions;
 pub use registry::{Published, Registry};
 pub(crate) use roster::{Entry, Roster};
-pub(crate) use rules::{CLAUDE_SETTINGS, claude_denials, fault_of_rule, with_alike_tools};
+pub(crate) use rules::{
+    CLAUDE_SETTINGS, claude_denials, fault_of_rule, marks_with_alike_tools, with_alike_tools,
+};
 pub(crate) use teams::{CoordinatorChoice, Teams};
 pub(crate) use tool_list::names_a_tool;
 

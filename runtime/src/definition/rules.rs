@@ -59,7 +59,8 @@ pub(crate) fn fault_of_rule(verb: &str, text: &str, names: &[String]) -> Option<
         Err(error) => return Some(error.to_string()),
     };
     // A server may be denied whether or not this run starts it.
-    let is_known = names_a_tool(&rule, names) || verb == "deny" && rule.name().starts_with("mcp__");
+    let is_known =
+        names_a_tool(&rule, names) || verb != "allow" && rule.name().starts_with("mcp__");
     let hint = || did_you_mean(rule.name(), names.iter().map(String::as_str));
     (!is_known).then(|| format!("there is no such tool to {verb}{}", hint()))
 }
@@ -73,4 +74,22 @@ pub(crate) fn with_alike_tools(mut denied: Vec<String>) -> Vec<String> {
         }
     }
     denied
+}
+
+/// A list of marks, in which either way of changing a file stands for both.
+pub(crate) fn marks_with_alike_tools(marks: Vec<String>) -> Vec<String> {
+    let rules = marks.iter().filter_map(|text| text.parse::<ToolRule>().ok());
+    let of_files = rules
+        .filter(|rule| rule.names("Edit") || rule.names("Write"))
+        .filter_map(|rule| rule.pattern().cloned());
+    let alike: Vec<String> = of_files
+        .flat_map(|paths| ["Edit", "Write"].map(|tool| format!("{tool}({paths})")))
+        .collect();
+    let mut marks = with_alike_tools(marks);
+    for rule in alike {
+        if !marks.contains(&rule) {
+            marks.push(rule);
+        }
+    }
+    marks
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use deputize_actors::prompt::built_in;
-use deputize_actors::protocol::{Catalog, Models, ToolRule, did_you_mean};
+use deputize_actors::protocol::{Catalog, Marks, Models, ToolRule, did_you_mean};
 
 use super::{Entry, Roster, RosterError, Skill, Versions};
 use crate::{Definition, Error};
@@ -26,6 +26,7 @@ pub(crate) struct Teams {
     ceiling: Vec<String>,
     denied: Vec<Vec<String>>,
     asks: bool,
+    marks: Marks,
     pub(crate) usual: CoordinatorChoice,
     /// The team of `usual`, unless it draws on the registry and so can change.
     pub(crate) fixed: Option<Arc<Catalog>>,
@@ -43,6 +44,7 @@ impl Teams {
             ceiling: Vec::new(),
             denied: Vec::new(),
             asks: false,
+            marks: Marks::default(),
             usual: CoordinatorChoice::default(),
             fixed: None,
         }
@@ -56,6 +58,11 @@ impl Teams {
     /// Sets the calls that no agent may make.
     pub(crate) fn with_denials(self, denied: Vec<Vec<String>>) -> Self {
         Self { denied, ..self }
+    }
+
+    /// Sets what needs a person.
+    pub(crate) fn with_marks(self, marks: Marks) -> Self {
+        Self { marks, ..self }
     }
 
     /// Sets the default coordinator. With a registry, its team may be published later.
@@ -122,6 +129,7 @@ impl Teams {
             ceiling: self.ceiling.clone(),
             denied: self.denied.clone(),
             asks: self.asks,
+            marks: self.marks.clone(),
         }))
     }
 

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
 
-use super::{Epoch, Journal, JournalError, check_sequence};
+use super::{Epoch, HEARTBEAT_LASTS, InboxEntry, Journal, JournalError, check_sequence};
 use crate::SessionId;
 use crate::event::Event;
 
@@ -20,6 +21,8 @@ pub struct MemoryJournal(Arc<Store>);
 #[derive(Debug, Default)]
 struct Store {
     sessions: RwLock<BTreeMap<SessionId, Mutex<Log>>>,
+    /// None is empty.
+    inboxes: Mutex<BTreeMap<SessionId, Vec<InboxEntry>>>,
     registry: Mutex<Vec<String>>,
     epochs: AtomicU64,
 }
@@ -29,6 +32,8 @@ struct Log {
     /// The first epoch, which orders sessions by age.
     created: Epoch,
     epoch: Epoch,
+    /// When its last heartbeat was, and for how long that lasts.
+    heartbeat: (Instant, Duration),
     events: Vec<Event>,
 }
 
@@ -62,13 +67,21 @@ impl Journal for MemoryJournal {
             return Err(JournalError::SessionExists(session.clone()));
         }
         let epoch = self.next_epoch();
-        sessions.insert(session.clone(), Mutex::new(Log { created: epoch, epoch, events }));
+        sessions.insert(
+            session.clone(),
+            Mutex::new(Log {
+                created: epoch,
+                epoch,
+                heartbeat: (Instant::now(), HEARTBEAT_LASTS),
+                events,
+            }),
+        );
         Ok(epoch)
     }
 
     async fn claim(&self, session: &SessionId) -> Result<Epoch, JournalError> {
         self.with_log(session, |log| {
-            log.epoch = self.next_epoch();
+            (log.epoch, log.heartbeat) = (self.next_epoch(), (Instant::now(), HEARTBEAT_LASTS));
             log.epoch
         })
     }
@@ -114,7 +127,56 @@ impl Journal for MemoryJournal {
 
     async fn delete(&self, session: &SessionId) -> Result<(), JournalError> {
         let removed = self.0.sessions.write().remove(session);
+        self.0.inboxes.lock().remove(session);
         removed.map(drop).ok_or_else(|| JournalError::UnknownSession(session.clone()))
+    }
+
+    async fn post(&self, session: &SessionId, entry: InboxEntry) -> Result<(), JournalError> {
+        self.with_log(session, |_| {
+            let mut inboxes = self.0.inboxes.lock();
+            let inbox = inboxes.entry(session.clone()).or_default();
+            if inbox.iter().all(|held| held.key != entry.key) {
+                inbox.push(entry);
+            }
+        })
+    }
+
+    async fn inbox(&self, session: &SessionId) -> Result<Vec<InboxEntry>, JournalError> {
+        Ok(self.0.inboxes.lock().get(session).cloned().unwrap_or_default())
+    }
+
+    async fn inboxes(&self) -> Result<Vec<SessionId>, JournalError> {
+        Ok(self.0.inboxes.lock().keys().cloned().collect())
+    }
+
+    async fn remove_from_inbox(
+        &self,
+        session: &SessionId,
+        keys: Vec<String>,
+    ) -> Result<(), JournalError> {
+        let mut inboxes = self.0.inboxes.lock();
+        let mut inbox = inboxes.remove(session).unwrap_or_default();
+        inbox.retain(|entry| !keys.contains(&entry.key));
+        inboxes.extend((!inbox.is_empty()).then(|| (session.clone(), inbox)));
+        Ok(())
+    }
+
+    async fn heartbeat(
+        &self,
+        writers: Vec<(SessionId, Epoch)>,
+        lasts: Duration,
+    ) -> Result<Vec<SessionId>, JournalError> {
+        let is_fenced = |(session, epoch): &(SessionId, Epoch)| {
+            let beat = |log: &mut Log| {
+                (log.epoch == *epoch).then(|| log.heartbeat = (Instant::now(), lasts))
+            };
+            !matches!(self.with_log(session, beat), Ok(Some(())))
+        };
+        Ok(writers.into_iter().filter(is_fenced).map(|(session, _)| session).collect())
+    }
+
+    async fn is_hosted(&self, session: &SessionId) -> Result<bool, JournalError> {
+        self.with_log(session, |log| log.heartbeat.0.elapsed() < log.heartbeat.1)
     }
 
     async fn registry(&self) -> Result<Vec<String>, JournalError> {

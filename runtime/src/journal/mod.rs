@@ -10,7 +10,7 @@ mod sqlite;
 mod summary;
 
 #[doc(inline)]
-pub use deputize_actors::port::{Epoch, Journal, JournalError};
+pub use deputize_actors::port::{Epoch, InboxEntry, Journal, JournalError};
 pub use memory::MemoryJournal;
 #[cfg(feature = "postgres")]
 pub use postgres::PostgresJournal;
@@ -21,6 +21,9 @@ pub use summary::{SessionSummary, WorkflowSummary};
 
 use crate::SessionId;
 use crate::event::Event;
+
+/// For how long a heartbeat shows that a session is hosted.
+pub(crate) const HEARTBEAT_LASTS: std::time::Duration = std::time::Duration::from_secs(5);
 
 /// Checks that `events` carry on from `last` with no gap.
 fn check_sequence(session: &SessionId, last: u64, events: &[Event]) -> Result<(), JournalError> {

@@ -32,6 +32,10 @@ pub struct SessionSummary {
     pub updated_at: Timestamp,
     /// Whether its last turn ended. If not, it is at work or can be resumed.
     pub quiet: bool,
+    /// Whether its turn waits for a person.
+    pub paused: bool,
+    /// Whether some process hosts it now, by its heartbeat.
+    pub hosted: bool,
     /// The folder that it works in.
     pub workspace: PathBuf,
     /// The host's notes on it.
@@ -69,6 +73,8 @@ pub(crate) async fn summarise(
             started_at: Timestamp::default(),
             updated_at: Timestamp::default(),
             quiet: true,
+            paused: false,
+            hosted: false,
             workspace: PathBuf::new(),
             labels: BTreeMap::new(),
             prompt: None,
@@ -102,6 +108,7 @@ impl SessionSummary {
     }
 
     async fn fill(&mut self, journal: &dyn DynJournal) -> Result<(), JournalError> {
+        self.hosted = journal.is_hosted(&self.id).await == Ok(true);
         for event in journal.read(&self.id, 1..1 + GLANCE).await? {
             match event.kind {
                 EventKind::SessionStarted { setup, .. } => {
@@ -123,7 +130,8 @@ impl SessionSummary {
             for event in journal.read(&self.id, start..end).await?.iter().rev() {
                 self.updated_at = self.updated_at.max(event.at);
                 if let Some(quiet) = shows_quiet(&event.kind) {
-                    self.quiet = quiet;
+                    (self.quiet, self.paused) =
+                        (quiet, matches!(event.kind, EventKind::TurnPaused { .. }));
                     return Ok(());
                 }
             }
@@ -139,6 +147,9 @@ fn shows_quiet(kind: &EventKind) -> Option<bool> {
         EventKind::TurnFinished(_) => Some(true),
         EventKind::AgentSpawned(origin) => Some(origin.parent.is_none()),
         EventKind::SessionResumed { .. }
+        | EventKind::SessionSuspended { .. }
+        | EventKind::SessionBranched { .. }
+        | EventKind::ModelChanged(_)
         | EventKind::LimitsChanged { .. }
         | EventKind::KeyUsed(_)
         | EventKind::AgentStopped { .. }

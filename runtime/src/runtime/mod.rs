@@ -2,6 +2,7 @@
 
 mod builder;
 mod config;
+mod hosting;
 pub mod recipe;
 pub mod session;
 pub mod workflow;
@@ -21,8 +22,10 @@ use parking_lot::Mutex;
 
 pub use self::builder::RuntimeBuilder;
 pub use self::config::Config;
-use self::session::{ResumeBuilder, SessionBuilder, View, positions};
+use self::hosting::Hosting;
+use self::session::{BranchBuilder, PostRequest, ResumeBuilder, SessionBuilder, View, positions};
 use self::workflow::{Contexts, LiveWorkflows, WorkflowBuilder};
+use crate::command::HostCommand;
 use crate::definition::{Files, Registry, Teams};
 use crate::journal::{SessionSummary, summarise};
 use crate::tool::Toolbox;
@@ -53,6 +56,7 @@ pub(crate) struct Inner {
     pub(crate) teams: Teams,
     pub(crate) files: Files,
     pub(crate) journal: Option<Arc<dyn DynJournal>>,
+    pub(crate) hosting: Option<Hosting>,
     pub(crate) defaults: SessionDefaults,
     pub(crate) random: Mutex<fastrand::Rng>,
     pub(crate) live: Arc<LiveSessions>,
@@ -91,12 +95,54 @@ impl Runtime {
         ResumeBuilder::new(self.clone(), session.as_ref())
     }
 
+    /// Gives a command to a session of the journal, whichever process hosts it, and fences nobody. A live
+    /// host applies it once, within a second. If there is none, the next resume does.
+    ///
+    /// ```
+    /// # use deputize::command::HostCommand;
+    /// # async fn steer(runtime: deputize::Runtime) -> Result<(), deputize::Error> {
+    /// let posted = runtime.post("nightly-review", HostCommand::interrupt("tester")).await?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn post(&self, session: impl AsRef<str>, command: HostCommand) -> PostRequest {
+        PostRequest::new(self.clone(), session.as_ref(), command)
+    }
+
+    /// Makes a new session from a stored one's past, which is left untouched. The branch counts only its
+    /// own spending, and takes over no worktree, remote task or approval. Files are not rolled back.
+    pub fn branch(&self, session: impl AsRef<str>) -> BranchBuilder {
+        BranchBuilder::new(self.clone(), session.as_ref())
+    }
+
     /// The journal's sessions by position, the newest first: `..20` is the last twenty.
     pub async fn sessions(
         &self,
         range: impl RangeBounds<usize>,
     ) -> Result<Vec<SessionSummary>, Error> {
         Ok(summarise(&**self.journal()?, positions(range)).await?)
+    }
+
+    /// The session that was last at work in a folder, among the journal's newest. Workflows are left out.
+    pub async fn last_session(
+        &self,
+        workspace: impl AsRef<Path>,
+    ) -> Result<Option<SessionSummary>, Error> {
+        const PAGE: usize = 200;
+        let workspace = session::workspace(workspace.as_ref())?;
+        let mut start = 0;
+        loop {
+            let page = self.sessions(start..start + PAGE).await?;
+            let is_last_page = page.is_empty();
+            let here = page
+                .into_iter()
+                .rev()
+                .filter(|it| *it.workspace == *workspace && it.workflow.is_none());
+            match here.max_by_key(|it| it.updated_at) {
+                None if !is_last_page => start += PAGE,
+                found => return Ok(found),
+            }
+        }
     }
 
     /// A session of the journal as it stands now. This only reads, so another process may be
@@ -135,6 +181,9 @@ impl Runtime {
         for handle in self.inner.live.close() {
             handle.stopped().await;
         }
+        if let Some(hosting) = &self.inner.hosting {
+            hosting.close().await;
+        }
         self.inner.toolbox.close().await;
         if let Some(journal) = &self.inner.journal
             && let Err(error) = journal.tidy().await
@@ -155,6 +204,7 @@ impl Runtime {
 impl Drop for Inner {
     fn drop(&mut self) {
         self.live.close();
+        drop(self.hosting.as_ref().map(Hosting::close));
         drop(self.toolbox.close());
     }
 }

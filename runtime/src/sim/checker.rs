@@ -7,9 +7,10 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::event::{CommandId, Event, EventKind, MessageId, Timestamp, UnreadMail};
+use crate::hook::ApprovalId;
 use crate::{AgentId, AgentState, Limits, Outcome, Party, RunId, SessionId, Status, Turn, Usage};
 
-/// One of the twelve guarantees.
+/// One of the guarantees.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[non_exhaustive]
 pub enum Guarantee {
@@ -37,6 +38,8 @@ pub enum Guarantee {
     G11,
     /// The accounts add up.
     G12,
+    /// No call that needs a person runs without their approval, or twice.
+    G13,
 }
 
 /// A place in a log where a guarantee did not hold.
@@ -117,9 +120,20 @@ struct Run {
     /// The last reply's calls that have no result, and those of them that are in flight.
     unanswered: BTreeSet<u32>,
     executing: BTreeSet<u32>,
+    /// Those that have needed a person.
+    gated: BTreeMap<u32, Gated>,
     /// Whether the model has answered all that it has been sent, and whether it was cut off.
     answered: bool,
     cut: bool,
+}
+
+/// How far a call that needs a person has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Gated {
+    Waiting(ApprovalId),
+    Approved,
+    /// It was denied, or has had its one start.
+    Closed,
 }
 
 impl Checker {
@@ -139,10 +153,15 @@ impl Checker {
     pub fn observe(&mut self, event: &Event) {
         self.check_order(event);
         match event.kind {
-            EventKind::TurnFinished(_) | EventKind::SessionSuspended { .. } => {
+            EventKind::TurnFinished(_)
+            | EventKind::TurnPaused { .. }
+            | EventKind::SessionSuspended { .. }
+            | EventKind::SessionBranched { .. } => {
                 self.open_turn = None;
             }
-            EventKind::TurnStarted { .. } => self.open_turn = Some(event.session.clone()),
+            EventKind::TurnStarted { .. } | EventKind::ApprovalDecided { .. } => {
+                self.open_turn = Some(event.session.clone())
+            }
             EventKind::SessionResumed { .. } if !self.runs.is_empty() => {
                 self.open_turn = Some(event.session.clone());
             }
@@ -153,6 +172,10 @@ impl Checker {
             (_, EventKind::SessionResumed { limits, .. }) => {
                 self.limits = (**limits).clone();
                 self.runs.values_mut().for_each(|run| run.executing.clear());
+            }
+            (_, EventKind::SessionBranched { .. }) => {
+                self.turn.model_calls = 0;
+                self.runs.values_mut().for_each(|run| run.gated.clear());
             }
             (_, EventKind::LimitsChanged { limits, .. }) => self.limits = (**limits).clone(),
             (_, EventKind::TurnStarted { .. }) => self.turn = Tally::default(),
@@ -195,7 +218,10 @@ impl Checker {
     fn check_order(&mut self, event: &Event) {
         let follows = event.seq == self.seq + 1 && event.at >= self.at;
         self.require(follows, Guarantee::G9, format_args!("the log has a gap, or runs backwards"));
-        let was_down = matches!(event.kind, EventKind::SessionResumed { .. });
+        let was_down = matches!(
+            event.kind,
+            EventKind::SessionResumed { .. } | EventKind::SessionBranched { .. }
+        );
         if self.virtual_time && event.at > self.at && !was_down {
             let (queued, busy) = (self.queued, self.running >= self.limits.max_concurrent);
             let fault = format_args!("a permit was free while {queued} runs were queued");
@@ -269,8 +295,19 @@ impl Checker {
             EventKind::ModelReplied(reply) => {
                 run.unanswered = (0..).take(reply.calls.len()).collect();
                 run.executing.clear();
+                run.gated.clear();
                 (run.answered, run.cut) = (reply.calls.is_empty(), reply.cut);
                 self.reading_in_turns.remove(&agent);
+            }
+            EventKind::ApprovalRequested { call, request, .. } => {
+                run.gated.insert(*call, Gated::Waiting(request.id));
+            }
+            EventKind::ApprovalDecided { id, decision, .. } => {
+                let decided = if decision.approves() { Gated::Approved } else { Gated::Closed };
+                run.gated
+                    .values_mut()
+                    .filter(|it| **it == Gated::Waiting(*id))
+                    .for_each(|it| *it = decided);
             }
             EventKind::AgentReminded { .. } => run.answered = false,
             EventKind::AgentRestarted { .. } => run.executing.clear(),
@@ -320,6 +357,7 @@ impl Checker {
             usage: Usage::default(),
             unanswered: BTreeSet::new(),
             executing: BTreeSet::new(),
+            gated: BTreeMap::new(),
             answered: false,
             cut: false,
         };
@@ -419,6 +457,9 @@ impl Checker {
     fn tool_started(&mut self, agent: AgentId, call: u32) {
         let Some(run) = self.acting(agent) else { return };
         let first = run.unanswered.contains(&call) && run.executing.insert(call);
+        let gate = run.gated.get_mut(&call).map(|it| std::mem::replace(it, Gated::Closed));
+        let fault = format_args!("{agent} started a call without its approval, or twice");
+        self.require(gate.is_none_or(|it| it == Gated::Approved), Guarantee::G13, fault);
         self.require(first, Guarantee::G9, format_args!("{agent} repeated a tool call"));
     }
 

@@ -22,6 +22,12 @@ pub enum Error {
     /// The turn ended, but the coordinator did not complete. The turn has its partial output.
     #[error("the coordinator {}", .0.coordinator().map_or("did not run".into(), |it| it.status.to_string()))]
     Incomplete(Box<Turn>),
+    /// The turn has not ended, and only a person can move it on. It lists what [waits](Turn::waiting).
+    #[error("the turn waits for a person to decide {}", .0.waiting().map(|it| format!("request {} ({})", it.id, it.tool)).collect::<Vec<_>>().join(", "))]
+    Paused(Box<Turn>),
+    #[error("the session \"{session}\" cannot be branched: {cause}")]
+    #[non_exhaustive]
+    Branch { session: SessionId, cause: String },
     /// An agent that was asked for a type did not complete.
     #[error("the agent {}", .0.status)]
     Unanswered(Box<Outcome>),

@@ -11,4 +11,5 @@ pub(crate) mod roster_error;
 pub(crate) mod stats;
 pub(crate) mod text_file;
 pub(crate) mod toml_file;
+pub(crate) mod user_command;
 pub(crate) mod variables;

@@ -1,11 +1,13 @@
 //! The contract of [`Journal`], as a test.
 
+use std::time::Duration;
+
 use futures::future::join_all;
 use serde_json::json;
 
 use super::ScriptedModel;
 use crate::event::Event;
-use crate::journal::{Journal, JournalError, MemoryJournal};
+use crate::journal::{InboxEntry, Journal, JournalError, MemoryJournal};
 use crate::model::Reply;
 use crate::{Error, Runtime, SessionId, Usage};
 
@@ -28,7 +30,12 @@ pub async fn check_journal(journal: impl Journal) {
         fences(&journal).await?;
         forgets(&journal).await?;
         lists(&journal).await?;
-        keeps_the_registry(&journal).await
+        keeps_the_registry(&journal).await?;
+        if !matches!(journal.inboxes().await, Err(JournalError::Unsupported(_))) {
+            keeps_inboxes(&journal).await?;
+            keeps_heartbeats(&journal).await?;
+        }
+        Ok::<_, Error>(())
     };
     if let Err(error) = checks.await {
         panic!("a call that must succeed failed: {error}");
@@ -182,5 +189,68 @@ async fn keeps_the_registry(journal: &impl Journal) -> Result<(), Error> {
     }
     assert!(journal.append_registry(2, records(&["c"])).await?, "the right length must be taken");
     assert_eq!(journal.registry().await?, ["a", "b", "c"], "the registry must keep its order");
+    Ok(())
+}
+
+async fn keeps_inboxes(journal: &impl Journal) -> Result<(), Error> {
+    let sample = Sample::new("posted").await?;
+    let (id, entry) =
+        (&sample.id, |key: &str, command: &str| InboxEntry::new(key.into(), command.into()));
+    let early = journal.post(id, entry("a", "early")).await;
+    assert_eq!(
+        early,
+        Err(JournalError::UnknownSession(id.clone())),
+        "post must refuse an unknown session"
+    );
+    let epoch = journal.create(id, sample.part(1..3)).await?;
+    for (key, command) in [("z", "nul \0, 🦀"), ("b", "second"), ("z", "a repeat"), ("a", "third")]
+    {
+        journal.post(id, entry(key, command)).await?;
+    }
+    journal.remove_from_inbox(id, vec!["b".into(), "absent".into()]).await?;
+    let left = [entry("z", "nul \0, 🦀"), entry("a", "third")];
+    assert_eq!(
+        journal.inbox(id).await?,
+        left,
+        "an inbox must keep the first entry of each key, in order"
+    );
+    assert_eq!(
+        journal.inboxes().await?,
+        std::slice::from_ref(id),
+        "inboxes must list each that is not empty, once"
+    );
+    journal.append(id, epoch, sample.part(3..4)).await?;
+    journal.delete(id).await?;
+    journal.create(id, sample.part(1..3)).await?;
+    assert!(
+        journal.inbox(id).await?.is_empty() && journal.inboxes().await?.is_empty(),
+        "an inbox must go with its session"
+    );
+    Ok(())
+}
+
+async fn keeps_heartbeats(journal: &impl Journal) -> Result<(), Error> {
+    let sample = Sample::new("hosted").await?;
+    let (id, first) = (&sample.id, journal.create(&sample.id, sample.part(1..3)).await?);
+    let beat =
+        |epoch, seconds| journal.heartbeat(vec![(id.clone(), epoch)], Duration::from_secs(seconds));
+    assert!(journal.is_hosted(id).await?, "create must count as a heartbeat");
+    assert!(
+        beat(first, 0).await?.is_empty() && !journal.is_hosted(id).await?,
+        "a heartbeat must last only as long as it says"
+    );
+    let second = journal.claim(id).await?;
+    assert_eq!(
+        beat(first, 0).await?,
+        std::slice::from_ref(id),
+        "a heartbeat must name the writers that are fenced"
+    );
+    assert!(
+        journal.is_hosted(id).await?,
+        "a claim must count as a heartbeat, and a fenced writer's must not"
+    );
+    let empty = journal.append(id, first, Vec::new()).await;
+    assert_eq!(empty, Err(JournalError::Fenced(id.clone())), "even an empty append must be fenced");
+    journal.append(id, second, Vec::new()).await?;
     Ok(())
 }

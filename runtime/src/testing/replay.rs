@@ -7,7 +7,7 @@ use std::sync::Arc;
 use deputize_actors::profile::Profiles;
 use deputize_actors::protocol::Catalog;
 use deputize_actors::replay::{Replayer, Rerun};
-use deputize_actors::state::SessionState;
+use deputize_actors::state::{Inconsistent, SessionState};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -156,7 +156,14 @@ impl Replay {
     async fn run_on(&self, runtime: &Runtime) -> Result<Replayed, Error> {
         let (toolset, catalog) =
             (runtime.inner.toolbox.toolset().await, self.catalog(runtime).await?);
-        let profiles = Arc::new(Profiles::new(catalog.clone(), toolset.offer.clone()));
+        let mut offer = toolset.offer.clone();
+        offer.never_screens =
+            !self.rest.iter().any(|it| matches!(it.kind, EventKind::ToolScreening { .. }));
+        // A runtime that resumed it may have let the coordinator ask.
+        let is_question = |event: &Event| matches!(&event.kind, EventKind::ApprovalRequested { request, .. } if request.question().is_some());
+        offer.marks.questions =
+            self.setup.catalog.marks.questions || self.rest.iter().any(is_question);
+        let profiles = Arc::new(Profiles::new(catalog.clone(), offer));
         let mut setup = (*self.setup).clone();
         setup.catalog = catalog.clone();
         let state =
@@ -165,15 +172,20 @@ impl Replay {
         let mut rerun = Replayer::new(state, toolset.ports.tools.clone(), self.rerun, workspace);
 
         let (mut events, mut divergence) = (1, None);
+        // A branch's past has lost the token counts that its decisions were made on.
+        let branched =
+            self.rest.iter().rfind(|it| matches!(it.kind, EventKind::SessionBranched { .. }));
         for recorded in &self.rest {
+            let damaged = |error: Inconsistent| JournalError::Damaged {
+                session: self.first.session.clone(),
+                seq: events + 1,
+                cause: error.to_string().into(),
+            };
             divergence = self.changed_definition(recorded, &catalog);
-            if divergence.is_none() {
-                let replayed =
-                    rerun.next(recorded).await.map_err(|error| JournalError::Damaged {
-                        session: self.first.session.clone(),
-                        seq: events + 1,
-                        cause: error.to_string().into(),
-                    })?;
+            if branched.is_some_and(|it| recorded.seq < it.seq) {
+                rerun.assume(recorded).map_err(damaged)?;
+            } else if divergence.is_none() {
+                let replayed = rerun.next(recorded).await.map_err(damaged)?;
                 divergence = changed_event(recorded, replayed.as_ref());
             }
             if divergence.is_some() {
@@ -200,6 +212,7 @@ impl Replay {
         Ok(Arc::new(Catalog {
             models: recorded.models.clone(),
             asks: recorded.asks,
+            marks: recorded.marks.clone(),
             ..(*team).clone()
         }))
     }

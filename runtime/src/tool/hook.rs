@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+pub(crate) use deputize_actors::protocol::{ApprovalRequest, Decision};
 use futures::future::BoxFuture;
 
 use super::{ToolContext, ToolError};
@@ -19,7 +20,21 @@ pub struct ToolUse {
     pub context: ToolContext,
 }
 
-/// The host's answer to a call that is past the ceiling.
+impl ToolUse {
+    pub(super) fn new(
+        tool: &crate::Tool,
+        arguments: &str,
+        context: ToolContext,
+    ) -> serde_json::Result<Self> {
+        Ok(Self {
+            tool: tool.spec().name.clone(),
+            arguments: serde_json::from_str(arguments)?,
+            context,
+        })
+    }
+}
+
+/// An [approver](crate::RuntimeBuilder::approver)'s answer to a call that needs one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Approval {

@@ -1,7 +1,9 @@
 //! Tools: the ones that are built in, and the means to write your own.
 
 mod builtin;
+pub(crate) mod callbacks;
 pub(crate) mod hook;
+mod marks;
 #[cfg(feature = "mcp")]
 mod mcp;
 mod permission;

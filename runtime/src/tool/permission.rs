@@ -3,25 +3,24 @@
 use std::fmt;
 use std::sync::Arc;
 
-use deputize_actors::port::{DynModel, ToolOutput};
+use deputize_actors::port::{Clearance, DynModel, Screening, ToolOutput};
 use deputize_actors::prompt::permissions as words;
 use deputize_actors::protocol::Scope;
 use futures::FutureExt;
-use futures::future::BoxFuture;
 
-use super::hook::{Approval, DynHook, Hook, ToolUse};
-use super::{ToolContext, ToolError};
+use super::hook::{DynHook, Hook, ToolUse};
+use super::{ToolContext, ToolError, marks};
 use crate::Tool;
 use crate::model::{DeltaSink, Model, ModelError, Reply, Request};
 
 /// Whether a call is within some patterns, whose meaning is the tool's own.
 pub(crate) type PatternCheck = fn(&ToolUse, &Scope) -> bool;
-type Approver = dyn Fn(ToolUse) -> BoxFuture<'static, Approval> + Send + Sync;
 
 #[derive(Default)]
 pub(crate) struct Permissions {
     hooks: Vec<Box<dyn DynHook>>,
-    approver: Option<Box<Approver>>,
+    /// Whether a call that is above the ceiling is put to a person, rather than denied.
+    pub(crate) asks: bool,
 }
 
 impl Permissions {
@@ -29,29 +28,32 @@ impl Permissions {
         self.hooks.push(Box::new(hook));
     }
 
-    pub(crate) fn set_approver<F>(
-        &mut self,
-        approver: impl Fn(ToolUse) -> F + Send + Sync + 'static,
-    ) where
-        F: Future<Output = Approval> + Send + 'static,
-    {
-        self.approver = Some(Box::new(move |call| approver(call).boxed()));
-    }
-
-    /// Whether anybody can approve a call.
-    pub(crate) fn asks(&self) -> bool {
-        self.approver.is_some()
-    }
-
     /// The tool behind these permissions. One with no check enforces its own patterns, if it takes any.
     pub(crate) fn tool(self: &Arc<Self>, tool: Tool, check: Option<PatternCheck>) -> Tool {
+        let (screener, screened) = (self.clone(), tool.clone());
         let permissions = self.clone();
         Tool::raw(tool.spec().clone(), move |context, arguments| {
-            let allowed = context.profile().ceiling(&tool.spec().name).is_some_and(Scope::is_whole);
-            if allowed && check.is_none() && permissions.hooks.is_empty() {
+            let (profile, name) = (context.profile(), &tool.spec().name);
+            let allowed = profile.ceiling(name).is_some_and(Scope::is_whole)
+                && profile.marked(name).is_none();
+            let context = marks::kept_from_the_marked(name, context);
+            if allowed
+                && check.is_none()
+                && permissions.hooks.is_empty()
+                && !tool.spec().traits.asks
+            {
                 return tool.call(context, arguments);
             }
             permissions.clone().call(tool.clone(), check, context, arguments).boxed()
+        })
+        .with_screen(move |context, arguments| {
+            let (permissions, tool) = (screener.clone(), screened.clone());
+            async move {
+                permissions
+                    .screen(&tool, check, &ToolUse::new(&tool, &arguments, context)?, arguments)
+                    .await
+            }
+            .boxed()
         })
     }
 
@@ -70,12 +72,18 @@ impl Permissions {
         context: ToolContext,
         arguments: Arc<str>,
     ) -> Result<ToolOutput, ToolError> {
-        let call = ToolUse {
-            tool: tool.spec().name.clone(),
-            arguments: serde_json::from_str(&arguments)?,
-            context,
-        };
-        self.admit(&call, check).await?;
+        let call = ToolUse::new(&tool, &arguments, context)?;
+        match call.context.clearance() {
+            Clearance::None => {
+                // Only a replay comes here with a call that needs a person.
+                if self.screen(&tool, check, &call, arguments.clone()).await? != Screening::Clear {
+                    return Err(words::not_allowed(&call.tool, None).into());
+                }
+            }
+            // The denials may have changed while it waited, and so may what its path leads to.
+            Clearance::Screened | Clearance::Approved => check_lists(&call, check)?,
+            Clearance::Rewritten => self.check_lists_and_hooks(&call, check).await?,
+        }
         match tool.call(call.context.clone(), arguments).await {
             Ok(ToolOutput::Text(text)) => Ok(ToolOutput::Text(self.after(&call, text).await)),
             Err(error) => Err(self.after(&call, error.into_text()).await.into()),
@@ -90,29 +98,43 @@ impl Permissions {
         }
     }
 
-    async fn admit(&self, call: &ToolUse, check: Option<PatternCheck>) -> Result<(), ToolError> {
-        let (profile, tool) = (call.context.profile(), &*call.tool);
-        let within =
-            |scope: &Scope| scope.is_whole() || check.is_some_and(|check| check(call, scope));
-        if let Some(scope) = profile.scope(tool).filter(|scope| check.is_some() && !within(scope)) {
-            return Err(words::outside_tool_list(tool, scope).into());
+    /// A denial wins over a mark, and a mark over an allowance.
+    async fn screen(
+        &self,
+        tool: &Tool,
+        check: Option<PatternCheck>,
+        call: &ToolUse,
+        arguments: Arc<str>,
+    ) -> Result<Screening, ToolError> {
+        self.check_lists_and_hooks(call, check).await?;
+        let (profile, check) = (call.context.profile(), check.or(marks::check_of(&call.tool)));
+        let covers = |scope: &Scope| is_within(call, scope, check);
+        let ceiling = profile.ceiling(&call.tool);
+        let is_allowed = ceiling.is_some_and(covers);
+        if !(is_allowed || self.asks || profile.askable(&call.tool).is_some_and(covers)) {
+            return Err(words::not_allowed(&call.tool, ceiling).into());
         }
+        let needs_person = !is_allowed
+            || marks::is_marked(call, check)
+            || tool.screen(call.context.clone(), arguments).await? != Screening::Clear;
+        if needs_person && !call.context.granted(&call.tool).as_ref().is_some_and(covers) {
+            return Ok(Screening::Ask(marks::rule_for(call, check).into()));
+        }
+        Ok(Screening::Clear)
+    }
+
+    async fn check_lists_and_hooks(
+        &self,
+        call: &ToolUse,
+        check: Option<PatternCheck>,
+    ) -> Result<(), ToolError> {
+        check_lists(call, check)?;
         for hook in &self.hooks {
             hook.before_tool(call)
                 .await
                 .map_err(|error| words::refused_by_hook(&error.into_text()))?;
         }
-        let ceiling = profile.ceiling(tool);
-        if ceiling.is_some_and(within) {
-            return Ok(());
-        }
-        let Some(approver) = &self.approver else {
-            return Err(words::not_allowed(tool, ceiling).into());
-        };
-        match approver(call.clone()).await {
-            Approval::Allow => Ok(()),
-            Approval::Deny(reason) => Err(words::denied(&reason).into()),
-        }
+        Ok(())
     }
 
     async fn after(&self, call: &ToolUse, mut output: String) -> String {
@@ -123,11 +145,24 @@ impl Permissions {
     }
 }
 
+fn check_lists(call: &ToolUse, check: Option<PatternCheck>) -> Result<(), ToolError> {
+    match call.context.profile().scope(&call.tool) {
+        Some(scope) if check.is_some() && !is_within(call, scope, check) => {
+            Err(words::outside_tool_list(&call.tool, scope).into())
+        }
+        _ => Ok(()),
+    }
+}
+
+fn is_within(call: &ToolUse, scope: &Scope, check: Option<PatternCheck>) -> bool {
+    scope.is_whole() || check.is_some_and(|check| check(call, scope))
+}
+
 impl fmt::Debug for Permissions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Permissions")
             .field("hooks", &self.hooks.len())
-            .field("asks", &self.asks())
+            .field("asks", &self.asks)
             .finish_non_exhaustive()
     }
 }

@@ -7,12 +7,13 @@ use std::sync::{Arc, OnceLock};
 
 use deputize_actors::actor::Ports;
 use deputize_actors::profile::{Offer, Profiles};
+use deputize_actors::protocol::{ASK_USER, Marks};
 
 #[cfg(feature = "mcp")]
 use super::mcp;
 use super::{Permissions, Sandbox, builtin};
 use crate::definition::mcp_server::{self, McpServer};
-use crate::definition::{fault_of_rule, with_alike_tools};
+use crate::definition::{fault_of_rule, marks_with_alike_tools, with_alike_tools};
 #[cfg(feature = "commands")]
 use crate::support::process::{CommandRunner, Confinement, Launcher, Shell};
 use crate::{Error, Tool};
@@ -28,6 +29,10 @@ pub(crate) struct ToolSettings {
     pub(crate) denied: Vec<String>,
     /// A list for each file. These may name tools that the runtime does not have.
     pub(crate) denied_by_files: Vec<Vec<String>>,
+    pub(crate) asked: Vec<String>,
+    /// From files. These may name tools that the runtime does not have, and each says whether it is trusted.
+    pub(crate) asked_by_files: Vec<(String, bool)>,
+    pub(crate) questions: bool,
     pub(crate) sandbox: Sandbox,
     #[cfg(feature = "commands")]
     pub(crate) runner: Option<Arc<dyn CommandRunner>>,
@@ -62,6 +67,25 @@ impl ToolSettings {
         self.check("deny", &self.denied)?;
         let lists = [&self.denied].into_iter().chain(&self.denied_by_files);
         Ok(lists.filter(|list| !list.is_empty()).cloned().map(with_alike_tools).collect())
+    }
+
+    /// The rules for the calls that need a person.
+    pub(crate) fn marks(&self) -> Result<Marks, Error> {
+        self.check("ask about", &self.asked)?;
+        let all = self
+            .asked
+            .iter()
+            .map(|rule| (rule, true))
+            .chain(self.asked_by_files.iter().map(|(rule, trusted)| (rule, *trusted)));
+        let offer: Vec<String> =
+            all.clone().filter(|(_, trusted)| *trusted).map(|(rule, _)| rule.clone()).collect();
+        let questions =
+            self.questions || offer.iter().any(|rule| rule.trim().eq_ignore_ascii_case(ASK_USER));
+        Ok(Marks {
+            ask: marks_with_alike_tools(all.map(|(rule, _)| rule.clone()).collect()),
+            offer,
+            questions,
+        })
     }
 
     fn check(&self, verb: &str, rules: &[String]) -> Result<(), Error> {

@@ -1,6 +1,7 @@
 //! A journal in PostgreSQL, which any number of machines can share.
 
 mod address;
+mod inbox;
 mod queries;
 mod schema;
 mod server;
@@ -14,7 +15,7 @@ use tokio::sync::OnceCell;
 
 use self::server::Server;
 use super::commit::Commit;
-use super::{Epoch, Journal, JournalError, check_sequence};
+use super::{Epoch, InboxEntry, Journal, JournalError, check_sequence};
 use crate::SessionId;
 use crate::event::Event;
 
@@ -126,6 +127,38 @@ impl Journal for PostgresJournal {
 
     async fn delete(&self, session: &SessionId) -> Result<(), JournalError> {
         self.for_writing().await?.run(|db| queries::delete(db, session)).await
+    }
+
+    async fn post(&self, session: &SessionId, entry: InboxEntry) -> Result<(), JournalError> {
+        self.for_writing().await?.run(|db| inbox::post(db, session, &entry)).await
+    }
+
+    async fn inbox(&self, session: &SessionId) -> Result<Vec<InboxEntry>, JournalError> {
+        self.server.run(|db| inbox::entries(db, session)).await
+    }
+
+    async fn inboxes(&self) -> Result<Vec<SessionId>, JournalError> {
+        self.server.run(inbox::sessions).await
+    }
+
+    async fn remove_from_inbox(
+        &self,
+        session: &SessionId,
+        keys: Vec<String>,
+    ) -> Result<(), JournalError> {
+        self.for_writing().await?.run(|db| inbox::remove(db, session, &keys)).await
+    }
+
+    async fn heartbeat(
+        &self,
+        writers: Vec<(SessionId, Epoch)>,
+        lasts: Duration,
+    ) -> Result<Vec<SessionId>, JournalError> {
+        self.for_writing().await?.run(|db| inbox::heartbeat(db, &writers, lasts)).await
+    }
+
+    async fn is_hosted(&self, session: &SessionId) -> Result<bool, JournalError> {
+        self.server.run(|db| inbox::is_hosted(db, session)).await
     }
 
     async fn registry(&self) -> Result<Vec<String>, JournalError> {

@@ -21,7 +21,7 @@ struct Head {
     mark: i64,
 }
 
-async fn query(
+pub(super) async fn query(
     db: &Db,
     sql: &str,
     values: &[&(dyn ToSql + Sync)],
@@ -33,7 +33,7 @@ fn unsigned(row: &Row, column: usize) -> Result<u64, Failure> {
     Ok(row.try_get::<_, i64>(column)?.try_into().unwrap_or_default())
 }
 
-fn found<'a>(rows: &'a [Row], session: &SessionId) -> Result<&'a Row, JournalError> {
+pub(super) fn found<'a>(rows: &'a [Row], session: &SessionId) -> Result<&'a Row, JournalError> {
     rows.first().ok_or_else(|| JournalError::UnknownSession(session.clone()))
 }
 
@@ -79,8 +79,7 @@ pub(super) async fn create(
 }
 
 pub(super) async fn claim(db: Db, session: &SessionId) -> Result<Epoch, Failure> {
-    const SQL: &str =
-        "UPDATE deputize_sessions SET epoch = DEFAULT, mark = 0 WHERE id = $1 RETURNING epoch";
+    const SQL: &str = "UPDATE deputize_sessions SET epoch = DEFAULT, hosted_until = DEFAULT, mark = 0 WHERE id = $1 RETURNING epoch";
     Ok(Epoch(unsigned(found(&query(&db, SQL, &[&session.as_str()]).await?, session)?, 0)?))
 }
 

@@ -28,8 +28,18 @@ const FORMAT_1: &str = "
     );
     CREATE TABLE deputize_registry (position bigint PRIMARY KEY, record bytea NOT NULL);
 ";
-/// Format 2 has new types of event, in the same tables.
-const FORMAT_2: &str = "";
+/// A new row or a claim counts as a heartbeat, by the column's default. All times are the server's.
+const FORMAT_2: &str = "
+    ALTER TABLE deputize_sessions ADD hosted_until timestamptz NOT NULL DEFAULT '-infinity';
+    ALTER TABLE deputize_sessions ALTER hosted_until SET DEFAULT now() + interval '5 seconds';
+    CREATE TABLE deputize_inbox (
+        position bigint GENERATED ALWAYS AS IDENTITY,
+        session bigint NOT NULL REFERENCES deputize_sessions ON DELETE CASCADE,
+        key bytea NOT NULL,
+        command bytea NOT NULL,
+        PRIMARY KEY (session, key)
+    );
+";
 
 /// The statements that lead to each format from the one before. Those of a release never change.
 const MIGRATIONS: [&str; FORMAT as usize] = [FORMAT_1, FORMAT_2];

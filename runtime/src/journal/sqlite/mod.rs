@@ -1,6 +1,7 @@
 //! A journal in one SQLite file.
 
 mod file;
+mod inbox;
 mod queries;
 mod schema;
 mod writer;
@@ -17,7 +18,7 @@ use self::file::Location;
 use self::queries::Failure;
 use self::writer::Writer;
 use super::commit::Commit;
-use super::{Epoch, Journal, JournalError};
+use super::{Epoch, InboxEntry, Journal, JournalError};
 use crate::SessionId;
 use crate::event::Event;
 
@@ -117,6 +118,42 @@ impl Journal for SqliteJournal {
         Err(self.location.failed(
             "the session is deleted, but its text stays in the -wal file while another process reads that",
         ))
+    }
+
+    async fn post(&self, session: &SessionId, entry: InboxEntry) -> Result<(), JournalError> {
+        let session = session.clone();
+        self.writer.write(move |db| inbox::post(db, &session, &entry)).await
+    }
+
+    async fn inbox(&self, session: &SessionId) -> Result<Vec<InboxEntry>, JournalError> {
+        let session = session.clone();
+        self.query(move |db| inbox::entries(db, &session)).await
+    }
+
+    async fn inboxes(&self) -> Result<Vec<SessionId>, JournalError> {
+        self.query(inbox::sessions).await
+    }
+
+    async fn remove_from_inbox(
+        &self,
+        session: &SessionId,
+        keys: Vec<String>,
+    ) -> Result<(), JournalError> {
+        let session = session.clone();
+        self.writer.write(move |db| inbox::remove(db, &session, &keys)).await
+    }
+
+    async fn heartbeat(
+        &self,
+        writers: Vec<(SessionId, Epoch)>,
+        lasts: Duration,
+    ) -> Result<Vec<SessionId>, JournalError> {
+        self.writer.write(move |db| inbox::heartbeat(db, &writers, lasts)).await
+    }
+
+    async fn is_hosted(&self, session: &SessionId) -> Result<bool, JournalError> {
+        let session = session.clone();
+        self.query(move |db| inbox::is_hosted(db, &session)).await
     }
 
     async fn registry(&self) -> Result<Vec<String>, JournalError> {

@@ -5,10 +5,11 @@ use std::ops::Range;
 
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
+use super::inbox::from_now;
 use crate::SessionId;
 use crate::event::Event;
 use crate::journal::commit::{Commit, check_end, damaged, missing, signed};
-use crate::journal::{Epoch, JournalError, check_sequence};
+use crate::journal::{Epoch, HEARTBEAT_LASTS, JournalError, check_sequence};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Failure {
@@ -21,8 +22,8 @@ pub(super) enum Failure {
 }
 
 /// A row of `sessions`.
-struct Head {
-    key: i64,
+pub(super) struct Head {
+    pub(super) key: i64,
     epoch: Epoch,
     last_seq: u64,
 }
@@ -31,7 +32,7 @@ fn unsigned(row: &Row<'_>, column: usize) -> rusqlite::Result<u64> {
     Ok(row.get::<_, i64>(column)?.try_into().unwrap_or_default())
 }
 
-fn head(db: &Connection, session: &SessionId) -> Result<Head, Failure> {
+pub(super) fn head(db: &Connection, session: &SessionId) -> Result<Head, Failure> {
     let head = db
         .prepare_cached("SELECT key, epoch, last_seq FROM sessions WHERE id = ?")?
         .query_row([session.as_str()], |row| {
@@ -56,14 +57,15 @@ pub(super) fn create(
     }
     let key = db.last_insert_rowid();
     // Each session counts its epochs in a range of its own, which no later one of its id shares.
-    db.prepare_cached("UPDATE sessions SET epoch = key << 24 WHERE key = ?")?.execute([key])?;
+    db.prepare_cached("UPDATE sessions SET epoch = key << 24, hosted_until = ? WHERE key = ?")?
+        .execute([from_now(HEARTBEAT_LASTS), key])?;
     commit.map_or(Ok(()), |commit| store(db, key, commit))?;
     Ok(head(db, session)?.epoch)
 }
 
 pub(super) fn claim(db: &Connection, session: &SessionId) -> Result<Epoch, Failure> {
-    db.prepare_cached("UPDATE sessions SET epoch = epoch + 1 WHERE id = ?")?
-        .execute([session.as_str()])?;
+    db.prepare_cached("UPDATE sessions SET epoch = epoch + 1, hosted_until = ? WHERE id = ?")?
+        .execute(params![from_now(HEARTBEAT_LASTS), session.as_str()])?;
     Ok(head(db, session)?.epoch)
 }
 
@@ -147,6 +149,7 @@ pub(super) fn sessions(
 pub(super) fn delete(db: &Connection, session: &SessionId) -> Result<(), Failure> {
     let key = head(db, session)?.key;
     db.execute("DELETE FROM commits WHERE session = ?", [key])?;
+    db.execute("DELETE FROM inbox WHERE session = ?", [key])?;
     db.execute("DELETE FROM sessions WHERE key = ?", [key])?;
     Ok(())
 }

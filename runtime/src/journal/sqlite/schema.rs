@@ -24,8 +24,17 @@ const FORMAT_1: &str = "
     CREATE TABLE registry (position INTEGER PRIMARY KEY, record TEXT NOT NULL) STRICT;
 ";
 
-/// Format 2 has new types of event, in the same tables.
-const FORMAT_2: &str = "";
+/// `hosted_until` is in milliseconds since 1970. A command leaves the inbox once it is in the log.
+const FORMAT_2: &str = "
+    ALTER TABLE sessions ADD COLUMN hosted_until INTEGER NOT NULL DEFAULT 0;
+    CREATE TABLE inbox (
+        position INTEGER PRIMARY KEY,
+        session  INTEGER NOT NULL,
+        key      TEXT NOT NULL,
+        command  TEXT NOT NULL,
+        UNIQUE (session, key)
+    ) STRICT;
+";
 
 /// The statements that lead to each format from the one before. Those of a release never change.
 const MIGRATIONS: [&str; FORMAT as usize] = [FORMAT_1, FORMAT_2];

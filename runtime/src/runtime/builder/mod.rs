@@ -1,6 +1,7 @@
 //! Describing a runtime, and checking the description.
 
 mod models;
+mod person;
 mod tools;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use deputize_actors::profile::Offer;
 use deputize_actors::protocol::Models;
 use parking_lot::Mutex;
 
+use super::hosting::Hosting;
 use super::session::workspace;
 use super::workflow::Contexts;
 use super::{Inner, SessionDefaults};
@@ -22,6 +24,7 @@ use crate::definition::{AgentFolder, CoordinatorChoice, Files, Skill, Teams, che
 use crate::journal::Journal;
 use crate::model::ModelSettings;
 use crate::support::toml_file::TomlFile;
+use crate::tool::callbacks::Callbacks;
 use crate::tool::{Permissions, ToolSettings, Toolbox};
 use crate::{Config, Definition, Error, Limits, Runtime};
 
@@ -42,6 +45,7 @@ pub struct RuntimeBuilder {
     folders: Vec<AgentFolder>,
     pub(super) tools: ToolSettings,
     permissions: Permissions,
+    pub(crate) callbacks: Callbacks,
     contexts: Contexts,
     journal: Option<Arc<dyn DynJournal>>,
     pub(crate) workspace: Option<PathBuf>,
@@ -164,17 +168,20 @@ impl RuntimeBuilder {
         files.cross_check(&self.tools.names(), &models, &skills);
         let (ceiling, secrets) = (self.tools.ceiling()?, self.models.secrets());
         let ports = Ports {
+            attendant: self.callbacks.into_port(&workspace)?,
             clock: self.clock,
             trace_content: self.trace_content,
             ..self.models.connect(directory, &workspace, |model| permissions.model(model))?
         };
         let offer = Offer {
             denied: self.tools.denials()?,
+            marks: self.tools.marks()?,
             private_files: self.journal.iter().flat_map(|journal| journal.files()).collect(),
             ..Offer::default()
         };
         let teams = Teams::new(definitions, skills, models)
-            .with_ceiling(ceiling, permissions.asks())
+            .with_ceiling(ceiling, permissions.asks)
+            .with_marks(offer.marks.clone())
             .with_denials(offer.denied.clone());
         let teams = teams.with_coordinator(self.coordinator, self.journal.is_some())?;
 
@@ -183,6 +190,8 @@ impl RuntimeBuilder {
             toolbox: Toolbox::new(self.tools, permissions, ports, offer, secrets, &workspace)?,
             teams,
             files,
+            // A simulation must not depend on the real clock.
+            hosting: self.journal.clone().filter(|_| self.clock.is_none()).map(Hosting::new),
             journal: self.journal,
             defaults: SessionDefaults {
                 workspace,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::definition::mcp_server::{self, McpServer};
 use crate::definition::{CLAUDE_SETTINGS, claude_denials};
 use crate::tool::Sandbox;
-use crate::tool::hook::{Approval, Hook, ToolUse};
+use crate::tool::hook::Hook;
 use crate::{RuntimeBuilder, Tool};
 
 impl RuntimeBuilder {
@@ -45,16 +45,6 @@ impl RuntimeBuilder {
                 Err(error) => self.refused = self.refused.or(Some(error)),
             }
         }
-        self
-    }
-
-    /// Offers agents the tools above the ceiling too, and puts each such call to `approver`, from
-    /// whatever depth it comes. Without one, such a call is denied at once.
-    pub fn approver<F>(mut self, approver: impl Fn(ToolUse) -> F + Send + Sync + 'static) -> Self
-    where
-        F: Future<Output = Approval> + Send + 'static,
-    {
-        self.permissions.set_approver(approver);
         self
     }
 

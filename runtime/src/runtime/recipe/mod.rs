@@ -91,6 +91,12 @@ pub struct Permissions {
     /// As [`RuntimeBuilder::deny`].
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub deny: Vec<String>,
+    /// As [`RuntimeBuilder::ask`].
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ask: Vec<String>,
+    /// As [`RuntimeBuilder::notify_command`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub notify: Option<String>,
     /// As [`RuntimeBuilder::mcp_config`].
     pub mcp_config: Vec<PathBuf>,
     /// As [`Sandbox::network`].
@@ -230,6 +236,8 @@ impl Permissions {
         builder = builder.sandbox(self.allow_write.iter().fold(sandbox, Sandbox::writable));
         builder = self.allow.iter().fold(builder, RuntimeBuilder::allow);
         builder = self.deny.iter().fold(builder, RuntimeBuilder::deny);
+        builder = self.ask.iter().fold(builder, RuntimeBuilder::ask);
+        builder = self.notify.iter().fold(builder, RuntimeBuilder::notify_command);
         builder = self.mcp_config.iter().fold(builder, RuntimeBuilder::mcp_config);
         self.allow_private_host.iter().fold(builder, RuntimeBuilder::allow_private_host)
     }

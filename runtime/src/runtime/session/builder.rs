@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use deputize_actors::actor::SessionHandle;
+use deputize_actors::actor::{Resumption, SessionHandle};
 use deputize_actors::profile::Profiles;
 use deputize_actors::protocol::{Catalog, Setup};
 use deputize_actors::replay::Loader;
@@ -15,6 +15,7 @@ use crate::command::HostCommand;
 use crate::definition::{CoordinatorChoice, Versions};
 use crate::journal::MemoryJournal;
 use crate::runtime::SessionDefaults;
+use crate::runtime::hosting::read_inbox;
 use crate::tool::Toolset;
 use crate::{Error, Limits, Runtime, Session, SessionId, WhenFull};
 
@@ -245,20 +246,20 @@ impl ResumeBuilder {
         // If it still holds, any successor's claim comes after this one, and so fences it.
         self.lease.confirm().await?;
         loader.catch_up(&mut state).await?;
+        let inbox = read_inbox(&**journal, &id).await?;
+        let keys: Vec<String> = inbox.iter().map(|(key, _)| key.to_string()).collect();
+        let resumption = Resumption { limits, model: change, inbox };
 
-        let resumed = SessionHandle::resume(
-            state,
-            limits,
-            change,
-            epoch,
-            toolset.ports.clone(),
-            journal.clone(),
-        );
+        let resumed =
+            SessionHandle::resume(state, resumption, epoch, toolset.ports.clone(), journal.clone());
         let session =
             Session::new(id, resumed.await.map_err(Error::ended)?, journal.clone(), runtime);
         warn_of_outages(&session, &toolset).await?;
         // A journal that cannot be written shows here, rather than at the first use.
         session.handle().query(|_| ()).await.map_err(Error::ended)?;
+        if !keys.is_empty() {
+            journal.remove_from_inbox(session.id(), keys).await?;
+        }
         Ok(session)
     }
 }

@@ -86,7 +86,7 @@ impl Events {
     }
 
     /// Keeps the coordinator's view: its own work, the turns, and each task, message and outcome
-    /// that goes to or comes from a delegate.
+    /// that goes to or comes from a delegate, and all that waits for a person.
     pub fn condensed(self) -> Self {
         Self { filter: Filter::Condensed, ..self }
     }
@@ -112,7 +112,15 @@ impl Stream for Events {
             let next = this.ready.pop_front();
             if this
                 .turn_of
-                .take_if(|_| matches!(next, Some(Event { kind: EventKind::TurnFinished(_), .. })))
+                .take_if(|_| {
+                    matches!(
+                        next,
+                        Some(Event {
+                            kind: EventKind::TurnFinished(_) | EventKind::TurnPaused { .. },
+                            ..
+                        })
+                    )
+                })
                 .is_some()
             {
                 (this.ready, this.ended) = (VecDeque::new(), true);
@@ -175,6 +183,9 @@ impl Filter {
                 EventKind::AgentSpawned(_)
                 | EventKind::MessageSent(_)
                 | EventKind::MessageReturned(_)
+                | EventKind::ApprovalRequested { .. }
+                | EventKind::ApprovalDecided { .. }
+                | EventKind::ApprovalWithdrawn { .. }
                 | EventKind::RunFinished { .. },
             ) => true,
             (Self::Condensed, _) => event.agent.is_none_or(|agent| agent == AgentId::MAIN),

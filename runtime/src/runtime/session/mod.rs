@@ -1,9 +1,11 @@
 //! Sessions, and what is done with them.
 
+mod branch;
 mod builder;
 mod command;
 mod events;
 mod lease;
+mod post;
 mod requests;
 #[cfg(any(feature = "serve", feature = "temporal"))]
 mod template;
@@ -12,6 +14,7 @@ mod view;
 
 use std::sync::Arc;
 
+pub use branch::{Branch, BranchBuilder};
 pub(crate) use builder::workspace;
 pub use builder::{ResumeBuilder, SessionBuilder};
 pub use command::CommandRequest;
@@ -26,6 +29,7 @@ pub use deputize_actors::protocol::{
 pub use deputize_actors::state::{AgentInfo, Page, RunInfo};
 pub use events::{DeltaStream, Events};
 pub(crate) use lease::Lease;
+pub use post::{PostRequest, Posted};
 pub use requests::{AskRequest, Run, SendRequest, SpawnRequest};
 #[cfg(any(feature = "serve", feature = "temporal"))]
 pub(crate) use template::SessionTemplate;
@@ -34,6 +38,7 @@ pub use view::View;
 pub(crate) use view::positions;
 
 use crate::command::{HostCommand, HostReply};
+use crate::hook::{ApprovalId, Decision};
 use crate::runtime::{self, LiveSessions};
 use crate::tool::Permissions;
 use crate::{Error, SessionId, Turn};
@@ -76,6 +81,7 @@ impl Session {
     ) -> Self {
         let (live, permissions) = (runtime.live.clone(), runtime.toolbox.permissions.clone());
         live.enter(id.clone(), &handle);
+        runtime.hosting.iter().for_each(|hosting| hosting.enter(id.clone(), handle.clone()));
         Self { inner: Arc::new(Inner { id, handle, journal, live, permissions }) }
     }
 
@@ -88,15 +94,48 @@ impl Session {
     /// has ended and every message has been read. On a busy session, it joins the turn in progress.
     ///
     /// A turn in which the coordinator did not complete is [`Error::Incomplete`]. Delegates that did
-    /// not are in [`Turn::unfinished`].
+    /// not are in [`Turn::unfinished`]. One that only a person can move on is [`Error::Paused`].
     pub fn ask(&self, prompt: impl Into<Arc<str>>) -> AskRequest {
         AskRequest::new(self.clone(), prompt.into())
     }
 
     /// Waits until the session is quiet, and returns its last turn, however that ended. It is
-    /// `None` if there has been none.
+    /// `None` if there has been none. A turn that [is paused](Turn::is_paused) is returned as it stands.
     pub async fn quiet(&self) -> Result<Option<Turn>, Error> {
         Ok(self.inner.handle.quiet().await.map_err(Error::ended)?.map(Arc::unwrap_or_clone))
+    }
+
+    /// The same as [`quiet`](Self::quiet), but it waits through pauses, for as long as people take.
+    pub async fn finished(&self) -> Result<Option<Turn>, Error> {
+        let mut committed = self.inner.handle.committed();
+        loop {
+            committed.mark_unchanged();
+            match self.quiet().await? {
+                // If the session has stopped, the next look says why.
+                Some(turn) if turn.is_paused() => drop(committed.changed().await),
+                ended => return Ok(ended),
+            }
+        }
+    }
+
+    /// Decides a call or a question that waits for a person, and records who did.
+    ///
+    /// ```
+    /// # use deputize::hook::Decision;
+    /// # async fn review(session: deputize::Session) -> Result<(), deputize::Error> {
+    /// for request in session.view().approvals().await? {
+    ///     session.decide(request.id, Decision::deny("Not on a Friday"), "release manager").await?;
+    /// }
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub async fn decide(
+        &self,
+        request: impl Into<ApprovalId>,
+        decision: Decision,
+        by: impl Into<Arc<str>>,
+    ) -> Result<(), Error> {
+        self.command(HostCommand::decide(request, decision, by)).await.map(drop)
     }
 
     /// Starts a delegate without asking the coordinator. The host owns the run, and gets its

@@ -39,7 +39,7 @@ impl AskRequest {
     }
 
     /// Asks, and gives the turn's events as they happen rather than the turn at its end. The last is
-    /// `turn.finished`. The stream keeps the session live, so a request handler can simply return it.
+    /// `turn.finished` or `turn.paused`. The stream keeps the session live, so a request handler can simply return it.
     pub async fn events(self) -> Result<Events, Error> {
         let session = self.session.clone();
         let first_seq = self.begin().await?.first_seq;
@@ -62,6 +62,7 @@ impl AskRequest {
             self.begin().await?.turn.await.map_err(|_| Error::ended(session.handle().cause()))?;
         let turn = turn.map(Arc::unwrap_or_clone).ok_or(Error::Suspended)?;
         match turn.coordinator() {
+            _ if turn.is_paused() => Err(Error::Paused(Box::new(turn))),
             Some(outcome) if outcome.status == Status::Completed => Ok(turn),
             _ => Err(Error::Incomplete(Box::new(turn))),
         }

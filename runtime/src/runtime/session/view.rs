@@ -8,8 +8,11 @@ use deputize_actors::port::DynJournal;
 use deputize_actors::state::SessionState;
 
 use super::{AgentInfo, BoardTask, Events, Page, RunInfo};
+use crate::command::HostCommand;
 use crate::event::{Event, Setup};
+use crate::hook::ApprovalRequest;
 use crate::model::Message;
+use crate::runtime::hosting::read_inbox;
 use crate::{Error, Limits, SessionId, Turn, Usage};
 
 /// Reads a session. Lists are read by position, a page at a time: `0..50`, `50..100`, or `..` for
@@ -78,6 +81,35 @@ impl View {
     /// The last turn that finished.
     pub async fn last_turn(&self) -> Result<Option<Turn>, Error> {
         self.look(|state| state.last_turn().map(|turn| (**turn).clone())).await
+    }
+
+    /// The calls and questions that wait for a person, the oldest first. For a stored session, those that
+    /// have expired or have a decision in the inbox are left out.
+    pub async fn approvals(&self) -> Result<Vec<ApprovalRequest>, Error> {
+        let list = |state: &SessionState| state.approvals().map(|it| (**it).clone()).collect();
+        match &self.backing {
+            Backing::Stored(state) if state.approvals().next().is_some() => {
+                Ok(list(super::post::foresee(&*self.journal, &self.id).await?.state()))
+            }
+            _ => self.look(list).await,
+        }
+    }
+
+    /// The commands that other processes have [posted](crate::Runtime::post), and no host has applied.
+    pub async fn inbox(&self) -> Result<Vec<HostCommand>, Error> {
+        Ok(read_inbox(&*self.journal, &self.id)
+            .await?
+            .into_iter()
+            .map(|(_, command)| command)
+            .collect())
+    }
+
+    /// Whether some process hosts it now, by its heartbeat. One that was killed seems to for five seconds.
+    pub async fn is_hosted(&self) -> Result<bool, Error> {
+        match &self.backing {
+            Backing::Live(handle) if !handle.has_ended() => Ok(true),
+            _ => Ok(self.journal.is_hosted(&self.id).await?),
+        }
     }
 
     /// One agent, by name or id.

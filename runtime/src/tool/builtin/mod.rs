@@ -31,6 +31,7 @@ pub(super) const NAMES: &[&str] = &[
     "Skill",
     "Write",
     "Edit",
+    deputize_actors::protocol::ASK_USER,
     #[cfg(feature = "commands")]
     "Bash",
     #[cfg(feature = "web")]
@@ -40,11 +41,13 @@ pub(super) const NAMES: &[&str] = &[
 /// A tool, with the meaning of its patterns unless it enforces them itself.
 pub(super) type CheckedTool = (Tool, Option<PatternCheck>);
 
+/// Patterns as paths, for a tool with a `file_path`.
+pub(super) const PATH_CHECK: PatternCheck = workspace::within_patterns;
+
 pub(super) fn for_files() -> Vec<CheckedTool> {
     let reading =
         [read::tool(), glob::tool(), grep::tool(), skill::tool()].map(|tool| (tool, None));
-    let writing = [write::tool(), edit::tool()]
-        .map(|tool| (tool, Some(workspace::within_patterns as PatternCheck)));
+    let writing = [write::tool(), edit::tool()].map(|tool| (tool, Some(PATH_CHECK)));
     reading.into_iter().chain(writing).collect()
 }
 
