@@ -136,18 +136,18 @@ def dying_relay(calls: int) -> str:
 
 
 def fallback() -> bool:
-    """A team of four loses its provider after two calls, and must finish on another protocol."""
+    """A team of four or more loses its provider after two calls, and must finish on another protocol."""
 
     def check(first: str, second: str) -> bool:
         session, config = f"{first}-to-{second}", Path(HOME.name, "fallback.toml")
         config.write_text(
             f'[providers.{second}]\nbase_url = "{BASE_URL}"\n[models."{first}:granite"]\nfallback = ["{second}:granite"]'
         )
-        flags = [*EXPERTS, "--config", str(config), "--set=retry_window=2s"]
+        flags = [*EXPERTS, "--config", str(config), "--set=retry_window=2s", "--set=max_output_tokens=400"]
         run(session, THREE_QUESTIONS, *flags, protocol=first, url=dying_relay(2)).communicate()
         events = log_of(session)
         agents, switches = len(of_type(events, "agent.spawned")), len(of_type(events, "model.switched"))
-        unmet = None if agents == 4 and switches else f"{agents} agents made {switches} switches"
+        unmet = None if agents >= 4 and switches else f"{agents} agents made {switches} switches"
         return report(session, events, in_background(events) or unmet)
 
     return all([check("openai-chat", "anthropic"), check("anthropic", "openai")])

@@ -62,8 +62,8 @@ class Commands(Case):
         self.deputize("run", "one", "--session", "s", *self.model, *self.journal)
         self.postgres.sql(f"UPDATE {self.name}.deputize_commits SET crc32 = 0 WHERE first_seq = 3")
         self.assertIn("damaged at event 3", self.ended(self.start("show", "s", *self.journal), 1))
-        self.postgres.sql(f"INSERT INTO {self.name}.deputize_formats VALUES (2)")
-        self.assertIn("has journal format 2", self.ended(self.start("sessions", *self.journal), 2))
+        self.postgres.sql(f"INSERT INTO {self.name}.deputize_formats VALUES (3)")
+        self.assertIn("has journal format 3", self.ended(self.start("sessions", *self.journal), 2))
 
     def test_an_unreachable_server_is_named(self):
         port, submit = free_port(), ["submit", "hi", "--session", "s"]
@@ -84,6 +84,16 @@ class Commands(Case):
         self.assertIn("cannot be reached, so work is paused", paused)
         self.assertIn("re: hold", self.ended(run, 0))
         self.assertEqual(len(self.calls), 2)
+
+    def test_a_session_on_a_worker_is_approved_and_steered_through_its_inbox(self):
+        Worker("only", [*self.cluster, "--ask", "Glob"], self.model, self.addCleanup)
+        submit = self.start("submit", "first", "--session", self.name, *self.cluster)
+        wait_until(lambda: self.calls and "waits for a person" in self.deputize("sessions", *self.journal))
+        [request] = json.loads(self.deputize("approvals", self.name, "--json", *self.journal))
+        for command in ["send", self.name, "second"], ["approve", self.name, request["id"]]:
+            self.assertTrue(json.loads(self.deputize(*command, "--json", *self.journal))["applied"])
+        self.assertIn("re: second", self.ended(submit, 0))
+        self.assertEqual(self.calls, [("only", 0), ("only", 1)])
 
     def test_a_session_outlives_a_restart_of_temporal(self):
         self.worker("only")

@@ -14,6 +14,7 @@ mod definitions;
 mod guarantees;
 mod harness;
 mod outcomes;
+mod people;
 mod providers;
 mod replay;
 mod report;

@@ -1,86 +1,84 @@
-//! Asking the person at the terminal about a call that is above the ceiling.
+//! Asking the person at the terminal about what waits for them, during `run` and `resume`.
 
-use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
-use std::sync::Arc;
 
-use console::{Term, style};
-use deputize::RuntimeBuilder;
-use deputize::hook::{Approval, ToolUse};
-use tokio::sync::{mpsc, oneshot};
+use anyhow::Result;
+use console::Term;
+use deputize::event::{Event, EventKind};
+use deputize::hook::ApprovalRequest;
+use deputize::{Error, RuntimeBuilder, Session};
+use tokio::task::JoinHandle;
 
-use crate::output;
+use crate::{output, request};
 
-/// The calls that wait for an answer. There are none unless a person can give one.
-pub(crate) struct Approvals {
-    waiting: mpsc::UnboundedReceiver<Pending>,
-    /// The tools that have been allowed for the rest of this command.
-    always: BTreeSet<Arc<str>>,
+pub(crate) fn has_person() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
-pub(crate) struct Pending {
-    call: ToolUse,
-    answer: oneshot::Sender<Approval>,
+/// With a person there, the tools above the ceiling are offered, and the coordinator can ask questions.
+pub(crate) fn for_person(builder: RuntimeBuilder) -> RuntimeBuilder {
+    builder.ask_above_ceiling(has_person()).questions(has_person())
 }
 
-impl Approvals {
-    pub(crate) fn attach(builder: RuntimeBuilder) -> (RuntimeBuilder, Self) {
-        let (queue, waiting) = mpsc::unbounded_channel();
-        let approvals = Self { waiting, always: BTreeSet::new() };
-        if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
-            return (builder, approvals);
-        }
-        let builder = builder.approver(move |call| {
-            let (answer, answered) = oneshot::channel();
-            let _ = queue.send(Pending { call, answer });
-            async { answered.await.unwrap_or_else(|_| Approval::Deny("Nobody answered.".into())) }
-        });
-        (builder, approvals)
+/// Whether the first request that waits may be another after this event.
+pub(crate) fn changes_requests(event: &Event) -> bool {
+    matches!(
+        event.kind,
+        EventKind::ApprovalRequested { .. }
+            | EventKind::ApprovalDecided { .. }
+            | EventKind::ApprovalWithdrawn { .. }
+            | EventKind::SessionResumed { .. }
+    )
+}
+
+/// Asks about one request at a time.
+#[derive(Default)]
+pub(crate) struct Prompter {
+    shown: Option<ApprovalRequest>,
+    /// A read cannot be called off, so one that a request no longer needs serves the next.
+    reading: Option<JoinHandle<io::Result<Option<String>>>>,
+}
+
+impl Prompter {
+    pub(crate) fn is_asking(&self) -> bool {
+        self.shown.is_some()
     }
 
-    /// The next call that needs asking about. Dropping the future loses nothing.
-    pub(crate) async fn next(&mut self) -> Option<Pending> {
-        loop {
-            let pending = self.waiting.recv().await?;
-            if self.always.contains(&pending.call.tool) {
-                let _ = pending.answer.send(Approval::Allow);
-            } else if !pending.answer.is_closed() {
-                return Some(pending);
-            }
+    /// Shows the first request that waits, unless it is shown already. `before` clears the way.
+    pub(crate) async fn refresh(&mut self, session: &Session, before: impl FnOnce()) -> Result<()> {
+        let first = session.view().approvals().await?.into_iter().next();
+        if first == self.shown {
+            return Ok(());
         }
+        if self.shown.is_some() {
+            output::aside("\nThat no longer waits.");
+        }
+        if let Some(first) = &first {
+            before();
+            output::aside(request::describe(first));
+            Term::stderr().write_str(&format!("{}: ", request::choices(first)))?;
+            self.reading.get_or_insert_with(|| {
+                tokio::task::spawn_blocking(|| io::stdin().lines().next().transpose())
+            });
+        }
+        self.shown = first;
+        Ok(())
     }
 
-    /// Shows all of a call, and reads one line. Anything but a yes denies it.
-    pub(crate) async fn ask(&mut self, Pending { call, answer }: Pending) -> io::Result<()> {
-        let (terminal, tool) = (Term::stderr(), style(&call.tool).for_stderr().bold());
-        terminal.write_line(&format!(
-            "{} wants to call {tool}:",
-            output::one_line(call.context.origin().label())
-        ))?;
-        for (name, value) in call.arguments.as_object().into_iter().flatten() {
-            let value =
-                output::inert(value.as_str().map_or_else(|| value.to_string(), String::from));
-            terminal.write_line(&format!(
-                "  {}: {}",
-                output::one_line(name),
-                value.replace('\n', "\n    ")
-            ))?;
+    /// The next line that is typed. Dropping the future loses nothing.
+    pub(crate) async fn line(&mut self) -> Result<String> {
+        let Some(reading) = &mut self.reading else { return std::future::pending().await };
+        let line = reading.await;
+        self.reading = None;
+        Ok(line??.unwrap_or_default())
+    }
+
+    pub(crate) async fn decide(&mut self, session: &Session, line: &str) -> Result<()> {
+        let Some(shown) = self.shown.take() else { return Ok(()) };
+        match session.decide(shown.id, request::decision(&shown, line), request::user()).await {
+            Err(Error::Refused(refusal)) => output::warning(refusal),
+            decided => decided?,
         }
-        terminal.write_str(&format!(
-            "Allow? [y]es, [n]o, [a]ll calls of {tool}, or a reason to refuse: "
-        ))?;
-        let line = tokio::task::spawn_blocking(|| io::stdin().lines().next().transpose())
-            .await??
-            .unwrap_or_default();
-        let _ = answer.send(match line.trim().to_lowercase().as_str() {
-            "y" | "yes" => Approval::Allow,
-            "a" | "all" => {
-                self.always.insert(call.tool);
-                Approval::Allow
-            }
-            "n" | "no" => Approval::Deny(String::new()),
-            _ => Approval::Deny(line),
-        });
         Ok(())
     }
 }

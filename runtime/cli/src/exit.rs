@@ -16,6 +16,8 @@ pub(crate) enum Exit {
     Failure = 1,
     /// Bad usage or configuration.
     Usage = 2,
+    /// The turn waits for a person.
+    Paused = 3,
     Interrupted = 130,
     /// Standard output was closed, as by `| head`.
     BrokenPipe = 141,

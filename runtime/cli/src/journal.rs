@@ -130,3 +130,8 @@ pub(crate) fn data_directory() -> Result<PathBuf, Usage> {
         |_| Usage("there is no home directory to keep sessions in; give --journal".into());
     Ok(etcetera::choose_base_strategy().map_err(unknown)?.data_dir().join("deputize"))
 }
+
+pub(crate) async fn last_session(reader: &Runtime, workspace: &std::path::Path) -> Result<String> {
+    let none = || Usage("this folder has no session; `deputize sessions` lists them all".into());
+    Ok(reader.last_session(workspace).await?.ok_or_else(none)?.id.to_string())
+}

@@ -2,6 +2,7 @@
 //! To embed Deputize, depend on the crate `deputize`.
 
 mod approval;
+mod chat;
 mod cluster;
 mod command;
 mod demo;
@@ -13,6 +14,7 @@ mod output;
 mod output_file;
 mod permissions;
 mod progress;
+mod request;
 mod signal;
 mod team;
 mod telemetry;

@@ -9,6 +9,7 @@ use std::time::Duration;
 use console::style;
 use deputize::Usage;
 use deputize::definition::{Diagnostic, Level};
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::Value;
 use tabwriter::TabWriter;
@@ -34,9 +35,20 @@ fn print(text: impl Display) -> io::Result<()> {
     write_line(io::stdout().lock(), &WRITES[0], text)
 }
 
-/// If standard error is closed there is nobody to tell.
-fn print_aside(text: impl Display) {
+/// Writes text that is already inert to standard error. If that is closed there is nobody to tell.
+pub(crate) fn aside(text: impl Display) {
+    if let Some(held) = &mut *HELD_ASIDES.lock() {
+        return held.push(text.to_string());
+    }
     let _ = write_line(io::stderr().lock(), &WRITES[1], text);
+}
+
+/// What would have gone to standard error while a chat has the terminal.
+static HELD_ASIDES: Mutex<Option<Vec<String>>> = Mutex::new(None);
+
+/// Gives the lines that have been held back, and says whether to go on holding them.
+pub(crate) fn take_asides(keep_holding: bool) -> Vec<String> {
+    std::mem::replace(&mut *HELD_ASIDES.lock(), keep_holding.then(Vec::new)).unwrap_or_default()
 }
 
 /// A control character, or one that reorders the text around it.
@@ -77,6 +89,11 @@ pub(crate) fn answer(text: &str) -> io::Result<()> {
 
 pub(crate) fn line(text: impl Display) -> io::Result<()> {
     print(inert(text))
+}
+
+/// Prints inert text that has styles of our own, which only a terminal gets.
+pub(crate) fn styled(text: &str) -> io::Result<()> {
+    if console::colors_enabled() { print(text) } else { print(console::strip_ansi_codes(text)) }
 }
 
 /// Prints a value as one line of JSON. JSON itself escapes only the controls of ASCII.
@@ -127,15 +144,15 @@ pub(crate) fn quoted(word: impl Display) -> String {
 
 /// Writes to standard error.
 pub(crate) fn note(text: impl Display) {
-    print_aside(one_line(text));
+    aside(one_line(text));
 }
 
 pub(crate) fn error(text: impl Display) {
-    print_aside(format_args!("{} {}", style("error:").for_stderr().red().bold(), one_line(text)));
+    aside(format_args!("{} {}", style("error:").for_stderr().red().bold(), one_line(text)));
 }
 
 pub(crate) fn warning(text: impl Display) {
-    print_aside(format_args!("{} {}", style("warning:").for_stderr().yellow(), one_line(text)));
+    aside(format_args!("{} {}", style("warning:").for_stderr().yellow(), one_line(text)));
 }
 
 pub(crate) fn diagnostic(diagnostic: &Diagnostic) {

@@ -17,6 +17,16 @@ pub(crate) struct PermissionFlags {
     /// Forbid a tool or some calls, such as 'Read(*.pem)', whatever allows them (repeatable)
     #[arg(long, value_name = "RULE")]
     deny: Vec<String>,
+    /// Have a person approve a tool or some calls, such as Agent or 'Bash(git push:*)' (repeatable)
+    ///
+    /// With no terminal the call waits in the journal, and the exit status is 3. The rule
+    /// AskUserQuestion lets the coordinator ask questions that wait in the same way.
+    #[arg(long, value_name = "RULE")]
+    #[expect(clippy::doc_markdown, reason = "this is help text")]
+    ask: Vec<String>,
+    /// Run a shell command when a call or a question begins to wait; it reads the request as JSON
+    #[arg(long, value_name = "COMMAND")]
+    notify: Option<String>,
     /// Start the MCP servers of a .mcp.json (repeatable); their tools need --allow too
     #[arg(long, value_name = "FILE")]
     mcp_config: Vec<PathBuf>,
@@ -45,6 +55,7 @@ impl From<PermissionFlags> for Permissions {
         let mut permissions = Self::default();
         permissions.allow = flags.allow;
         permissions.deny = flags.deny;
+        (permissions.ask, permissions.notify) = (flags.ask, flags.notify);
         permissions.mcp_config = flags.mcp_config;
         permissions.allow_network = flags.allow_network;
         permissions.allow_write = flags.allow_write;
@@ -85,6 +96,9 @@ pub(crate) struct ResumeFlags {
     /// Forbid more, beside what the session began with (repeatable)
     #[arg(long, value_name = "RULE")]
     deny: Vec<String>,
+    /// Have a person approve more, beside what the session began with (repeatable)
+    #[arg(long, value_name = "RULE")]
+    ask: Vec<String>,
     /// Trust a .mcp.json as it is now, and start its servers (repeatable)
     #[arg(long, value_name = "FILE")]
     mcp_config: Vec<PathBuf>,
@@ -94,10 +108,32 @@ pub(crate) struct ResumeFlags {
 }
 
 impl ResumeFlags {
+    /// `None` if `permissions` has a flag that a resume does not.
+    pub(crate) fn out_of(
+        access: AccessFlags,
+        agents: Vec<PathBuf>,
+        mut permissions: PermissionFlags,
+    ) -> Option<Self> {
+        use std::mem::take;
+        let (deny, ask, mcp_config) = (
+            take(&mut permissions.deny),
+            take(&mut permissions.ask),
+            take(&mut permissions.mcp_config),
+        );
+        (permissions == PermissionFlags::default()).then_some(Self {
+            access,
+            deny,
+            ask,
+            mcp_config,
+            agents,
+        })
+    }
+
     pub(crate) fn apply(self, recipe: &mut Recipe) {
         self.access.apply(recipe);
         self.mcp_config.iter().chain(&self.agents).for_each(|path| recipe.trust(path));
         recipe.permissions.deny.extend(self.deny);
+        recipe.permissions.ask.extend(self.ask);
         recipe.permissions.mcp_config.extend(self.mcp_config);
         recipe.agents.extend(self.agents);
     }

@@ -10,6 +10,7 @@ use deputize::{Runtime, RuntimeBuilder};
 use crate::exit::Usage;
 use crate::flags::{self, LimitFlags, RecipeFlags};
 use crate::output;
+use crate::permissions::ResumeFlags;
 
 /// A public collection of agents can have hundreds, which would bury the turn.
 const MAX_WARNINGS: usize = 5;
@@ -35,6 +36,14 @@ impl TeamFlags {
             Err(Usage(format!("--agents {}: there is no such file or folder", missing.display())))?;
         }
         flags::builder(&self.recipe.clone().recipe(self.workspace.clone()))
+    }
+
+    /// Those of the flags that a stored session can take. Any other is refused.
+    pub(crate) fn for_stored_session(self) -> Result<ResumeFlags, Usage> {
+        let RecipeFlags { access, agents, remotes, permissions, .. } = self.recipe;
+        let keeps_its_team = self.agent.is_none() && !self.team && remotes.is_empty();
+        let flags = ResumeFlags::out_of(access, agents, permissions).filter(|_| keeps_its_team);
+        flags.ok_or_else(|| Usage("a stored session keeps its team and what it is allowed; start a new one to change those".into()))
     }
 
     /// What sets up each session as the flags say.

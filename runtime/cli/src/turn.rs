@@ -8,12 +8,12 @@ use anyhow::Result;
 use deputize::report::Report;
 use deputize::{Error, Session, Status, Turn};
 
-use crate::approval::Approvals;
+use crate::approval::{self, Prompter};
 use crate::exit::{Exit, Usage};
 use crate::journal::JournalFlag;
-use crate::output;
 use crate::output_file::ReportFlag;
 use crate::progress::Progress;
+use crate::{output, request};
 
 const FRAME: Duration = Duration::from_millis(100);
 /// One byte past what a session takes, so that an endless input is refused at once.
@@ -48,7 +48,6 @@ pub(crate) struct Watch<'a> {
     pub(crate) session: &'a Session,
     /// `None` if the session is not being kept.
     pub(crate) journal: Option<&'a JournalFlag>,
-    pub(crate) approvals: Approvals,
     /// The first event that is news.
     pub(crate) from_seq: u64,
     pub(crate) json: bool,
@@ -57,32 +56,28 @@ pub(crate) struct Watch<'a> {
 
 impl Watch<'_> {
     /// Finishes any turn in progress, and then the next.
-    pub(crate) async fn run(
-        mut self,
-        next: Next,
-        signal: impl Future<Output = Exit>,
-    ) -> Result<Exit> {
+    pub(crate) async fn run(self, next: Next, signal: impl Future<Output = Exit>) -> Result<Exit> {
         let mut progress = Progress::new(self.json, self.from_seq);
         let mut events = self.session.events();
         let (mut work, mut signal) = (pin!(last_turn(self.session, next)), pin!(signal));
+        let (mut prompter, has_person) = (Prompter::default(), approval::has_person());
         let mut frames = tokio::time::interval(FRAME);
         let ended = loop {
             tokio::select! {
                 biased;
                 exit = &mut signal => break Ok(Err(exit)),
                 turn = &mut work => break turn.map(Ok).map_err(anyhow::Error::from),
-                Some(pending) = self.approvals.next() => {
-                    progress.clear();
-                    tokio::select! {
-                        biased;
-                        exit = &mut signal => break Ok(Err(exit)),
-                        asked = self.approvals.ask(pending) => asked?,
-                    }
+                line = prompter.line() => {
+                    prompter.decide(self.session, &line?).await?;
+                    prompter.refresh(self.session, || progress.clear()).await?;
                 }
-                _ = frames.tick() => progress.draw(),
+                _ = frames.tick(), if !prompter.is_asking() => progress.draw(),
                 Some(Ok(event)) = events.next() => {
                     if let Err(error) = progress.show(&event) {
                         break Err(error.into());
+                    }
+                    if has_person && event.seq >= self.from_seq && approval::changes_requests(&event) {
+                        prompter.refresh(self.session, || progress.clear()).await?;
                     }
                 }
             }
@@ -100,6 +95,10 @@ impl Watch<'_> {
         report.map_or(Ok(()), |report| self.report.write(|| report))?;
 
         match (ended, self.journal) {
+            (Ok(Some(turn)), journal) if turn.is_paused() => {
+                say_what_waits(&turn, self.session, journal);
+                Ok(Exit::Paused)
+            }
             (Ok(turn), journal) => {
                 let coordinator = turn.as_ref().and_then(Turn::coordinator);
                 if let Some(journal) =
@@ -122,19 +121,37 @@ impl Watch<'_> {
     }
 }
 
+/// With nobody at the terminal, a turn that waits for a person goes no further here.
 async fn last_turn(session: &Session, next: Next) -> Result<Option<Turn>, Error> {
-    let earlier = session.quiet().await?;
+    let end = async || {
+        if approval::has_person() { session.finished().await } else { session.quiet().await }
+    };
+    let earlier = end().await?;
     match next {
         Next::Nothing => Ok(earlier),
         Next::Retry => {
             session.retry().await?;
-            session.quiet().await
+            end().await
         }
         Next::Prompt(prompt) => match session.ask(prompt).await {
+            Err(Error::Paused(_)) => end().await,
             Err(Error::Incomplete(turn)) => Ok(Some(*turn)),
             turn => turn.map(Some),
         },
     }
+}
+
+fn say_what_waits(turn: &Turn, session: &Session, journal: Option<&JournalFlag>) {
+    output::note("The turn waits for a person:");
+    turn.waiting().map(request::describe).for_each(output::aside);
+    let (Some(journal), Some(first)) = (journal, turn.waiting().next()) else { return };
+    let (verb, more) =
+        if first.question().is_some() { ("answer", " TEXT") } else { ("approve", "") };
+    let decide =
+        |verb, more| journal.command(verb, format_args!("{} {}{more}", session.id(), first.id));
+    output::note(format_args!("To decide: {}", decide(verb, more)));
+    output::note(format_args!("Or: {}", decide("deny", "")));
+    output::note(format_args!("Then to go on: {}", journal.command("resume", session.id())));
 }
 
 /// Prints a turn's answer and all that it left undone.

@@ -48,9 +48,23 @@ fn random_workflow_action(rng: &mut Rng) -> Value {
     }
 }
 
+fn random_decision(rng: &mut Rng) -> Value {
+    match rng.u8(..8) {
+        0..3 => json!({ "action": "approve" }),
+        3 => {
+            json!({ "action": "approve", "arguments": { "seconds": 1, "prompt": "other work", "question": "what?" } })
+        }
+        4 => {
+            json!({ "action": "approve_for_session", "rule": pick(rng, &["nap", "Agent(fork)", "("]) })
+        }
+        5 => json!({ "action": "answer", "text": "blue" }),
+        _ => json!({ "action": "deny", "reason": "no" }),
+    }
+}
+
 fn random_command(rng: &mut Rng) -> Value {
     let agent = name(rng);
-    match rng.u8(..25) {
+    match rng.u8(..32) {
         0..3 => json!({ "type": "ask", "prompt": pick(rng, &["go", "go on", " "]) }),
         3..7 => {
             json!({ "type": "spawn", "task": "work", "name": agent, "definition": pick(rng, &["Explore", "general-purpose", "fork", "none"]) })
@@ -67,6 +81,9 @@ fn random_command(rng: &mut Rng) -> Value {
         }
         19 if rng.u8(..3) == 0 => json!({ "type": "warn", "message": "Mind the gap" }),
         19 | 20 => json!({ "type": "retry" }),
+        25.. => {
+            json!({ "type": "decide", "id": rng.u8(..6), "decision": random_decision(rng), "by": "the storm" })
+        }
         21 if rng.bool() => {
             json!({ "type": "set_model", "model": pick(rng, &["custom:other", "custom:model", "none"]) })
         }
@@ -98,7 +115,12 @@ async fn give(session: &Session, json: &Value, key: Option<&str>) -> Result<Host
 async fn storm(seed: u64) -> BTreeSet<String> {
     let mut rng = Rng::with_seed(seed);
     let builder = led_by_all_tools(random_model(rng.fork())).journal(MemoryJournal::new());
-    let mut bench = start_with(builder, "max_concurrent=2 max_depth=2 run_timeout=8s team").await;
+    let marks =
+        ["nap", "Agent(fork)", "AskParent", "SendMessage"].into_iter().filter(|_| rng.bool());
+    let builder = marks.fold(builder, RuntimeBuilder::ask);
+    let mut bench =
+        start_with(builder, "max_concurrent=2 max_depth=2 run_timeout=8s approval_timeout=9s team")
+            .await;
     let (mut answered, mut carried_out) = (BTreeMap::new(), BTreeSet::new());
     let begin = json!({ "type": "workflow", "action": "start", "name": "flow", "input": null });
     let mut first = rng.bool().then_some(begin);
@@ -129,7 +151,7 @@ async fn storm(seed: u64) -> BTreeSet<String> {
         }
         sleep(Duration::from_millis(500 * rng.u64(..3))).await;
     }
-    tokio::time::timeout(secs(86_400), bench.quiet()).await.unwrap().unwrap();
+    tokio::time::timeout(secs(86_400), bench.finished()).await.unwrap().unwrap();
 
     let (log, mut checker) = (Log::of(&bench.view()).await, Checker::new().in_virtual_time());
     log.0.iter().for_each(|event| checker.observe(&through_json(event)));

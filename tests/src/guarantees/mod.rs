@@ -1,4 +1,4 @@
-//! The twelve guarantees, each on the real actors. Every log is also read by the checker.
+//! The guarantees, each on the real actors. Every log is also read by the checker.
 
 mod chaos;
 mod commands;
@@ -14,3 +14,4 @@ mod g09_crash;
 mod g10_isolation;
 mod g11_authority;
 mod g12_accounts;
+mod g13_approvals;

@@ -1,7 +1,10 @@
 //! The commands, one to a file.
 
 mod agents;
+mod approvals;
 mod bench;
+mod branch;
+mod chat;
 mod check;
 mod completions;
 mod demo;
@@ -13,6 +16,7 @@ mod serve;
 mod sessions;
 mod show;
 mod sim;
+mod steer;
 mod submit;
 mod worker;
 
@@ -28,6 +32,22 @@ pub(crate) enum Subcommand {
     Run(run::Run),
     /// Finish an interrupted turn, or start the next
     Resume(resume::Resume),
+    /// Talk to a team on the terminal
+    Chat(chat::Chat),
+    /// List the calls and questions that wait for a person
+    Approvals(approvals::Approvals),
+    /// Let a call that waits run, once
+    Approve(steer::Approve),
+    /// Refuse a call or a question that waits
+    Deny(steer::Deny),
+    /// Answer the coordinator's question
+    Answer(steer::Answer),
+    /// Message an agent of a session, whichever process hosts it
+    Send(steer::Send),
+    /// Interrupt an agent or a whole turn, whichever process hosts it; a message resumes it
+    Stop(steer::Stop),
+    /// Make a new session from a stored one's past, and print its id
+    Branch(branch::Branch),
     /// List the journal's sessions, or delete some
     Sessions(sessions::Sessions),
     /// Show a session's agents and runs, or one agent's thread
@@ -62,6 +82,7 @@ impl Subcommand {
             Self::Demo(_)
                 | Self::Run(_)
                 | Self::Resume(_)
+                | Self::Chat(_)
                 | Self::Bench(_)
                 | Self::Serve(_)
                 | Self::Worker(_)
@@ -73,6 +94,14 @@ impl Subcommand {
             Self::Demo(command) => command.run().await,
             Self::Run(command) => command.run().await,
             Self::Resume(command) => command.run().await,
+            Self::Chat(command) => command.run().await,
+            Self::Approvals(command) => command.run().await,
+            Self::Approve(command) => command.run().await,
+            Self::Deny(command) => command.run().await,
+            Self::Answer(command) => command.run().await,
+            Self::Send(command) => command.run().await,
+            Self::Stop(command) => command.run().await,
+            Self::Branch(command) => command.run().await,
             Self::Sessions(command) => command.run().await,
             Self::Show(command) => command.run().await,
             Self::Sim(command) => command.run().await,

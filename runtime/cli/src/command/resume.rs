@@ -1,14 +1,16 @@
 //! `deputize resume`.
 
+use std::path::Path;
+
 use anyhow::Result;
 use deputize::recipe::Recipe;
 use deputize::report::Report;
 use deputize::session::ResumeBuilder;
 
-use crate::approval::Approvals;
-use crate::exit::Exit;
+use crate::approval;
+use crate::exit::{Exit, Usage};
 use crate::flags::{self, LimitFlags};
-use crate::journal::JournalFlag;
+use crate::journal::{self, JournalFlag};
 use crate::output_file::ReportFlag;
 use crate::permissions::ResumeFlags;
 use crate::turn::{Next, Watch, conclude, read_prompt};
@@ -20,10 +22,15 @@ use crate::{output, signal};
 )]
 pub(crate) struct Resume {
     /// The session's id
-    session: String,
+    #[arg(required_unless_present = "last")]
+    session: Option<String>,
 
     /// The next turn's prompt, or - to read it from standard input
     prompt: Option<String>,
+
+    /// In place of SESSION, the latest session of the current folder
+    #[arg(long, conflicts_with = "prompt")]
+    last: bool,
 
     /// Move the session to this model, as PROVIDER:NAME or an alias
     #[arg(long)]
@@ -51,8 +58,15 @@ pub(crate) struct Resume {
 
 impl Resume {
     pub(super) async fn run(self) -> Result<Exit> {
-        let prompt = self.prompt.map(read_prompt).transpose()?;
-        let stored = self.journal.reader().await?.view(&self.session).await?;
+        let reader = self.journal.reader().await?;
+        let (id, prompt) = match self.session {
+            Some(id) if !self.last => (id, self.prompt),
+            prompt => (journal::last_session(&reader, Path::new(".")).await?, prompt),
+        };
+        if self.retry && prompt.is_some() {
+            Err(Usage("--retry takes no prompt".into()))?;
+        }
+        let (prompt, stored) = (prompt.map(read_prompt).transpose()?, reader.view(&id).await?);
         let mut recipe = Recipe::of_session(&stored).await?;
         let (is_quiet, last_turn) = (stored.is_quiet().await?, stored.last_turn().await?);
         let lifts =
@@ -63,7 +77,9 @@ impl Resume {
             None if is_quiet && self.retry || self.limits.settings().any(lifts) => Next::Retry,
             None => Next::Nothing,
         };
-        let changes_nothing = self.limits.settings().next().is_none() && self.model.is_none();
+        let changes_nothing = self.limits.settings().next().is_none()
+            && self.model.is_none()
+            && stored.inbox().await?.is_empty();
         if is_quiet && next == Next::Nothing && changes_nothing {
             if let Some(file) = &self.report.file {
                 file.write_report(&Report::of_session(&stored).await?)?;
@@ -77,18 +93,17 @@ impl Resume {
             recipe.move_to(model);
         }
         self.recipe.apply(&mut recipe);
-        drop(stored);
+        drop((stored, reader));
 
         let signal = signal::listen()?;
-        let (builder, approvals) = Approvals::attach(flags::builder(&recipe)?);
+        let builder = approval::for_person(flags::builder(&recipe)?);
         let runtime = self.journal.open().await?.keep(builder).build()?;
-        let resume = self.model.iter().fold(runtime.resume(&self.session), ResumeBuilder::model);
+        let resume = self.model.iter().fold(runtime.resume(&id), ResumeBuilder::model);
         let session =
             self.limits.settings().fold(resume, |it, (name, value)| it.set(name, value)).await?;
         let watch = Watch {
             session: &session,
             journal: Some(&self.journal),
-            approvals,
             from_seq,
             json: self.json,
             report: &self.report,

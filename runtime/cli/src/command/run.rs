@@ -3,7 +3,7 @@
 use anyhow::Result;
 use deputize::Error;
 
-use crate::approval::Approvals;
+use crate::approval;
 use crate::exit::Exit;
 use crate::flags::LimitFlags;
 use crate::journal::JournalFlag;
@@ -51,7 +51,7 @@ impl Run {
         let (prompt, flags) = (read_prompt(self.prompt)?, self.session);
         let signal = signal::listen()?;
         let journal = Some(&flags.journal).filter(|it| it.is_given() || !self.team.recipe.demo);
-        let (mut builder, approvals) = Approvals::attach(self.team.builder()?);
+        let mut builder = approval::for_person(self.team.builder()?);
         if let Some(journal) = journal {
             builder = journal.open().await?.keep(builder);
         }
@@ -66,7 +66,6 @@ impl Run {
         let watch = Watch {
             session: &session,
             journal,
-            approvals,
             from_seq: 1,
             json: flags.json,
             report: &flags.report,

@@ -65,6 +65,8 @@ fn row(session: &SessionSummary) -> [String; 5] {
         (Some(_), ..) => "damaged".into(),
         (None, Some(workflow), _) => format!("workflow {} {}", workflow.name, workflow.status),
         (None, None, true) => "quiet".into(),
+        (None, None, false) if session.paused => "waits for a person".into(),
+        (None, None, false) if session.hosted => "running".into(),
         (None, None, false) => "mid-turn".into(),
     };
     [

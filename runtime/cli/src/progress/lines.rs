@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use deputize::event::{Event, EventKind};
+use deputize::hook::Decision;
 use deputize::{AgentId, Party};
 
 use crate::output::{self, brief};
@@ -82,6 +83,22 @@ impl Narrator {
             }
             EventKind::ModelSwitched { to, .. } => format!("goes on with {to}"),
             EventKind::ModelChanged(change) => format!("the session is now on {}", change.model),
+            EventKind::ApprovalRequested { request, .. } => {
+                format!("request {} ({}) waits for a person", request.id, request.tool)
+            }
+            EventKind::ApprovalDecided { id, decision, by, .. } => {
+                let verb = match **decision {
+                    Decision::Answer { .. } => "answered",
+                    _ if decision.approves() => "approved",
+                    _ => "denied",
+                };
+                format!("request {id} was {verb} by {by}")
+            }
+            EventKind::ApprovalWithdrawn { id, .. } => format!("request {id} was withdrawn"),
+            EventKind::TurnPaused { turn, .. } => format!("turn {turn} is paused"),
+            EventKind::SessionBranched { from, at_seq, .. } => {
+                format!("branched from {from} at event {at_seq}")
+            }
             EventKind::CommandStarted { command, description, .. } => {
                 format!("started {command}: {description}")
             }
@@ -110,7 +127,7 @@ impl Narrator {
         })
     }
 
-    fn name(&self, party: Party) -> String {
+    pub(crate) fn name(&self, party: Party) -> String {
         let name = party.agent().and_then(|agent| self.names.get(&agent));
         name.cloned().unwrap_or_else(|| party.to_string())
     }

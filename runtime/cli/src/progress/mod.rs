@@ -11,7 +11,7 @@ use deputize::event::{Event, EventKind};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 pub(crate) use self::lines::Narrator;
-use self::tree::Tree;
+pub(crate) use self::tree::Tree;
 use crate::output;
 
 /// Takes a session's events from its first, and shows those from `from_seq` on.

@@ -13,7 +13,7 @@ const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "�
 const MAX_LABEL: usize = 36;
 
 #[derive(Default)]
-pub(super) struct Tree {
+pub(crate) struct Tree {
     session: Option<SessionId>,
     colors: BTreeMap<String, Style>,
     rows: BTreeMap<AgentId, Row>,
@@ -34,14 +34,16 @@ struct Row {
     elapsed: Duration,
     usage: Usage,
     activity: String,
+    /// The tool whose call waits for a person.
+    asks: Option<String>,
 }
 
 impl Tree {
-    pub(super) fn has_runs(&self) -> bool {
+    pub(crate) fn has_runs(&self) -> bool {
         self.rows.values().any(|row| row.state != AgentState::Idle || row.status.is_some())
     }
 
-    pub(super) fn apply(&mut self, event: &Event) {
+    pub(crate) fn apply(&mut self, event: &Event) {
         let suspended = matches!(event.kind, EventKind::SessionSuspended { .. });
         self.stopped_at = suspended.then_some(event.at);
         match (&event.kind, event.agent) {
@@ -53,7 +55,7 @@ impl Tree {
     }
 
     /// At most `height` lines of at most `width` columns.
-    pub(super) fn render(&self, now: Timestamp, height: usize, width: usize) -> Vec<String> {
+    pub(crate) fn render(&self, now: Timestamp, height: usize, width: usize) -> Vec<String> {
         let now = self.stopped_at.unwrap_or(now);
         let shown = self.outline(&self.worth_showing(height.saturating_sub(2).max(1)));
         let indented = |(branch, row): &(String, &Row)| {
@@ -101,6 +103,7 @@ impl Tree {
             elapsed: Duration::ZERO,
             usage: Usage::default(),
             activity: String::new(),
+            asks: None,
         };
         self.rows.insert(agent, row);
     }
@@ -175,6 +178,12 @@ impl Row {
             }
             EventKind::ModelRequested { .. } => self.activity = "thinking".into(),
             EventKind::ToolStarted { name, .. } => self.activity = brief(name, 64),
+            EventKind::ApprovalRequested { request, .. } => {
+                self.asks = Some(brief(&request.tool, 64))
+            }
+            EventKind::ApprovalDecided { .. } | EventKind::ApprovalWithdrawn { .. } => {
+                self.asks = None
+            }
             EventKind::ModelRetrying { error, .. } => {
                 self.activity = format!("retrying: {}", brief(&error.message, 200));
             }
@@ -201,7 +210,11 @@ impl Row {
             (None, AgentState::Waiting) => ("◌", plain.blue()),
             (None, _) => ("·", dim()),
         };
-        let activity = if self.state == AgentState::Running { self.activity.as_str() } else { "" };
+        let activity = match &self.asks {
+            Some(tool) => format!("{tool} needs a person"),
+            None if self.state == AgentState::Running => self.activity.clone(),
+            None => String::new(),
+        };
         let label = format!("{}{}", dim().apply_to(branch), self.color.apply_to(&self.label));
         format!(
             "{}  {} {:>6} {:>7} tok  {}",
