@@ -62,6 +62,25 @@ async fn an_edit_keeps_the_files_line_ends_mark_and_mode() {
     );
 }
 
+#[cfg(unix)]
+#[tokio::test]
+async fn a_change_keeps_a_files_owner_and_a_link_that_leads_nowhere() {
+    use std::os::unix::fs::{MetadataExt, chown, symlink};
+    let project = folder(&[("a.txt", "one")]);
+    let (path, link) = (project.path().join("a.txt"), project.path().join("link"));
+    let _ = chown(&path, Some(1234), Some(5678)); // Only root can.
+    let owner = || path.metadata().map(|it| (it.uid(), it.gid())).unwrap();
+    let before = owner();
+    symlink("missing", &link).unwrap();
+
+    call(&project, "Edit", edit("one", "1")).await;
+    let result = call(&project, "Write", json!({ "file_path": "link", "content": "" })).await;
+
+    assert_eq!((read(&path).as_str(), owner()), ("1", before));
+    assert_has!(result, "is a link to a file that does not exist");
+    assert!(link.is_symlink());
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn twenty_five_agents_editing_one_file_lose_no_change() {
     let lines = |word: &str| {
@@ -186,6 +205,7 @@ async fn a_write_keeps_the_files_line_ends_and_mark() {
         ("a\rb\r", "a\nc\n", "a\rc\r"),
         ("a\n", "a\r\n", "a\r\n"),
         ("", "a\n", "a\n"),
+        ("a\r\r\nb\r\r\n", "a\nB\nc\n", "a\r\r\nB\r\r\nc\r\r\n"),
     ] {
         let (_, bytes) = changing(before.as_bytes(), &[page(1), replace_with(sent)]).await;
         assert_eq!(String::from_utf8(bytes).unwrap(), after);
@@ -199,6 +219,7 @@ async fn an_edit_matches_what_read_showed_and_leaves_every_other_byte() {
     for (before, old, new, after) in [
         ("red\r\ngreen\r\nblue\n", "red\ngreen", "pink\ngreen", "pink\r\ngreen\r\nblue\n"),
         ("a\nb\r\nc\nd\n", "a\nb\nc\n", "a\nB\nc\ne\n", "a\nB\r\nc\ne\nd\n"),
+        ("a\r\r\nb\r\r\nc\r\nd", "b\nc", "B\nC", "a\r\r\nB\r\r\nC\r\nd"),
         ("é\r\nb\r\nc", "\nb", "", "é\r\nc"),
         ("a\r\nb\r\n", "a", "a\nnew", "a\r\nnew\r\nb\r\n"),
     ] {

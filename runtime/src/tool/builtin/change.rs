@@ -28,7 +28,8 @@ pub(super) fn contents(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// A reader, or a crash, finds the old file or the new one. It keeps its permissions.
+/// A reader, or a crash, finds the old file or the new one. It keeps its permissions, and its owner
+/// and group as far as this user may give them.
 pub(in crate::tool) fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
     fs::create_dir_all(folder)?;
@@ -37,6 +38,12 @@ pub(in crate::tool) fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
         .prefix(".deputize-")
         .make_in(folder, |path| File::create_new(path))?;
     if let Ok(old) = path.metadata() {
+        #[cfg(unix)]
+        {
+            use std::os::unix::fs::{MetadataExt, fchown};
+            let give = |owner| fchown(draft.as_file(), owner, Some(old.gid()));
+            let _ = give(Some(old.uid())).or_else(|_| give(None));
+        }
         draft.as_file().set_permissions(old.permissions())?;
     }
     draft.write_all(contents)?;

@@ -17,7 +17,11 @@ pub(super) struct TextFile {
 
 /// Text as `Read` shows it.
 pub(super) fn as_shown(text: &str) -> String {
-    text.strip_prefix(BOM).unwrap_or(text).replace("\r\n", "\n")
+    without_returns(text.strip_prefix(BOM).unwrap_or(text))
+}
+
+fn without_returns(text: &str) -> String {
+    lines(text).flat_map(|(text, end)| [text, if end.is_empty() { "" } else { "\n" }]).collect()
 }
 
 impl TextFile {
@@ -35,6 +39,7 @@ impl TextFile {
         }
         let usual_end = match text.matches('\n').count() {
             0 if text.contains('\r') => "\r",
+            lines if text.matches("\r\r\n").count() * 2 > lines => "\r\r\n",
             lines if text.matches("\r\n").count() * 2 > lines => "\r\n",
             _ => "\n",
         };
@@ -43,7 +48,7 @@ impl TextFile {
 
     /// How often some text occurs in what `Read` shows.
     pub(super) fn count(&self, shown: &str) -> usize {
-        self.text.replace("\r\n", "\n").matches(shown).count()
+        without_returns(&self.text).matches(shown).count()
     }
 
     /// The file's bytes with all its text replaced.
@@ -55,13 +60,16 @@ impl TextFile {
     /// The file's bytes with each occurrence of `shown` replaced, and all the rest as it was.
     pub(super) fn edited(&self, shown: &str, new: &str) -> Vec<u8> {
         // Where each carriage return would be in what is shown.
-        let returns = self.text.match_indices("\r\n").enumerate();
-        let returns: Vec<usize> = returns.map(|(earlier, (at, _))| at - earlier).collect();
+        let (mut returns, mut shown_so_far) = (Vec::new(), 0);
+        for (text, end) in lines(&self.text) {
+            returns.extend(end.matches('\r').map(|_| shown_so_far + text.len()));
+            shown_so_far += text.len() + 1;
+        }
         let in_file = |at: usize| at + returns.partition_point(|&hidden| hidden < at);
         let part = |from, to| self.text.get(from..to).unwrap_or_default();
 
         let (mut edited, mut copied) = (String::new(), 0);
-        for (at, _) in self.text.replace("\r\n", "\n").match_indices(shown) {
+        for (at, _) in without_returns(&self.text).match_indices(shown) {
             let (start, end) = (in_file(at), in_file(at + shown.len()));
             edited.extend([part(copied, start), &self.with_line_ends(new, part(start, end))]);
             copied = end;
@@ -107,10 +115,10 @@ impl TextFile {
     }
 }
 
-/// Each line's text and its end.
+/// Each line's text and its end, which has all the carriage returns that `Read` leaves out.
 fn lines(text: &str) -> impl Iterator<Item = (&str, &str)> {
     text.split_inclusive('\n').map(|line| {
-        let text = line.strip_suffix("\r\n").or(line.strip_suffix('\n')).unwrap_or(line);
+        let text = line.strip_suffix('\n').map_or(line, |text| text.trim_end_matches('\r'));
         line.split_at(text.len())
     })
 }

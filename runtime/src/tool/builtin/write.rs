@@ -53,6 +53,9 @@ fn write(
                 file.map_err(|why| format!("Not written: {name} {why}."))?.rewritten(content),
             )
         }
+        Err(_) if path.is_symlink() => Err(format!(
+            "Not written: {name} is a link to a file that does not exist. Write that file by its own name."
+        ))?,
         Err(error) if error.kind() == ErrorKind::NotFound => ("Created", content.as_bytes().into()),
         Err(error) => Err(format!("{name}: {error}."))?,
     };
