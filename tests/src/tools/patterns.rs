@@ -188,6 +188,49 @@ async fn with_only_denials_a_script_passes_unless_a_command_is_denied_or_cannot_
 }
 
 #[tokio::test]
+async fn options_and_pipes_do_not_hide_a_denied_command() {
+    let refused = [
+        "env -u X $c",
+        "env -iu X A=1 nice -n 5 $c",
+        "env -S 'zap x'",
+        "timeout -s KILL 5 $c",
+        "timeout -s KILL 5 bash -o pipefail -c zap",
+        "find . -exec sh -c 'zap x' \\;",
+        "xargs -I % sh -c 'zap %'",
+        "echo zap | bash -s x",
+        "echo zap | bash -eo pipefail",
+        "echo zap | bash /dev/stdin",
+        "source <(echo zap)",
+        "echo zap | . /dev/stdin",
+        "git -C . push",
+        "git --no-pager -c a=b --git-dir .git push",
+        "git -C \"$PWD\" $verb",
+        "rg --pre zap x",
+        "[[ $a =~ (a|$(zap)) ]]",
+    ];
+
+    let definition = worker().deny(["Bash(zap:*)", "Bash(git push:*)"]);
+    assert_eq!(passing(definition, &refused).await, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_denial_lets_harmless_scripts_through() {
+    let allowed = [
+        "echo \"${a:-x} ${b:-y} ${c:-z} ${d:-w}\"",
+        "echo \"$(python -c 'print(len([x for x in range(3)]), str(\"a\"), int(2), abs(3), min([1]), max([2]))')\"",
+        "echo \"$(ls | wc -l) (a) (b) [c] $(date) $(pwd) $(( (1+2)*(3) )) (x) (y)\"",
+        "[[ $a =~ ^(a|b)$ ]]",
+        "rg zap src; pip show zap; pip show bash",
+        "git -C \"$PWD\" status; git --no-pager stash push",
+        "env -u X ls $a; timeout -s KILL 5 ls $a; rm -f \"$a\"",
+        "source .venv/bin/activate; bash -e test.sh -s; tar -C . -cf $a b; command -v bash",
+    ];
+
+    let definition = worker().deny(["Bash(zap:*)", "Bash(git push:*)"]);
+    assert_eq!(passing(definition, &allowed).await, allowed);
+}
+
+#[tokio::test]
 async fn no_script_hangs_or_crashes_the_grammar() {
     let nested = |open: &str, close: &str| {
         [20, 390, 20_000].map(|it| format!("{}rm{}", open.repeat(it), close.repeat(it)))
@@ -199,6 +242,9 @@ async fn no_script_hangs_or_crashes_the_grammar() {
         ("{ ", "; }"),
         ("${a[", "]}"),
         ("$((", ""),
+        ("$((a) )", ""),
+        ("$(')'", ")"),
+        ("${a[\\]\\}", "]}"),
         ("if ", ""),
         ("case a in a) ", " esac"),
     ];

@@ -3,6 +3,7 @@
 mod builtins;
 mod limits;
 mod patterns;
+mod programs;
 mod script;
 mod tokens;
 

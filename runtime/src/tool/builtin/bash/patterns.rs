@@ -7,44 +7,9 @@ use std::sync::Arc;
 
 use deputize_actors::protocol::Scope;
 
+use super::programs::{self, ShellInput};
 use super::script::{Command, Script, Word};
 use crate::tool::hook::ToolUse;
-
-/// Commands that run the command which their arguments name.
-const WRAPPERS: [&str; 14] = [
-    "builtin", "command", "doas", "env", "exec", "ionice", "nice", "nohup", "setsid", "stdbuf",
-    "sudo", "time", "timeout", "xargs",
-];
-/// Commands that never do. Any other might, as `find -exec` and `uv run` can.
-const INERT: [&str; 26] = [
-    "[",
-    "cat",
-    "cd",
-    "cp",
-    "diff",
-    "echo",
-    "git add",
-    "git commit",
-    "git diff",
-    "git log",
-    "git rm",
-    "git show",
-    "git status",
-    "grep",
-    "head",
-    "ls",
-    "man",
-    "mkdir",
-    "mv",
-    "printf",
-    "tail",
-    "test",
-    "touch",
-    "type",
-    "wc",
-    "which",
-];
-const SHELLS: [&str; 4] = ["bash", "dash", "sh", "zsh"];
 
 /// Each command of the script must be allowed, and none denied.
 pub(in crate::tool) fn within_patterns(call: &ToolUse, scope: &Scope) -> bool {
@@ -62,10 +27,7 @@ fn is_allowed(script: &Script, patterns: &[Arc<str>]) -> bool {
 fn is_denied(script: &Script, patterns: &[Arc<str>]) -> bool {
     let mut commands = script.commands.iter().map(|it| &it.words).chain(&script.implied);
     script.commands.iter().any(|command| matches_whole(patterns, command))
-        || commands.any(|words| {
-            patterns.iter().any(|pattern| may_be_denied(pattern, words))
-                || has_denied_shell(words, patterns)
-        })
+        || commands.any(|words| may_run_denied(words, patterns))
 }
 
 fn matches_whole(patterns: &[Arc<str>], command: &Command) -> bool {
@@ -73,62 +35,30 @@ fn matches_whole(patterns: &[Arc<str>], command: &Command) -> bool {
     patterns.iter().any(|pattern| matches(pattern, &line))
 }
 
-/// Looks from each word on and under any folder, to catch `env rm` and `/bin/rm`.
-fn may_be_denied(pattern: &str, words: &[Word]) -> bool {
-    let (line, _) = known_start(words);
-    let is_inert = INERT.iter().any(|it| matches(&format!("{it} *"), &line));
-    let starts = if is_inert { 1 } else { words.len() };
-    wraps_unnamed(words)
+/// Looks from each word on, to catch `env rm` and `find -exec sh -c 'rm x'`.
+fn may_run_denied(words: &[Word], patterns: &[Arc<str>]) -> bool {
+    let starts = if programs::is_inert(words) { 1 } else { words.len() };
+    programs::runs_unnamed(words)
         || (0..starts).filter_map(|start| words.get(start..)).any(|words| {
-            let Some(Word::Known(first)) = words.first() else { return false };
-            let (line, is_whole) = known_start(words);
-            let bare = first.rfind('/').and_then(|slash| line.get(slash + 1..));
-            [&*line].into_iter().chain(bare).any(|line| {
-                matches(pattern, line) || !is_whole && may_match_with_more(pattern, line)
-            })
+            may_match(words, patterns)
+                || programs::without_options(words).is_some_and(|it| may_match(&it, patterns))
+                || has_denied_script(words, patterns)
         })
 }
 
-/// As in `env -i $PROGRAM`.
-fn wraps_unnamed(words: &[Word]) -> bool {
-    matches!(unwrapped(words).first(), Some(Word::Unknown { .. }))
+/// Under any folder, to catch `/bin/rm`.
+fn may_match(words: &[Word], patterns: &[Arc<str>]) -> bool {
+    let Some(Word::Known(first)) = words.first() else { return false };
+    let (line, is_whole) = known_start(words);
+    let bare = first.rfind('/').and_then(|slash| line.get(slash + 1..));
+    [&*line].into_iter().chain(bare).any(|line| {
+        patterns.iter().any(|it| matches(it, line) || !is_whole && may_match_with_more(it, line))
+    })
 }
 
-/// A shell's script is judged if `-c` gives it, and cannot be named if it comes from the input.
-fn has_denied_shell(words: &[Word], patterns: &[Arc<str>]) -> bool {
-    let Some((_, arguments)) =
-        unwrapped(words).split_first().filter(|(name, _)| is_one_of(name, &SHELLS))
-    else {
-        return false;
-    };
-    let is_option = |word: &Word| word.start().starts_with('-');
-    let has_script = |word: &Word| {
-        is_option(word) && !word.start().starts_with("--") && word.start().contains('c')
-    };
-    match arguments.iter().position(has_script).and_then(|at| arguments.get(at..)) {
-        Some(rest) => {
-            let text = rest.iter().find(|word| !is_option(word)).and_then(Word::known);
-            text.and_then(Script::parse).is_none_or(|script| is_denied(&script, patterns))
-        }
-        None => arguments.iter().all(|word| is_option(word) && word.start() != "--version"),
-    }
-}
-
-/// The command that is left once its wrappers and their settings are taken away.
-fn unwrapped(words: &[Word]) -> &[Word] {
-    let is_setting = |text: &str| {
-        text.contains('=') || text.starts_with(|c: char| c == '-' || c.is_ascii_digit())
-    };
-    if !words.first().is_some_and(|name| is_one_of(name, &WRAPPERS)) {
-        return words;
-    }
-    let inner = words.iter().position(|it| !is_one_of(it, &WRAPPERS) && !is_setting(it.start()));
-    inner.and_then(|at| words.get(at..)).unwrap_or_default()
-}
-
-/// Under any folder.
-fn is_one_of(word: &Word, programs: &[&str]) -> bool {
-    word.known().and_then(|path| path.rsplit('/').next()).is_some_and(|it| programs.contains(&it))
+fn has_denied_script(words: &[Word], patterns: &[Arc<str>]) -> bool {
+    let Some(ShellInput::Text(text)) = programs::shell_input(words) else { return false };
+    text.known().and_then(Script::parse).is_none_or(|script| is_denied(&script, patterns))
 }
 
 /// The words as one line up to where they are known, and whether that is all of them.

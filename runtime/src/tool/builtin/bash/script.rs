@@ -147,6 +147,12 @@ impl Script {
             Test::And(a, b) | Test::Or(a, b) => self.test(a).and_then(|()| self.test(b)),
             Test::Not(inner) | Test::Parenthesized(inner) => self.test(inner),
             Test::UnaryTest(_, word) => self.value(word).map(drop),
+            // In a regular expression, `(` and `|` need no quotes.
+            Test::BinaryTest(ast::BinaryPredicate::StringMatchesRegex, text, pattern)
+                if !holds_code(&pattern.value) =>
+            {
+                self.value(text).map(drop)
+            }
             Test::BinaryTest(_, a, b) => self.value(a).and_then(|_| self.value(b)).map(drop),
         }
     }
@@ -180,7 +186,7 @@ impl Script {
 
     /// The words that an item gives its command, of which there are none or one.
     fn item(&mut self, item: &Item) -> Option<Vec<Word>> {
-        let unknown = || vec![Word::Unknown { start: String::new() }];
+        let unknown = |start: &str| vec![Word::Unknown { start: start.into() }];
         match item {
             Item::IoRedirect(redirect) => self.redirect(redirect).map(|()| Vec::new()),
             Item::AssignmentWord(
@@ -189,12 +195,12 @@ impl Script {
             ) => {
                 self.is_plain = false;
                 let mut words = items.iter().flat_map(|(key, value)| key.iter().chain([value]));
-                words.try_for_each(|word| self.value(word).map(drop)).map(|()| unknown())
+                words.try_for_each(|word| self.value(word).map(drop)).map(|()| unknown(""))
             }
             Item::Word(word) | Item::AssignmentWord(_, word) => Some(vec![self.word(word)?]),
             Item::ProcessSubstitution(_, subshell) => {
                 self.is_plain = false;
-                self.list(&subshell.list).map(|()| unknown())
+                self.list(&subshell.list).map(|()| unknown("/dev/fd/"))
             }
         }
     }

@@ -11,6 +11,8 @@ const MAX_TOKENS: usize = 4_000;
 const MAX_OPENINGS: usize = 400;
 /// Of those that the grammar tries in more than one way, in one script or word.
 const MAX_RETRIED: usize = 10;
+/// Stands for the `))` that alone ends a `$((`.
+const ARITHMETIC: char = '\0';
 /// Enough for those bounds in a debug build. Only what is used of it takes memory.
 const STACK_BYTES: usize = 64 << 20;
 
@@ -74,11 +76,45 @@ pub(super) fn pieces_unquoted(text: &str) -> Option<Vec<WordPieceWithSource>> {
 
 /// Text with no expansion in it cannot nest, and neither can a bare `${name}`.
 fn is_shallow(word: &str) -> bool {
-    let is_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    let braces = word.split("${").skip(1).map(|rest| rest.trim_start_matches(is_name));
-    let braces = braces.filter(|rest| !rest.starts_with('}')).count();
-    let can_nest = braces + count(word, &["$(", "$["]) > 0;
-    !can_nest || 3 * braces + count(word, &["(", "["]) <= MAX_RETRIED
+    let has_braces = word.split("${").skip(1).any(|rest| !is_bare_name(rest));
+    !has_braces && count(word, &["$(", "$["]) == 0 || depth(word) <= MAX_RETRIED
+}
+
+/// For what follows a `${`.
+fn is_bare_name(rest: &str) -> bool {
+    rest.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_').starts_with('}')
+}
+
+/// How deeply the grammar could find a word to nest, where a `${` counts three times. A bracket is
+/// taken to close only if all that is in it pairs off, since otherwise it may be quoted.
+fn depth(word: &str) -> usize {
+    // What would close each thing that is open, and the depth inside it.
+    let mut open: Vec<(char, usize)> = Vec::new();
+    let (mut floor, mut deepest) = (0, 0);
+    for (at, letter) in word.char_indices() {
+        let (before, rest) = word.split_at(at);
+        let after = rest.get(letter.len_utf8()..).unwrap_or_default();
+        let (awaited, depth) = open.last().map_or((None, floor), |it| (Some(it.0), it.1));
+        let is_escaped = before.ends_with('\\');
+        match letter {
+            '(' if before.ends_with("$(") => open.push((ARITHMETIC, depth + 1)),
+            '(' => open.push((')', depth + 1)),
+            '[' => open.push((']', depth + 1)),
+            '{' if before.ends_with('$') && !is_bare_name(after) => open.push(('}', depth + 3)),
+            '{' => open.push(('}', depth)),
+            ')' if awaited == Some(ARITHMETIC) && after.starts_with(')') => _ = open.pop(),
+            _ if awaited == Some(letter) && letter != ARITHMETIC => _ = open.pop(),
+            '"' | '\'' => open.push((letter, depth)),
+            ')' | ']' | '}' | '`' => (open, floor) = (Vec::new(), depth),
+            _ => continue,
+        }
+        let now = open.last().map_or(floor, |it| it.1);
+        deepest = deepest.max(now);
+        if is_escaped {
+            (open, floor) = (Vec::new(), now.max(depth));
+        }
+    }
+    deepest
 }
 
 fn count(text: &str, parts: &[&str]) -> usize {
