@@ -65,6 +65,21 @@ async fn commits_branches_and_a_stash_of_its_own_work_and_end_up_in_the_main_rep
 }
 
 #[tokio::test]
+async fn a_commit_reaches_the_branch_wherever_head_is_left() {
+    for last in ["checkout --orphan new", "rebase other", "rebase --apply other", "switch other"] {
+        let cli = repository(
+            "git switch -qc other; echo other > a.txt; git commit -qam Other; git switch -q main",
+        );
+        let script = format!("echo mine > a.txt; git commit -qam Mine; git {last}");
+
+        isolated(&cli, Enforcer::Landlock, &script).await;
+
+        let after = "git log --format=%s main..$branch; git branch --list 'deputize/*' | wc -l";
+        assert_eq!(sh(cli.path(), &format!("{KEPT}; {after}")), "Mine\n1\n", "{last}");
+    }
+}
+
+#[tokio::test]
 async fn a_stash_of_its_own_is_work_and_the_worktree_is_listed_meanwhile() {
     for enforcer in enforcers() {
         let cli = repository("true");

@@ -23,6 +23,7 @@ use deputize_actors::protocol::Worktree;
 
 use super::git::{Git, Refs, parse_refs};
 use super::lfs;
+use crate::support::text_file;
 use crate::tool::builtin::change::replace;
 
 const HEADS: &str = "refs/heads/";
@@ -98,14 +99,14 @@ impl<'a> PrivateRepository<'a> {
         if self.folder.exists() { self.point_at(git_dir) } else { Ok(()) }
     }
 
-    /// Moves the worktree's branch to the agent's `HEAD`. Each other branch of the agent's that has
+    /// Moves the worktree's branch to the agent's work. Each other branch of the agent's that has
     /// commits which would be left out is saved beside it, as `BRANCH-NAME`.
     pub(super) async fn save_commits(&self) -> io::Result<()> {
         let (main, mut refs) = (self.main(), self.changed_refs().await?);
         refs.retain(|name, _| name == "HEAD" || name.starts_with(HEADS));
-        let Some(head) = refs.get("HEAD") else {
-            return Err(io::Error::other("its HEAD has no commit"));
-        };
+        if refs.is_empty() {
+            return Ok(());
+        }
 
         let fetch = ONLY_PATHS.into_iter().chain(["fetch", "--quiet", UPLOAD_PACK]);
         let nothing_else =
@@ -116,17 +117,13 @@ impl<'a> PrivateRepository<'a> {
         let (from, to) = (self.git_dir.clone(), self.worktree.common_dir().to_owned());
         tokio::task::spawn_blocking(move || lfs::copy_objects(&from, &to)).await??;
 
-        self.move_branches(head, &refs).await
+        self.move_branches(&refs).await
     }
 
-    async fn move_branches(&self, head: &str, changed: &Refs) -> io::Result<()> {
+    async fn move_branches(&self, changed: &Refs) -> io::Result<()> {
         let (main, own) = (self.main(), self.branch());
-        // An agent that has only stepped back to look at an older commit keeps its later ones.
-        let tip = match changed.get(&own) {
-            Some(later) if main.holds(later, head).await => later,
-            _ => head,
-        };
-        for (name, id) in changed {
+        let tip = &self.tip(changed).await?;
+        for (name, id) in changed.iter().filter(|(name, _)| *name != "HEAD") {
             if !main.holds(tip, id).await {
                 let name = if *name == own { "earlier" } else { name.trim_start_matches(HEADS) };
                 main.run(&["update-ref", &format!("{own}-{}", name.replace('/', "-")), id]).await?;
@@ -134,9 +131,30 @@ impl<'a> PrivateRepository<'a> {
         }
         main.run(&["update-ref", "-m", "deputize: the agent's commits", &own, tip]).await?;
         let checkout = main.of(&self.worktree.git_dir, self.worktree.common_dir());
+        let head = changed.get("HEAD").unwrap_or(tip);
         let (attach, detach) =
             (["symbolic-ref", "HEAD", &own], ["update-ref", "--no-deref", "HEAD", head]);
         checkout.run(if tip == head { &attach } else { &detach }).await.map(drop)
+    }
+
+    /// The commit that has the agent's work, which is usually its `HEAD`.
+    async fn tip(&self, changed: &Refs) -> io::Result<String> {
+        let (main, own, given) = (self.main(), self.branch(), self.given_refs()?);
+        let id_of = |name: &str| changed.get(name).or(given.get(name));
+        // In mid-rebase, `HEAD` lacks the commits that are yet to be picked.
+        let rebased = ["rebase-merge", "rebase-apply"].iter().find_map(|folder| {
+            id_of(text_file::read(&self.git_dir.join(folder).join("head-name")).ok()?.trim_end())
+        });
+        // After `checkout --orphan` there is no `HEAD`.
+        let Some(head) = rebased.or(changed.get("HEAD")).or(id_of(&own)) else {
+            return main.run(&["rev-parse", "--verify", &own]).await;
+        };
+        // An agent that has only gone to look at an older commit or another branch keeps its own.
+        let is_given = given.values().any(|id| id == head);
+        Ok(match changed.get(&own) {
+            Some(work) if is_given || main.holds(work, head).await => work.clone(),
+            _ => head.clone(),
+        })
     }
 
     /// Whether the agent has made a branch, a tag or a stash.
@@ -229,7 +247,8 @@ impl<'a> PrivateRepository<'a> {
         }
         let real = self.git.of(&self.worktree.git_dir, &self.worktree.root);
         let head = real.run(&["rev-parse", "HEAD"]).await?;
-        if changed.get("HEAD") != Some(&head) {
+        let own = self.branch();
+        if changed.get("HEAD").or(changed.get(&own)).or(given.get(&own)) != Some(&head) {
             private.run(&["read-tree", &head]).await?;
             private.run(&["update-ref", "HEAD", &head]).await?;
         }
