@@ -5,6 +5,8 @@ mod background;
 #[cfg(target_os = "linux")]
 mod commands;
 mod denials;
+#[cfg(target_os = "linux")]
+mod denied_in_git;
 mod fetching;
 #[cfg(target_os = "linux")]
 mod machine;

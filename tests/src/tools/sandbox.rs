@@ -264,6 +264,51 @@ async fn gits_settings_are_kept_only_by_bubblewrap_and_a_commit_still_works() {
 }
 
 #[tokio::test]
+async fn gits_settings_are_kept_after_a_command_has_disguised_the_repository() {
+    if has_bubblewrap() {
+        let cli = Cli::new(&[]);
+        sh(cli.path(), &format!("{NEW_REPOSITORY} && git init -q --bare .git/modules/libs/a"));
+        let each = |step| bash(&format!("for d in .git .git/modules/libs/a; do {step}; done"));
+        let replies = vec![
+            each("mv $d/HEAD $d/H; mv $d/objects $d/o; touch .git/modules/libs/{HEAD,config}"),
+            each("for f in config hooks/new commondir; do echo planted >> $d/$f; done"),
+        ];
+
+        Agent::new(&cli, Enforcer::Bubblewrap, "", replies).await.result().await;
+
+        assert_eq!(sh(cli.path(), "grep -rl planted .git; true"), "");
+    }
+}
+
+#[tokio::test]
+async fn gits_settings_among_the_workspaces_files_are_not_kept_nor_is_a_path_yet_to_be_made() {
+    let script = "for f in .githooks/pre-commit shared nested/.git/config migrations/a; \
+        do mkdir -p $(dirname $f); echo '# new' >> $f; done";
+    for enforcer in enforcers() {
+        let cli = Cli::new(&[(".githooks/pre-commit", ""), ("shared", "")]);
+        let settings = "git config core.hooksPath .githooks; git config include.path ../shared";
+        sh(cli.path(), &format!("{NEW_REPOSITORY}; {settings}; git init -q nested"));
+
+        let output = output(&cli, enforcer, "--deny Edit(migrations/**)", script).await;
+
+        assert_eq!(output, "(no output)");
+    }
+}
+
+#[tokio::test]
+async fn a_commit_from_a_subfolder_needs_the_repository_to_be_writable() {
+    for enforcer in enforcers() {
+        let cli = Cli::new(&[("sub/a", "")]);
+        sh(cli.path(), NEW_REPOSITORY);
+        let script = "echo 2 > a; git commit -qam Second";
+
+        assert_has!(output(&cli, enforcer, "-C sub", script).await, "index.lock");
+        let flags = format!("-C sub --allow-write {}/.git", cli.path().display());
+        assert_eq!(output(&cli, enforcer, &flags, script).await, "(no output)");
+    }
+}
+
+#[tokio::test]
 async fn without_bubblewrap_the_user_is_warned() {
     let cli = Cli::new(&[]);
     let mut agent = Agent::running(&cli, Enforcer::Landlock, "", "true").await;

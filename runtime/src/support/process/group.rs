@@ -46,6 +46,11 @@ impl Group {
         if status.success() { Ok(out) } else { Err(io::Error::other(err.trim())) }
     }
 
+    /// Lets it end in its own time.
+    pub(super) fn spare(&mut self) {
+        self.killed = true;
+    }
+
     /// Only once, since the group's id may be given out again afterwards.
     pub(crate) fn kill(&mut self) {
         if !std::mem::replace(&mut self.killed, true) {

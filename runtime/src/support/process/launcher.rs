@@ -1,6 +1,6 @@
 //! Starting processes: with no provider's key, and in the sandbox.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -37,14 +37,29 @@ impl Launcher {
     /// Searches the `PATH`, but not where an agent may have put a program, as in a project's
     /// `.venv/bin`.
     pub(crate) fn find(&self, name: &str, confinement: &Confinement) -> Option<PathBuf> {
-        let writable = || self.writable.iter().chain(&confinement.sandbox.writable);
-        let is_safe = |path: &Path| {
-            let mut parts = path.ancestors().filter_map(|part| part.canonicalize().ok());
-            parts.all(|real| !writable().any(|it| it.parent().is_some() && real.starts_with(it)))
-        };
         std::env::split_paths(&std::env::var_os("PATH")?)
             .map(|folder| folder.join(name).with_extension(std::env::consts::EXE_EXTENSION))
-            .find(|path| path.is_absolute() && path.is_file() && is_safe(path))
+            .find(|path| path.is_file() && self.is_safe(path, confinement))
+    }
+
+    /// The `PATH` without such folders.
+    pub(super) fn safe_path(&self, confinement: &Confinement) -> io::Result<OsString> {
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let safe = std::env::split_paths(&path).filter(|it| self.is_safe(it, confinement));
+        std::env::join_paths(safe).map_err(io::Error::other)
+    }
+
+    /// Whether a path is out of the reach of agents.
+    pub(super) fn is_safe(&self, path: &Path, confinement: &Confinement) -> bool {
+        let writable = || self.writable.iter().chain(&confinement.sandbox.writable);
+        let mut parts = path.ancestors().filter_map(|part| part.canonicalize().ok());
+        path.is_absolute()
+            && parts.all(|real| !writable().any(|it| it.parent().is_some() && real.starts_with(it)))
+    }
+
+    /// Whether the hidden paths would in fact be hidden.
+    pub(super) fn can_hide(&self, confinement: &Confinement) -> bool {
+        !confinement.sandbox.off && self.enforcer.can_hide(self, confinement)
     }
 
     pub(super) fn prepare(&self, mut command: Command) -> Command {
@@ -78,8 +93,12 @@ impl Launcher {
 struct Enforcer;
 
 #[cfg(not(target_os = "linux"))]
+#[expect(clippy::unused_self, reason = "it stands in for the one of Linux")]
 impl Enforcer {
-    #[expect(clippy::unused_self, reason = "it stands in for the one of Linux")]
+    fn can_hide(&self, _: &Launcher, _: &Confinement) -> bool {
+        false
+    }
+
     fn spawn(&self, _: &Launcher, _: &Confinement, _: Command) -> io::Result<Group> {
         Err(io::Error::new(io::ErrorKind::Unsupported, "it needs Linux"))
     }

@@ -10,6 +10,8 @@ mod confinement;
 #[cfg(feature = "commands")]
 mod group;
 #[cfg(feature = "commands")]
+mod index_marks;
+#[cfg(feature = "commands")]
 mod launcher;
 #[cfg(all(feature = "commands", target_os = "linux"))]
 mod linux;

@@ -81,7 +81,7 @@ impl Script {
         temporary: &Path,
         confinement: super::Confinement,
     ) -> Self {
-        let super::Confinement { sandbox, read_only, hidden } = confinement.resolved();
+        let super::Confinement { sandbox, read_only, hidden, .. } = confinement.resolved();
         Self {
             id: format!("{:016x}", fastrand::u64(..)),
             text: text.into(),

@@ -9,6 +9,7 @@ use tokio::process::Command;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::capture::Capture;
+use super::index_marks::IndexMarks;
 use super::reaper::Reaper;
 use super::{CommandRunner, Confinement, Group, Launcher, Script, strict};
 use crate::{Failure, Status};
@@ -48,8 +49,12 @@ impl Shell {
         scratch: &Path,
         deadline: Instant,
     ) -> io::Result<(Status, String)> {
-        let shell = self.writing(scratch);
+        let mut shell = self.writing(scratch);
         let script = Script::new(text, folder, scratch, shell.confinement.clone());
+        let marks = match shell.runner {
+            Some(_) => None,
+            None => IndexMarks::set(&shell.launcher, &mut shell.confinement, folder).await?,
+        };
         let mut command = match &shell.runner {
             Some(runner) => shell.launcher.prepare(runner.command(&script)?.into()),
             None => shell.bash(&script),
@@ -81,6 +86,9 @@ impl Shell {
             let _ = timeout(LAST_WORDS, futures::future::join(reaper.finish(), reading)).await;
             exit
         };
+        if let Some(marks) = marks {
+            marks.clear().await;
+        }
         let status = match exit {
             None => Status::TimedOut,
             Some(exit) if exit.success() => Status::Completed,

@@ -1,5 +1,6 @@
 //! The paths that patterns such as `Read(*.pem)` deny, in the forms that Claude Code documents.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -59,13 +60,15 @@ impl DeniedPaths {
 
     /// Whether a path, or any folder that it is in, is denied.
     pub(super) fn covers(&self, path: &Path, is_dir: bool) -> bool {
-        path.ancestors().enumerate().any(|(up, part)| self.matches(part, is_dir || up > 0))
+        self.original(path)
+            .ancestors()
+            .enumerate()
+            .any(|(up, part)| self.matches(part, is_dir || up > 0))
     }
 
     /// Whether a path is denied, given that its folder is not.
     pub(super) fn matches(&self, path: &Path, is_dir: bool) -> bool {
-        let inside = self.worktree.as_ref().and_then(|worktree| path.strip_prefix(worktree).ok());
-        let original = inside.map(|inside| self.workspace.join(inside));
+        let original = self.original(path);
         let is_denied = |path: &Path, list: &[Rule]| {
             let mut matching = list.iter().rev().filter(|rule| rule.matches(path, is_dir));
             matching.next().is_some_and(|last| {
@@ -73,7 +76,13 @@ impl DeniedPaths {
             })
         };
         self.private_files.iter().any(|file| file == path)
-            || self.lists.iter().any(|list| is_denied(original.as_deref().unwrap_or(path), list))
+            || self.lists.iter().any(|list| is_denied(&original, list))
+    }
+
+    /// A path in a worktree is judged as the one that it is a copy of, wherever the worktree lies.
+    fn original<'a>(&self, path: &'a Path) -> Cow<'a, Path> {
+        let inside = self.worktree.as_ref().and_then(|worktree| path.strip_prefix(worktree).ok());
+        inside.map_or(path.into(), |inside| self.workspace.join(inside).into())
     }
 }
 

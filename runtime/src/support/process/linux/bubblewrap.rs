@@ -45,6 +45,10 @@ impl Bubblewrap {
         if !confinement.sandbox.network {
             bwrap.arg("--unshare-net");
         }
+        if confinement.is_helper {
+            // Nobody may be left to kill what it starts, so all of that must end with it.
+            bwrap.arg("--as-pid-1");
+        }
         mount(confinement, &mut bwrap)?;
         if let Some(folder) = inner.get_current_dir() {
             bwrap.arg("--chdir").arg(folder);
@@ -56,14 +60,24 @@ impl Bubblewrap {
                 None => bwrap.env_remove(name),
             };
         }
-        bwrap.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        if hides_git_config(confinement) {
+            bwrap.env("GIT_CONFIG_GLOBAL", "/dev/null");
+        }
+        let input = if confinement.is_helper { Stdio::piped() } else { Stdio::null() };
+        bwrap.stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped());
         Ok(bwrap.into())
     }
 }
 
+/// Git does nothing at all if the user's config is there and cannot be opened.
+fn hides_git_config(confinement: &Confinement) -> bool {
+    let config = std::env::home_dir().and_then(|home| home.join(".gitconfig").canonicalize().ok());
+    config.is_some_and(|config| confinement.hidden.contains(&config))
+}
+
 /// Each mount covers those before it.
 fn mount(confinement: &Confinement, bwrap: &mut Command) -> io::Result<()> {
-    let Confinement { sandbox, read_only, hidden } = confinement;
+    let Confinement { sandbox, read_only, hidden, needed, stand_in, .. } = confinement;
     // A mount cannot be renamed. Without these, moving a folder would leave what is protected in it
     // under a name that the next command's rules do not match.
     let pinned: BTreeSet<&Path> = (read_only.iter().chain(hidden))
@@ -86,22 +100,47 @@ fn mount(confinement: &Confinement, bwrap: &mut Command) -> io::Result<()> {
         bwrap.args(["--size", &strict::MEMORY_BYTES.to_string()]);
     }
     bwrap.args(["--tmpfs", "/dev/shm"]);
+    mount_part(confinement, &pinned, |path| !confinement.is_needed(path), bwrap);
+    for folder in needed {
+        bwrap.arg("--ro-bind").args([folder, folder]);
+    }
+    mount_part(confinement, &pinned, |path| confinement.is_needed(path), bwrap);
+    if let Some((file, path)) = stand_in {
+        bwrap.arg("--ro-bind").args([file, path]);
+    }
+    // Only now, since the way to each needed folder had to be made in them.
+    for folder in hidden.iter().filter(|path| path.is_dir()) {
+        bwrap.arg("--remount-ro").arg(folder);
+    }
+    bwrap.args(["--remount-ro", "/dev"]);
+    Ok(())
+}
+
+/// The mounts outside the needed folders, or else those inside them.
+fn mount_part(
+    confinement: &Confinement,
+    pinned: &BTreeSet<&Path>,
+    is_in_part: impl Fn(&Path) -> bool,
+    bwrap: &mut Command,
+) {
+    let Confinement { sandbox, read_only, hidden, needed, .. } = confinement;
     let writable = sandbox.writable.iter().map(PathBuf::as_path).filter(|it| it.parent().is_some());
-    for path in writable.chain(pinned) {
+    for path in writable.chain(pinned.iter().copied()).filter(|it| is_in_part(it)) {
         let how = if path.starts_with("/dev") { "--dev-bind-try" } else { "--bind-try" };
         bwrap.arg(how).args([path, path]);
     }
-    for path in read_only {
+    for path in read_only.iter().filter(|it| is_in_part(it)) {
         bwrap.arg("--ro-bind-try").args([path, path]);
     }
-    for path in hidden {
+    for path in hidden.iter().filter(|it| is_in_part(it)) {
         if path.is_dir() {
-            bwrap.args(["--perms", "0000", "--tmpfs"]).arg(path).arg("--remount-ro").arg(path);
+            let is_on_the_way = needed.iter().any(|folder| folder.starts_with(path));
+            bwrap
+                .args(["--perms", if is_on_the_way { "0111" } else { "0000" }, "--tmpfs"])
+                .arg(path);
         } else {
             // No device can be opened through such a mount, even by root.
             bwrap.args(["--ro-bind", "/dev/null"]).arg(path);
         }
     }
-    bwrap.args(["--remount-ro", "/dev"]);
-    Ok(())
 }

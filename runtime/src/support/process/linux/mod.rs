@@ -21,14 +21,16 @@ use super::{Confinement, Group, Launcher};
 pub(super) struct Enforcer(OnceLock<Result<Bubblewrap, String>>);
 
 impl Enforcer {
-    pub(super) fn spawn(
+    pub(super) fn can_hide(&self, launcher: &Launcher, confinement: &Confinement) -> bool {
+        self.bubblewrap(launcher, confinement).is_ok()
+    }
+
+    fn bubblewrap(
         &self,
         launcher: &Launcher,
         confinement: &Confinement,
-        command: Command,
-    ) -> io::Result<Group> {
-        let sandbox = &confinement.sandbox;
-        let bubblewrap = self.0.get_or_init(|| {
+    ) -> &Result<Bubblewrap, String> {
+        self.0.get_or_init(|| {
             on_own_thread(|| {
                 seccomp::restrict(Sockets::Internet)?;
                 Bubblewrap::try_out(launcher.find("bwrap", confinement))
@@ -40,9 +42,18 @@ impl Enforcer {
                     "{cause}, so nothing keeps commands from denied files, the journal or git's settings"
                 );
             })
-        });
+        })
+    }
+
+    pub(super) fn spawn(
+        &self,
+        launcher: &Launcher,
+        confinement: &Confinement,
+        command: Command,
+    ) -> io::Result<Group> {
+        let sandbox = &confinement.sandbox;
         let open = |sockets| if sandbox.network { Ok(()) } else { seccomp::restrict(sockets) };
-        match bubblewrap {
+        match self.bubblewrap(launcher, confinement) {
             Ok(bubblewrap) => on_own_thread(|| {
                 open(if sandbox.unix_sockets { Sockets::Both } else { Sockets::Internet })?;
                 Group::spawn_detached(bubblewrap.wrap(confinement, command.as_std())?)

@@ -3,6 +3,8 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use walkdir::{DirEntry, WalkDir};
+
 use super::super::denied_paths::DeniedPaths;
 use super::{ToolContext, ToolError};
 use crate::support::process::Confinement;
@@ -11,6 +13,8 @@ use crate::tool::worktree::private_git_dir;
 
 /// What git obeys, in each folder that holds a repository, a submodule or a worktree.
 const GIT_SETTINGS: [&str; 4] = ["config", "hooks", "config.worktree", "commondir"];
+/// The folders of a repository that hold no other.
+const BULK: [&str; 4] = ["objects", "refs", "logs", "lfs"];
 
 /// Files that would redirect git, and that cannot be protected since they do not exist. If a
 /// command has made one, it is removed when this is dropped.
@@ -43,6 +47,12 @@ pub(super) fn confine(
         }
         confinement.read_only.extend(DeniedPaths::of(context, &["Write", "Edit"])?.find());
     }
+    if let Some(worktree) = context.worktree() {
+        let (root, objects) = (&worktree.root, worktree.common_dir().join("objects"));
+        // Through a link, an agent in the main checkout could have any denied folder shown.
+        let objects = objects.canonicalize().ok().filter(|real| *real == objects);
+        confinement.needed.extend([root.clone(), private_git_dir(root)].into_iter().chain(objects));
+    }
     confinement.hidden.extend(DeniedPaths::of(context, &["Read"])?.find());
     Ok(MustStayAbsent(absent))
 }
@@ -69,7 +79,7 @@ fn protect_git(confinement: &mut Confinement, workspace: &Path) -> Vec<PathBuf> 
         if config.to_lowercase().contains("worktreeconfig") {
             let _ = File::create_new(git_dir.join("config.worktree"));
         }
-        if git_dir.join("objects").exists() && !git_dir.join("commondir").exists() {
+        if git_dir.join("config").exists() && !git_dir.join("commondir").exists() {
             let _ = fs::create_dir(git_dir.join("hooks"));
             absent.push(git_dir.join("commondir"));
         }
@@ -78,19 +88,19 @@ fn protect_git(confinement: &mut Confinement, workspace: &Path) -> Vec<PathBuf> 
     absent
 }
 
-/// A repository's own folder, and those of its submodules and worktrees.
+/// A repository's own folder, and those of its submodules and worktrees. Each is known by the files
+/// that are protected in it, since a command can move any other, such as `HEAD`.
 fn git_dirs(top: PathBuf) -> Vec<PathBuf> {
-    let (mut found, mut waiting) = (Vec::new(), vec![top]);
-    while let Some(folder) = waiting.pop() {
-        if folder.join("HEAD").exists() {
-            let inner = ["modules", "worktrees"].map(|name| folder.join(name));
-            waiting.extend(inner.into_iter().filter(|it| !it.is_symlink()));
-            found.push(folder);
-        } else {
-            let entries = folder.read_dir().into_iter().flatten().flatten();
-            let folders = entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir()));
-            waiting.extend(folders.map(|entry| entry.path()));
-        }
-    }
-    found
+    let is_git_dir =
+        |folder: &Path| ["config", "commondir"].iter().any(|name| folder.join(name).is_file());
+    let is_bulk = |entry: &DirEntry| {
+        BULK.iter().any(|name| entry.file_name() == *name)
+            && entry.path().parent().is_some_and(is_git_dir)
+            && !is_git_dir(entry.path())
+    };
+    let inner = ["modules", "worktrees"].map(|name| top.join(name)).into_iter().flat_map(|start| {
+        let walk = WalkDir::new(start).follow_root_links(false).into_iter();
+        walk.filter_entry(|entry| entry.file_type().is_dir() && !is_bulk(entry)).flatten()
+    });
+    inner.map(DirEntry::into_path).filter(|folder| is_git_dir(folder)).chain([top]).collect()
 }
