@@ -16,11 +16,12 @@ pub(super) enum Enforcer {
     Landlock,
 }
 
-/// Whether a test can use an optional program. CI sets `DEPUTIZE_TEST_ALL`, so that none is skipped.
+/// Whether a test can use an optional program. None is skipped if `CI` or `DEPUTIZE_TEST_ALL` is set.
 pub(super) fn works(command: &str) -> bool {
     let ran = std::process::Command::new("bash").args(["-c", command]).output().unwrap();
     if !ran.status.success() {
-        assert!(std::env::var_os("DEPUTIZE_TEST_ALL").is_none(), "{command}: {ran:?}");
+        let may_skip = ["CI", "DEPUTIZE_TEST_ALL"].iter().all(|it| std::env::var_os(it).is_none());
+        assert!(may_skip, "{command}: {ran:?}");
         eprintln!("Skipped, since this fails here: {command}");
     }
     ran.status.success()
