@@ -175,7 +175,7 @@ impl Gateway {
                     Ok(number) => return Ok(Admission(Some(Entry { number, transcript_tokens }))),
                     // A call that settles below its estimate makes room sooner, so look again.
                     Err(full_until) => {
-                        sleep_until(full_until.min(Instant::now() + DEFAULT_COOLDOWN)).await
+                        sleep_until(full_until.min(Instant::now() + DEFAULT_COOLDOWN)).await;
                     }
                 }
             }

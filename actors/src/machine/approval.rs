@@ -272,7 +272,7 @@ fn check_decision(
     let unfit = |why: String| Refusal::UnfitDecision { id: request.id, why };
     match (decision, request.rule.is_none()) {
         (Decision::Deny { reason }, _) if !reason.trim().is_empty() => {
-            check_text("the reason", reason)?
+            check_text("the reason", reason)?;
         }
         (Decision::Deny { .. }, _) | (Decision::Approve { arguments: None }, false) => {}
         (Decision::Answer { text }, true) => check_text("the answer", text)?,

@@ -39,7 +39,7 @@ impl Machine {
             }
             WorkResult::Tool(tag, index, output) => self.tool_returned(tag, index, output),
             WorkResult::Screened(tag, index, screening) => {
-                self.tool_screened(tag, index, screening)
+                self.tool_screened(tag, index, screening);
             }
             WorkResult::Announced(id, result) => self.announced(id, result),
             WorkResult::Attended(id, decision) => self.attended(id, decision),

@@ -134,7 +134,7 @@ impl Machine {
             Some(calls) if calls.any_executing() => {}
             // All that is left stands behind a call that waits for a person.
             Some(calls) if calls.any_under_way() && self.state.seq == seq_before => {
-                self.wait(agent)
+                self.wait(agent);
             }
             _ => self.mark(agent),
         }

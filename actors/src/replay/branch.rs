@@ -61,7 +61,7 @@ fn forget_spending(kind: &mut EventKind) {
         EventKind::ModelReplied(reply) => Arc::make_mut(reply).usage = Usage::default(),
         EventKind::ThreadCompacted { usage, .. } => **usage = Usage::default(),
         EventKind::ModelRetrying { error, .. } | EventKind::ModelFailed { error } => {
-            error.usage = None
+            error.usage = None;
         }
         EventKind::RunFinished { outcome, .. } => Arc::make_mut(outcome).usage = Usage::default(),
         EventKind::TurnFinished(turn) => {

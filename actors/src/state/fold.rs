@@ -57,7 +57,7 @@ impl SessionState {
             }
             EventKind::SessionBranched { .. } => self.branched(previous)?,
             EventKind::TurnPaused { .. } => {
-                self.turn.as_mut().filter(|_| !self.approvals.is_empty())?.is_paused = true
+                self.turn.as_mut().filter(|_| !self.approvals.is_empty())?.is_paused = true;
             }
             EventKind::TurnFinished(turn) => {
                 self.turn.take().filter(|_| !self.has_work())?;

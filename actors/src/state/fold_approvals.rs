@@ -28,7 +28,7 @@ impl SessionState {
             EventKind::ApprovalAnnounced { id } => self.approvals.get_mut(id)?.announced = true,
             EventKind::ApprovalWithdrawn { id } => drop(self.close_approval(agent, *id)?),
             EventKind::ApprovalDecided { id, decision, .. } => {
-                self.decided(agent, *id, decision)?
+                self.decided(agent, *id, decision)?;
             }
             _ => return None,
         }

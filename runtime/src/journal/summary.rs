@@ -21,6 +21,7 @@ const GLANCE: u64 = 8;
 /// A session of a journal, at a glance.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
+#[expect(clippy::struct_excessive_bools, reason = "each is independent of the others")]
 pub struct SessionSummary {
     /// Its id.
     pub id: SessionId,

@@ -160,7 +160,7 @@ impl Checker {
                 self.open_turn = None;
             }
             EventKind::TurnStarted { .. } | EventKind::ApprovalDecided { .. } => {
-                self.open_turn = Some(event.session.clone())
+                self.open_turn = Some(event.session.clone());
             }
             EventKind::SessionResumed { .. } if !self.runs.is_empty() => {
                 self.open_turn = Some(event.session.clone());

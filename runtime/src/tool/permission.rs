@@ -30,7 +30,7 @@ impl Permissions {
 
     /// The tool behind these permissions. One with no check enforces its own patterns, if it takes any.
     pub(crate) fn tool(self: &Arc<Self>, tool: Tool, check: Option<PatternCheck>) -> Tool {
-        let (screener, screened) = (self.clone(), tool.clone());
+        let (screener, to_screen) = (self.clone(), tool.clone());
         let permissions = self.clone();
         Tool::raw(tool.spec().clone(), move |context, arguments| {
             let (profile, name) = (context.profile(), &tool.spec().name);
@@ -47,7 +47,7 @@ impl Permissions {
             permissions.clone().call(tool.clone(), check, context, arguments).boxed()
         })
         .with_screen(move |context, arguments| {
-            let (permissions, tool) = (screener.clone(), screened.clone());
+            let (permissions, tool) = (screener.clone(), to_screen.clone());
             async move {
                 permissions
                     .screen(&tool, check, &ToolUse::new(&tool, &arguments, context)?, arguments)

@@ -129,7 +129,7 @@ async fn a_turn_is_steered_and_its_delegates_are_seen_addressed_and_approved() {
         ),
         _ => say(format!(
             "Heard {:?}, brief: {}",
-            seen.results().last().map(|it| &it[..4]),
+            seen.results().last().and_then(|it| it.get(..4)),
             seen.mail().contains("Briefly written")
         )),
     })

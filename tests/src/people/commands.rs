@@ -74,7 +74,9 @@ async fn an_edit_is_shown_as_a_diff_and_nothing_in_it_acts_on_the_terminal() {
     ];
     let (mock, cli) =
         (Mock::playing(calls.map(Answer::from)).await, Cli::new(&[("a.txt", "one\ntwo\n")]));
-    cli.run(&format!("run go --agent general-purpose --ask Edit {}", flags(&mock))).await.failed(3);
+    cli.run(&format!("run go --agent general-purpose --ask Edit --ask Write {}", flags(&mock)))
+        .await
+        .failed(3);
 
     assert_has!(
         cli.run("approvals s").await.ok(),

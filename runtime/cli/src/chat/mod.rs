@@ -107,13 +107,13 @@ impl Chat<'_> {
             ("/quit" | "/exit", _) => return Ok(Some(Exit::Success)),
             ("/help", _) => output::aside(HELP),
             ("/agents", _) => {
-                output::aside(self.story.agents(usize::MAX >> 1, Screen::size().1).join("\n"))
+                output::aside(self.story.agents(usize::MAX >> 1, Screen::size().1).join("\n"));
             }
             ("/cost", _) => output::note(output::usage(self.session.view().usage().await?)),
             ("/model", model) => self.session.set_model(model).await?,
             ("/retry", _) => self.session.retry().await?,
             ("/stop", "") if self.session.view().is_quiet().await? => {
-                output::note("No turn is in progress. Ctrl-D leaves.")
+                output::note("No turn is in progress. Ctrl-D leaves.");
             }
             ("/stop", "") => self.session.interrupt_all().await?,
             ("/stop", agent) => self.session.interrupt(agent.trim_start_matches('@')).await?,
@@ -126,7 +126,7 @@ impl Chat<'_> {
                 output::error(format_args!("there is no command {command}; /help lists them"));
             }
             _ if let Some(agent) = word.strip_prefix('@') => {
-                self.session.send(agent.trim_end_matches([':', ',']), rest).await.map(drop)?
+                self.session.send(agent.trim_end_matches([':', ',']), rest).await.map(drop)?;
             }
             _ => self.say(line).await?,
         }

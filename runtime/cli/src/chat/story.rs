@@ -49,7 +49,7 @@ impl Story {
             EventKind::TurnStarted { .. } => self.is_busy = true,
             EventKind::TurnFinished(_) => self.is_busy = false,
             EventKind::ModelRequested { compaction, .. } if is_main => {
-                self.is_compacting = *compaction
+                self.is_compacting = *compaction;
             }
             EventKind::MessageSent(envelope) if envelope.from == Party::Host => {
                 let to = if is_main {
@@ -91,7 +91,7 @@ impl Story {
                 };
             }
             EventKind::ModelRetrying { .. } | EventKind::ThreadCompacted { .. } if is_main => {
-                self.preview.clear()
+                self.preview.clear();
             }
             EventKind::Warning { .. }
             | EventKind::AgentSpawned(_)

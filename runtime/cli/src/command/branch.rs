@@ -38,9 +38,9 @@ impl Branch {
             branch.at_seq
         ));
         if self.json {
-            output::json(&branch)?
+            output::json(&branch)?;
         } else {
-            output::line(&branch.id)?
+            output::line(&branch.id)?;
         }
         Ok(Exit::Success)
     }

@@ -179,10 +179,10 @@ impl Row {
             EventKind::ModelRequested { .. } => self.activity = "thinking".into(),
             EventKind::ToolStarted { name, .. } => self.activity = brief(name, 64),
             EventKind::ApprovalRequested { request, .. } => {
-                self.asks = Some(brief(&request.tool, 64))
+                self.asks = Some(brief(&request.tool, 64));
             }
             EventKind::ApprovalDecided { .. } | EventKind::ApprovalWithdrawn { .. } => {
-                self.asks = None
+                self.asks = None;
             }
             EventKind::ModelRetrying { error, .. } => {
                 self.activity = format!("retrying: {}", brief(&error.message, 200));

@@ -117,10 +117,10 @@ impl Call<'_> {
             match next.await?.transpose().map_err(failed)? {
                 Some(Item::Event(StreamEvent::Text { text, .. })) => self.deltas.text(&text),
                 Some(Item::Event(StreamEvent::Reasoning { text, .. })) => {
-                    self.deltas.push(DeltaKind::Reasoning, &text)
+                    self.deltas.push(DeltaKind::Reasoning, &text);
                 }
                 Some(Item::Event(StreamEvent::Arguments { json, .. })) => {
-                    self.deltas.push(DeltaKind::Arguments, &json)
+                    self.deltas.push(DeltaKind::Arguments, &json);
                 }
                 Some(_) => {}
                 None => break,

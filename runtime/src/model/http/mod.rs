@@ -167,7 +167,7 @@ impl Model for HttpModel {
             };
             match failure.status {
                 Some(401) if std::mem::take(&mut may_renew_key) => {
-                    call.key = self.key(call.key.as_ref()).await?
+                    call.key = self.key(call.key.as_ref()).await?;
                 }
                 // llama.cpp gives 500 for what a chat template refuses.
                 Some(400 | 422 | 500) if self.learn(&mut call, &failure.said) => {}

@@ -214,11 +214,13 @@ impl RuntimeBuilder {
         if let Some(Error::File(diagnostic)) = self.refused {
             files.report(*diagnostic);
         }
-        let models =
-            self.models.resolve(&definitions).map(|it| it.models).unwrap_or_else(|error| {
+        let models = match self.models.resolve(&definitions) {
+            Ok(directory) => directory.models,
+            Err(error) => {
                 files.report(self.config.blame(&error));
                 Models::default()
-            });
+            }
+        };
         files.cross_check(&self.tools.names(), &models, &skills);
 
         let teams = Teams::new(definitions, skills, models);

@@ -148,10 +148,10 @@ impl Script {
             Test::Not(inner) | Test::Parenthesized(inner) => self.test(inner),
             Test::UnaryTest(_, word) => self.value(word).map(drop),
             // In a regular expression, `(` and `|` need no quotes.
-            Test::BinaryTest(ast::BinaryPredicate::StringMatchesRegex, text, pattern)
+            Test::BinaryTest(ast::BinaryPredicate::StringMatchesRegex, word, pattern)
                 if !holds_code(&pattern.value) =>
             {
-                self.value(text).map(drop)
+                self.value(word).map(drop)
             }
             Test::BinaryTest(_, a, b) => self.value(a).and_then(|_| self.value(b)).map(drop),
         }
