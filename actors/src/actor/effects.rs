@@ -80,7 +80,7 @@ impl Supervisor {
 
     pub(super) async fn start_worktree_jobs(&mut self) -> Handled {
         for (agent, job) in std::mem::take(&mut self.worktree_jobs) {
-            let job = Job::Worktree(self.machine.state().id().clone(), agent, job);
+            let job = Job::Worktree(Box::new(self.machine.state().worktree_owner(agent)), job);
             self.assign(Role::Worktree(agent), job).await?;
         }
         Ok(())

@@ -19,10 +19,8 @@ use super::session::Input;
 use super::spans::CallSpan;
 use super::tool_job::ToolJob;
 use crate::machine::{CallTag, Outage, WorkResult, WorktreeJob, WorktreeResult};
-use crate::port::{Background, DeltaSink, ToolOutput};
-use crate::protocol::{
-    AgentId, CommandId, Failure, ModelError, ModelErrorKind, Reply, Request, SessionId, Status,
-};
+use crate::port::{Background, DeltaSink, Left, ToolOutput, WorktreeOwner};
+use crate::protocol::{CommandId, Failure, ModelError, ModelErrorKind, Reply, Request, Status};
 
 #[derive(Clone)]
 pub(super) struct JobActor {
@@ -36,7 +34,7 @@ pub(super) enum Job {
     Screen(Box<ToolJob>),
     Attend(Box<AttendJob>),
     Command(CommandId, Background),
-    Worktree(SessionId, AgentId, WorktreeJob),
+    Worktree(Box<WorktreeOwner>, WorktreeJob),
     /// A model call panicked. The panic goes on in the actor, for the supervisor to see.
     Panic(Box<dyn Any + Send>),
 }
@@ -75,9 +73,7 @@ impl Actor for JobActor {
                 calls.spawn(async move { job.run(|result| actor.report(result)).await })
             }
             Job::Command(id, command) => calls.spawn(self.clone().run_command(id, command)),
-            Job::Worktree(session, agent, job) => {
-                calls.spawn(self.clone().run_worktree_job(session, agent, job))
-            }
+            Job::Worktree(owner, job) => calls.spawn(self.clone().run_worktree_job(*owner, job)),
             Job::Panic(panic) => std::panic::resume_unwind(panic),
         };
         Ok(())
@@ -176,18 +172,19 @@ impl JobActor {
         self.report(WorkResult::Command(id, status, output));
     }
 
-    async fn run_worktree_job(self, session: SessionId, agent: AgentId, job: WorktreeJob) {
+    async fn run_worktree_job(self, owner: WorktreeOwner, job: WorktreeJob) {
+        let agent = owner.agent;
         let done = match (job, &self.shared.ports.worktrees) {
-            (WorktreeJob::Open(source, known), Some(port)) => {
-                WorktreeResult::Opened(port.open(session, agent, source, known).await)
+            (WorktreeJob::Open(known), Some(port)) => {
+                WorktreeResult::Opened(port.open(owner, known).await.map(Arc::new))
             }
-            (WorktreeJob::Open(..), None) => WorktreeResult::Opened(Err(
+            (WorktreeJob::Open(_), None) => WorktreeResult::Opened(Err(
                 "deputize was built without its `commands` feature".into(),
             )),
             (WorktreeJob::Close(worktree), Some(port)) => {
-                WorktreeResult::Closed { kept: !port.remove_if_clean(worktree).await }
+                WorktreeResult::Closed(port.close(owner, worktree).await)
             }
-            (WorktreeJob::Close(_), None) => WorktreeResult::Closed { kept: true },
+            (WorktreeJob::Close(_), None) => WorktreeResult::Closed(Left::Kept(None)),
         };
         self.report(WorkResult::Worktree(agent, done));
     }

@@ -79,6 +79,9 @@ pub(super) fn context_of(
         workspace: state.setup.workspace.clone(),
         origin: state.origin(agent).clone(),
         worktree: state.worktree(agent).cloned(),
+        named_worktree: machine
+            .named_worktree(agent, call)
+            .and_then(|it| state.worktree(it.ok()?).cloned()),
         deadline: tokio::time::Instant::now() + machine.time_for_call(agent),
         profile: profile.clone(),
         locals: locals.clone(),

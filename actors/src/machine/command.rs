@@ -58,6 +58,12 @@ impl Machine {
             HostCommand::UpdateTask { task, change } => {
                 return self.update_task(Party::Host, task, change).map(HostReply::Task);
             }
+            HostCommand::Schedule { agent, prompt, timing } => {
+                let agent = self.state.find(&agent)?;
+                return self.schedule(agent, prompt, timing).map(HostReply::Scheduled);
+            }
+            HostCommand::Unschedule { id } => self.unschedule(Party::Host, id)?,
+            HostCommand::ForgetWorktree { agent } => self.forget_worktree(&agent)?,
             HostCommand::Workflow(command) => return self.workflow_command(command),
             HostCommand::Interrupt { agent } => self.halt(&agent, Halt::Interrupt)?,
             HostCommand::Stop { agent } => self.halt(&agent, Halt::Stop)?,

@@ -91,7 +91,9 @@ impl Machine {
             .iter()
             .filter_map(|&at| agent.thread.messages.get(at));
         let request = request.filter(|&it| {
-            !taken_back.chain(context.first()).any(|held| *held == Message::User(it.clone()))
+            !taken_back
+                .chain(context.first())
+                .any(|held| matches!(held, Message::User(text) if text.starts_with(&**it)))
         });
         let commands = self.state.commands_where(|command| command.agent == id).into_iter();
         let summary = compaction::summary(

@@ -16,7 +16,7 @@ use crate::state::run::Calls;
 pub(super) type ToolAnswer = Result<Option<String>, NotDone>;
 
 /// Why a delegation tool did nothing, in words for the model.
-pub(super) struct NotDone(String);
+pub(super) struct NotDone(pub(super) String);
 
 impl From<Refusal> for NotDone {
     fn from(refusal: Refusal) -> Self {
@@ -87,6 +87,9 @@ impl Machine {
             DelegationTool::TaskGet => parse(json).and_then(|it| self.task_get(&it)),
             DelegationTool::TaskList => parse(json).map(|it| Some(self.task_list(&it))),
             DelegationTool::TaskUpdate => parse(json).and_then(|it| self.task_update(by, it)),
+            DelegationTool::CronCreate => parse(json).and_then(|it| self.cron_create(by, it)),
+            DelegationTool::CronList => parse(json).map(|it| Some(self.cron_list(by, &it))),
+            DelegationTool::CronDelete => parse(json).and_then(|it| self.cron_delete(by, &it)),
             DelegationTool::AskParent | DelegationTool::AskUser => Ok(None), // Each is settled apart.
         };
         if let Some(output) =

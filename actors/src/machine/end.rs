@@ -42,6 +42,7 @@ impl Machine {
                 if agent != AgentId::MAIN && !target.stopped_by_host && !target.is_closed() =>
             {
                 self.emit(agent, EventKind::AgentStopped {});
+                self.drop_schedules(agent);
                 self.release_tasks(agent);
             }
             Halt::Stop | Halt::Interrupt => {}
@@ -89,10 +90,11 @@ impl Machine {
     }
 
     /// Closes an agent that has been idle for too long, and its descendants. One that is at work for
-    /// someone else, or has asked a question, stays open with its own.
+    /// someone else, or expects mail, stays open with its own.
     pub(super) fn close_expired(&mut self, root: AgentId) {
         let agents = &self.state.agents;
-        let is_idle = |&child: &AgentId| agents[child].run().is_none() && !agents[child].asks;
+        let is_idle =
+            |&child: &AgentId| agents[child].run().is_none() && !agents[child].expects_mail();
         let children =
             |agent: AgentId| agents[agent].children.iter().copied().filter(is_idle).collect();
         self.close_all(root, deepest_first(vec![root], children), CloseReason::IdleTtl);
@@ -104,6 +106,7 @@ impl Machine {
                 self.end_run(agent, Status::Stopped);
                 let reason = if agent == root { reason } else { CloseReason::Ancestor };
                 self.emit(agent, EventKind::AgentClosed { reason });
+                self.drop_schedules(agent);
                 self.release_tasks(agent);
             }
         }

@@ -68,6 +68,7 @@ impl Machine {
             agent,
             description: &self.state.agents[agent].origin.description,
             outcome,
+            lacked: self.state.worktrees.get(&agent).map_or(&[], |held| &held.lacked),
         })
     }
 

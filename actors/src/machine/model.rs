@@ -99,7 +99,11 @@ impl Machine {
         let is_retry = record.run().is_some_and(|run| run.retry.attempts > 0);
         // A remote may already have the last request, so a retry must be the same again.
         if !(compaction || is_retry && record.origin.is_remote()) {
+            // A delegate's first message is its task, and the coordinator's is mail.
+            self.brief(agent);
             self.read_mail(agent);
+            self.brief(agent);
+            self.tell_of_worktree(agent);
             self.remind_before_call(agent);
         }
         let Some(run) = self.state.agents[agent].run() else { return };

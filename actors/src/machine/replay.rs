@@ -35,6 +35,7 @@ impl Machine {
                 EventSource::Step(agent)
             }
             EventKind::MailRead { .. }
+            | EventKind::AgentBriefed { .. }
             | EventKind::ModelRequested { .. }
             | EventKind::ModelSwitched { cause: None, .. }
             | EventKind::ToolScreening { .. }

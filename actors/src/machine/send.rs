@@ -60,8 +60,9 @@ impl Machine {
         }
     }
 
-    fn check_recipient(&self, from: Party, to: AgentId) -> Result<(), Refusal> {
-        let (recipient, limits) = (&self.state.agents[to], &self.state.limits);
+    /// Refuses a recipient that could take no message from this sender, however long it waited.
+    pub(super) fn check_reachable(&self, from: Party, to: AgentId) -> Result<(), Refusal> {
+        let recipient = &self.state.agents[to];
         let agent = || self.state.address(to);
         self.may_message(from, to).map_err(|rule| Refusal::OutOfReach { agent: agent(), rule })?;
         if recipient.is_closed() {
@@ -70,9 +71,12 @@ impl Machine {
         if recipient.stopped_by_host {
             return Err(Refusal::StoppedByHost { agent: agent() });
         }
-        if recipient.origin.model.is_none() {
-            return Err(Refusal::NoModel);
-        }
+        recipient.origin.model.as_ref().map(drop).ok_or(Refusal::NoModel)
+    }
+
+    fn check_recipient(&self, from: Party, to: AgentId) -> Result<(), Refusal> {
+        let (recipient, limits) = (&self.state.agents[to], &self.state.limits);
+        self.check_reachable(from, to)?;
         if (from, to) != (Party::Host, AgentId::MAIN) {
             let sent = self.state.turn.as_ref().map_or(0, |turn| turn.messages);
             below("max_messages", sent, limits.max_messages, "finish without sending more")?;

@@ -39,6 +39,7 @@ impl Machine {
 
     /// Acts on every alarm that is due.
     pub(crate) fn ring_alarms(&mut self) {
+        self.fire_schedules();
         let due = self.state.alarms.range(..=(self.now, AgentId(u32::MAX)));
         for id in due.map(|&(_, agent)| agent).collect::<Vec<_>>() {
             self.expire_requests(id);
@@ -106,7 +107,11 @@ impl Machine {
             }
             _ if has_mail => self.call_model(id),
             _ if owns_work => self.wait(id),
-            _ if let Some(status) = cut_short => self.end_run(id, status),
+            _ if let Some(status) = cut_short => {
+                if !self.awaits_worktree_closing(id) {
+                    self.end_run(id, status);
+                }
+            }
             ReplyKind::Cut => {
                 self.end_run(id, Status::Exhausted { limit: Budget::MaxOutputTokens });
             }

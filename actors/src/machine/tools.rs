@@ -11,7 +11,7 @@ use crate::prompt::calls::{self, NEVER_STARTED, OUTCOME_UNKNOWN};
 use crate::prompt::permissions;
 use crate::prompt::text::clip;
 use crate::protocol::DelegationTool;
-use crate::protocol::{AgentId, EventKind, Reply, ToolCall, ToolResult, ToolSpec};
+use crate::protocol::{AgentId, EventKind, Party, Reply, ToolCall, ToolResult, ToolSpec};
 use crate::state::run::{CallState, Calls};
 
 /// No result is cut below this for the sake of its batch.
@@ -81,7 +81,7 @@ impl Machine {
         if self.state.spent().is_some() {
             return; // No model could read the results.
         }
-        if self.awaits_worktree(agent) {
+        if self.awaits_worktree(agent) || self.awaits_named_worktree(agent) {
             return;
         }
         let Some(calls) = self.calls(agent) else { return };
@@ -108,6 +108,7 @@ impl Machine {
             let grant = match check(&reply, index, call, &profile, interrupted) {
                 // An approval is for one start.
                 Ok(_) if interrupted && is_approved => Err(OUTCOME_UNKNOWN.into()),
+                Ok(_) if let Some(Err(refusal)) = self.named_worktree(agent, call) => Err(refusal),
                 checked => checked,
             };
             let grant = match grant {
@@ -146,10 +147,17 @@ impl Machine {
         let name = grant.map_or(&call.name, |it| &it.spec.name).clone();
         let delegation =
             grant.and_then(|it| it.delegation).map(|tool| (tool, call.arguments.clone()));
+        let claimed = self.named_worktree(agent, call).and_then(Result::ok);
         self.emit(agent, EventKind::ToolStarted { call: index, name });
         match delegation {
             Some((tool, arguments)) => self.delegation_tool(agent, index, tool, &arguments),
             None => self.after_commit(Effect::CallTool(self.tag(agent), index)),
+        }
+        if let Some(owner) = claimed {
+            self.emit(
+                owner,
+                EventKind::WorktreeClaimed { by: Party::Agent(agent), call: Some(index) },
+            );
         }
     }
 

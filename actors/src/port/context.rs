@@ -19,6 +19,8 @@ pub struct ToolContext {
     pub(crate) call: Arc<str>,
     pub(crate) workspace: Arc<Path>,
     pub(crate) worktree: Option<Arc<Worktree>>,
+    /// A delegate's, for a tool that names one.
+    pub(crate) named_worktree: Option<Arc<Worktree>>,
     pub(crate) deadline: Instant,
     pub(crate) profile: Arc<Profile>,
     pub(crate) locals: Arc<SessionLocals>,
@@ -91,6 +93,21 @@ impl ToolContext {
     #[doc(hidden)]
     pub fn worktree(&self) -> Option<&Worktree> {
         self.worktree.as_deref()
+    }
+
+    #[doc(hidden)]
+    pub fn named_worktree(&self) -> Option<&Arc<Worktree>> {
+        self.named_worktree.as_ref()
+    }
+
+    /// The same call by an agent that has the editing tools, as far as it is not denied them.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn as_editor(&self) -> Self {
+        Self {
+            profile: self.profile.as_editor.as_ref().unwrap_or(&self.profile).clone(),
+            ..self.clone()
+        }
     }
 
     #[doc(hidden)]

@@ -21,4 +21,4 @@ pub use model::{Delta, DeltaKind, DeltaSink, DynModel, Model, ModelChoice, Model
 pub use remotes::Remotes;
 pub use tool::Screening;
 pub use tool::{Background, Tool, ToolError, ToolHandler, ToolOutput, Tools, inline_schema};
-pub use worktrees::Worktrees;
+pub use worktrees::{Left, WorktreeOwner, Worktrees};

@@ -11,14 +11,16 @@ use self::marks::{Gate, MarkRules};
 use crate::prompt::delegation_tools::SpawnMenu;
 use crate::prompt::system;
 use crate::protocol::{
-    ASK_USER, Catalog, Definition, DelegationTool, FORK, Marks, Origin, Scope, Skill, ToolRule,
-    ToolSpec,
+    Catalog, Definition, DelegationTool, FORK, Marks, Origin, SCHEDULE_TOOLS, Scope, Skill,
+    ToolRule, ToolSpec,
 };
 
 /// The tool that loads a skill. It is offered to exactly those agents that have skills.
 const SKILL_TOOL: &str = "Skill";
 /// Whoever can start a command can stop it.
 const SHELL_TOOL: &str = "Bash";
+/// Leave to call either is leave to change a file.
+pub const EDITING_TOOLS: [&str; 2] = ["Edit", "Write"];
 
 /// A definition, worked out against the session's ceiling and an agent's place in the tree.
 #[derive(Debug)]
@@ -36,6 +38,8 @@ pub struct Profile {
     private_files: Arc<[PathBuf]>,
     /// The same with the patterns that need approval as denials, if there are any.
     pub(crate) denied_the_marked: Option<Arc<Profile>>,
+    /// The same with the editing tools in its list, if it can merge worktrees.
+    pub(crate) as_editor: Option<Arc<Profile>>,
     key: Key,
 }
 
@@ -82,15 +86,10 @@ impl Profile {
         self.key.read_only
     }
 
-    /// The patterns that the agent is denied for a tool, whether or not it has that tool. Each list
-    /// is from one source, so that an exception in one cannot undo another.
-    pub fn denied_patterns(&self, tool: &str) -> impl Iterator<Item = impl Iterator<Item = &str>> {
-        self.denials.iter().map(move |rules| {
-            rules
-                .iter()
-                .filter(move |rule| rule.names(tool))
-                .filter_map(|rule| Some(&**rule.pattern()?))
-        })
+    /// What the agent is denied, whether or not it has those tools. Each list is from one source, so that
+    /// an exception in one cannot undo another.
+    pub fn denials(&self) -> &[Vec<ToolRule>] {
+        &self.denials
     }
 
     /// The runtime's own files, which no agent may read or change.
@@ -203,14 +202,22 @@ impl Profiles {
             return profile.clone();
         }
         let build = || {
-            let (marks, denials) =
-                (MarkRules::new(&self.catalog, &self.offer), self.denials(definition));
-            let strict = marks.patterns().map(|patterns| [&denials[..], &[patterns]].concat());
-            let denied_the_marked =
-                strict.map(|denials| Arc::new(self.build(key, definition, &marks, denials)));
-            Arc::new(Profile { denied_the_marked, ..self.build(key, definition, &marks, denials) })
+            let profile = self.with_marks(key, definition);
+            let merges = profile.grants.iter().any(|it| it.spec.traits.names_worktree);
+            let as_editor =
+                merges.then(|| Arc::new(self.with_marks(key, &with_editing_tools(definition))));
+            Arc::new(Profile { as_editor, ..profile })
         };
         self.known.entry(key).or_insert_with(build).clone()
+    }
+
+    fn with_marks(&self, key: Key, definition: &Arc<Definition>) -> Profile {
+        let (marks, denials) =
+            (MarkRules::new(&self.catalog, &self.offer), self.denials(definition));
+        let strict = marks.patterns().map(|patterns| [&denials[..], &[patterns]].concat());
+        let denied_the_marked =
+            strict.map(|denials| Arc::new(self.build(key, definition, &marks, denials)));
+        Profile { denied_the_marked, ..self.build(key, definition, &marks, denials) }
     }
 
     fn build(
@@ -236,12 +243,17 @@ impl Profiles {
         let port_grant = |spec: &Arc<ToolSpec>| {
             let (name, traits) = (&*spec.name, &spec.traits);
             let enforced = |scope: &Scope| traits.scoped || scope.is_whole();
-            let ceiling = Scope::of(name, Some(&ceiling[..]).filter(|_| !traits.attached), &[])
-                .filter(enforced);
+            // A merge is judged as the edits that it makes.
+            let is_bounded = !traits.attached && !traits.names_worktree;
+            let ceiling =
+                Scope::of(name, Some(&ceiling[..]).filter(|_| is_bounded), &[]).filter(enforced);
             let gate = marks.gate(spec, ceiling.as_ref());
             let scope = match name {
                 _ if ceiling.is_none() && gate.askable.is_none() && !self.catalog.asks => None,
                 _ if key.read_only && !spec.read_only && !traits.heeds_read_only => None,
+                _ if traits.names_worktree && !(key.may_delegate && self.lets_files_change()) => {
+                    None
+                }
                 SKILL_TOOL => (!skills.is_empty()).then(Scope::default),
                 _ if traits.attached && key.delegate.is_none() => Scope::of(name, None, &denied),
                 _ => Scope::of(name, list_for(spec, definition, allowed), &denied),
@@ -266,14 +278,19 @@ impl Profiles {
 
         let (is_delegate, spawns) = (key.delegate.is_some(), may_fork || !spawnable.is_empty());
         let has_shell = grants.iter().any(|grant| *grant.spec.name == *SHELL_TOOL);
-        let asks_user =
-            marks.questions && !is_delegate && grants.iter().all(|it| *it.spec.name != *ASK_USER);
-        for (tool, name) in DelegationTool::all().chain([(DelegationTool::AskUser, ASK_USER)]) {
+        let is_free = |(_, name): &(_, &str)| self.offer.tools.iter().all(|it| *it.name != **name);
+        let schedules = !key.for_step && self.lets_agents_schedule();
+        for (tool, name) in
+            DelegationTool::all().chain(DelegationTool::replaceable().filter(is_free))
+        {
             let (useful, unlisted) = match tool {
                 DelegationTool::Agent => (spawns, false),
                 DelegationTool::SendMessage => (!key.for_step || spawns || key.team, is_delegate),
                 DelegationTool::AskParent => (is_delegate && !key.for_step, true),
-                DelegationTool::AskUser => (asks_user, true),
+                DelegationTool::AskUser => (marks.questions && !is_delegate, true),
+                DelegationTool::CronCreate
+                | DelegationTool::CronList
+                | DelegationTool::CronDelete => (schedules, false),
                 DelegationTool::TaskStop if has_shell => (true, true),
                 DelegationTool::TaskStop | DelegationTool::AgentManage => {
                     (key.may_delegate || key.team, false)
@@ -291,7 +308,8 @@ impl Profiles {
 
         Profile {
             definition: definition.clone(),
-            system: system::of_definition(definition, &skills).into(),
+            system: system::of_definition(definition, &skills, self.catalog.project.as_deref())
+                .into(),
             specs: grants.iter().map(|grant| grant.spec.clone()).collect(),
             grants,
             spawnable,
@@ -300,18 +318,54 @@ impl Profiles {
             denials,
             private_files: self.offer.private_files.clone(),
             denied_the_marked: None,
+            as_editor: None,
             key,
         }
     }
 
-    /// A denial that cannot be read denies all.
-    fn denials(&self, definition: &Definition) -> Vec<Vec<ToolRule>> {
+    /// The rules for the calls that the host allows, or lets a person approve.
+    fn permitted(&self) -> Vec<ToolRule> {
+        [&self.catalog.ceiling, &self.catalog.marks.offer]
+            .into_iter()
+            .flat_map(|it| readable_rules(it))
+            .collect()
+    }
+
+    /// If not, no worktree would hold work, and a tool for that would only cost tokens.
+    fn lets_files_change(&self) -> bool {
+        let changes = |rule: &ToolRule| {
+            rule.names(SHELL_TOOL) || EDITING_TOOLS.iter().any(|it| rule.names(it))
+        };
+        self.catalog.asks || self.permitted().iter().any(changes)
+    }
+
+    /// A schedule spends with nobody watching, so `*` does not stand for it.
+    fn lets_agents_schedule(&self) -> bool {
+        let [create, ..] = SCHEDULE_TOOLS;
+        self.permitted()
+            .iter()
+            .any(|rule| rule.names(create) && rule.name() != "*" && rule.pattern().is_none())
+    }
+
+    /// What an agent of a definition is denied, with a list for each source. A denial that cannot be read
+    /// denies all.
+    pub fn denials(&self, definition: &Definition) -> Vec<Vec<ToolRule>> {
         let denial = |text: &String| text.parse().or_else(|_| "*".parse()).ok();
         let stored = &self.catalog.denied;
         let added = self.offer.denied.iter().filter(|list| !stored.contains(list));
         let lists = [&definition.denied_tools].into_iter().chain(stored).chain(added);
         lists.map(|list| list.iter().filter_map(denial).collect()).collect()
     }
+}
+
+/// A list that names either tool already says which files the agent may change.
+fn with_editing_tools(definition: &Definition) -> Arc<Definition> {
+    let mut editor = definition.clone();
+    let edits = |rule: &ToolRule| EDITING_TOOLS.iter().any(|tool| rule.names(tool));
+    if let Some(tools) = editor.tools.as_mut().filter(|it| !readable_rules(it).iter().any(edits)) {
+        tools.extend(EDITING_TOOLS.map(String::from));
+    }
+    Arc::new(editor)
 }
 
 /// The list that decides whether a definition has a tool. `None` lets it through.

@@ -41,7 +41,8 @@ pub(crate) fn not_json(error: &serde_json::Error) -> String {
 }
 
 /// For arguments that are JSON, but not of the tool's shape.
-pub(crate) fn misfit(error: &serde_json::Error) -> String {
+/// For arguments that do not fit their tool.
+pub fn misfit(error: &serde_json::Error) -> String {
     format!(
         "Not run: the arguments do not fit this tool ({:.500}). Send the call again.",
         error.to_string()

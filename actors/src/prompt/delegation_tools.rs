@@ -60,6 +60,15 @@ impl DelegationTool {
                 }),
                 &[],
             ),
+            Self::CronCreate => (
+                "Have a prompt sent to you later: at each time that fits cron (five fields, UTC), or \
+                 only the next if recurring is false, or once after a delay such as \"10m\"."
+                    .into(),
+                json!({ "prompt": string, "cron": string, "recurring": boolean, "delay": string }),
+                &["prompt"],
+            ),
+            Self::CronList => ("List your schedules.".into(), json!({ "offset": integer }), &[]),
+            Self::CronDelete => ("Delete a schedule of yours.".into(), json!({ "id": integer }), &["id"]),
             Self::TaskCreate => (
                 "Put a task on the team's board. blockedBy lists ids that must complete first."
                     .into(),

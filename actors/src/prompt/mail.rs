@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use super::markup::{attribute, body};
 use super::text::{clip, head};
+use super::worktrees;
 use crate::protocol::{AgentId, AgentState, CommandId, Outcome, Question, RunId, Status};
 
 pub(crate) fn write_message(out: &mut String, from: &str, summary: Option<&str>, text: &str) {
@@ -33,6 +34,8 @@ pub(crate) struct EndedRun<'a> {
     pub(crate) agent: AgentId,
     pub(crate) description: &'a str,
     pub(crate) outcome: &'a Outcome,
+    /// The parent's uncommitted files that its worktree did not have.
+    pub(crate) lacked: &'a [String],
 }
 
 impl EndedRun<'_> {
@@ -83,10 +86,9 @@ impl EndedRun<'_> {
             }
         }
         if let Some(worktree) = &outcome.worktree {
-            let (path, branch) =
-                (attribute(worktree.path.to_string_lossy()), attribute(&worktree.branch));
-            let _ = writeln!(out, "<worktree path=\"{path}\" branch=\"{branch}\"/>");
+            worktrees::write_kept(out, worktree);
         }
+        worktrees::write_lacked(out, self.lacked);
         self.write_page(out, 0, most);
         let _ = write!(
             out,

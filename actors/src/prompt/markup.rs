@@ -8,6 +8,7 @@ use std::borrow::Cow;
 /// Written in lower case, with `_` for `-` too.
 const TAGS: &[&str] = &[
     // Ours.
+    "agent_environment",
     "context",
     "conversation",
     "conversation_summary",
@@ -18,6 +19,7 @@ const TAGS: &[&str] = &[
     "message",
     "message_returned",
     "option",
+    "project_rules",
     "question",
     "reminder",
     "reply",
@@ -32,6 +34,7 @@ const TAGS: &[&str] = &[
     "total_tokens",
     "usage",
     "worktree",
+    "worktree_changes",
     // Those that models have been trained to take as a role's, a reminder's or a tool's.
     "assistant",
     "developer",

@@ -36,6 +36,7 @@ pub(crate) fn text(reason: Reminder) -> String {
         Reminder::MaxTurns => report("This is your last allowed step."),
         Reminder::AgentMaxTokens | Reminder::AgentMaxCost => report("Your budget is nearly spent."),
         Reminder::RunTimeout => report("Your time is nearly up."),
+        Reminder::Worktree => tagged("Read this on your worktree before you go on."),
         Reminder::Retry => {
             tagged("You were cut short, and may go on now. Finish your task from where you stood.")
         }

@@ -5,9 +5,13 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::protocol::{Definition, Skill};
+use crate::protocol::{Definition, Project, Skill};
 
-pub(crate) fn of_definition(definition: &Definition, skills: &[Arc<Skill>]) -> String {
+pub(crate) fn of_definition(
+    definition: &Definition,
+    skills: &[Arc<Skill>],
+    project: Option<&Project>,
+) -> String {
     let own =
         if definition.prompt.is_empty() { &definition.description } else { &definition.prompt };
     let mut prompt = own.clone();
@@ -16,6 +20,9 @@ pub(crate) fn of_definition(definition: &Definition, skills: &[Arc<Skill>]) -> S
     }
     for skill in skills {
         let _ = write!(prompt, "\n- {}: {}", skill.name, skill.description);
+    }
+    if let Some(project) = project {
+        super::project::write_rules(&mut prompt, project, definition);
     }
     prompt
 }

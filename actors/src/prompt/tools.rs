@@ -12,3 +12,6 @@ pub const EDIT: &str =
 pub const BASH: &str = "Run a shell command in the workspace. Each call is a new shell, and \
         all that it starts ends with it.";
 pub const WEB_FETCH: &str = "Get a web page as text.";
+pub const WEB_SEARCH: &str = "Search the web. Gives titles, URLs and snippets.";
+pub const WORKTREE: &str = "See, merge or discard the work that a delegate left in its worktree. A merge \
+        brings it into your workspace as uncommitted changes.";

@@ -233,6 +233,9 @@ pub struct Skill {
     /// Holds the files that the instructions refer to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub folder: Option<PathBuf>,
+    /// Whether it is only for people, so that no agent is told of it or can load it.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub disable_model_invocation: bool,
 }
 
 impl Skill {
@@ -242,6 +245,7 @@ impl Skill {
         description: impl Into<String>,
         body: impl Into<String>,
     ) -> Self {
-        Self { name: name.into(), description: description.into(), body: body.into(), folder: None }
+        let (name, description, body) = (name.into(), description.into(), body.into());
+        Self { name, description, body, folder: None, disable_model_invocation: false }
     }
 }

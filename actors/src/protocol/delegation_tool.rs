@@ -1,5 +1,7 @@
 //! The tools that the kernel carries out itself.
 
+use super::{ASK_USER, SCHEDULE_TOOLS};
+
 /// The names of the delegation tools.
 pub const DELEGATION_TOOLS: [&str; 9] = [
     "Agent",
@@ -30,12 +32,14 @@ pub(crate) enum DelegationTool {
     TaskGet,
     TaskList,
     TaskUpdate,
-    /// It is no delegation, and a host may have a tool of its name, so it is not among [`all`](Self::all).
     AskUser,
+    CronCreate,
+    CronList,
+    CronDelete,
 }
 
 impl DelegationTool {
-    /// Each tool with its name.
+    /// Each delegation tool with its name.
     pub(crate) fn all() -> impl Iterator<Item = (Self, &'static str)> {
         let tools = [
             Self::Agent,
@@ -49,6 +53,13 @@ impl DelegationTool {
             Self::TaskUpdate,
         ];
         tools.into_iter().zip(DELEGATION_TOOLS)
+    }
+
+    /// Those that are no delegation. A host's tool of the same name takes the place of one.
+    pub(crate) fn replaceable() -> impl Iterator<Item = (Self, &'static str)> {
+        let schedules =
+            [Self::CronCreate, Self::CronList, Self::CronDelete].into_iter().zip(SCHEDULE_TOOLS);
+        [(Self::AskUser, ASK_USER)].into_iter().chain(schedules)
     }
 
     pub(crate) fn is_board(self) -> bool {

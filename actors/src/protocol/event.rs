@@ -12,8 +12,9 @@ use super::time::millis;
 use super::{
     AgentId, ApprovalId, ApprovalRequest, BoardTask, CommandId, Decision, Effort, Envelope,
     Isolation, KeyUse, Limits, MailLeft, MemoryEntry, MessageId, ModelChange, ModelError,
-    ModelName, Outcome, Party, Reminder, RemoteTask, Reply, RunId, SessionId, Setup, StepKind,
-    Timestamp, ToolResult, Turn, UnreadMail, Usage, WorkflowError, Worktree,
+    ModelName, Outcome, Party, Reminder, RemoteTask, Reply, RunId, Schedule, ScheduleId, SessionId,
+    Setup, StepKind, Timestamp, ToolResult, Turn, UnreadMail, Usage, WorkflowError, Worktree,
+    WorktreeChanges,
 };
 
 /// One change to a session.
@@ -52,7 +53,7 @@ pub enum EventKind {
     #[non_exhaustive]
     SessionResumed { limits: Box<Limits> },
     /// The events before this one are the past of the session `from`, up to its event `at_seq`, with no
-    /// spending. Its approvals, worktrees, remote tasks and keys stay its own.
+    /// spending. Its approvals, worktrees, remote tasks, schedules and keys stay its own.
     #[serde(rename = "session.branched")]
     #[non_exhaustive]
     SessionBranched { from: SessionId, at_seq: u64 },
@@ -242,7 +243,33 @@ pub enum EventKind {
     /// Nothing works in that worktree any more. It is `kept` unless it was proven to hold no work.
     #[serde(rename = "worktree.closed")]
     #[non_exhaustive]
-    WorktreeClosed { kept: bool },
+    WorktreeClosed {
+        kept: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        changes: Option<Arc<WorktreeChanges>>,
+    },
+    /// The host, or an agent's `call` that has just started, may merge or discard that worktree. A
+    /// `worktree.closed` then says whether it is still there.
+    #[serde(rename = "worktree.claimed")]
+    #[non_exhaustive]
+    WorktreeClaimed { by: Party, call: Option<u32> },
+    /// The agent's first message ends with this `text` on where it is.
+    #[serde(rename = "agent.briefed")]
+    #[non_exhaustive]
+    AgentBriefed { text: Arc<str> },
+    /// The agent has a new schedule.
+    #[serde(rename = "schedule.created")]
+    #[non_exhaustive]
+    ScheduleCreated { schedule: Arc<Schedule> },
+    /// The schedule was due, and was sent as `message` unless this firing was skipped. With no
+    /// `next_at`, it is over.
+    #[serde(rename = "schedule.fired")]
+    #[non_exhaustive]
+    ScheduleFired { id: ScheduleId, message: Option<MessageId>, next_at: Option<Timestamp> },
+    /// The schedule was deleted, or its agent takes no more messages.
+    #[serde(rename = "schedule.deleted")]
+    #[non_exhaustive]
+    ScheduleDeleted { id: ScheduleId },
     /// A message is in its recipient's mailbox. The event's agent is the recipient.
     #[serde(rename = "message.sent")]
     MessageSent(Arc<Envelope>),

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    AgentId, ApprovalId, BoardTask, Decision, Effort, Isolation, Receipt, Refusal, RunId, StepInfo,
-    TaskChange, TaskId, WorkflowCommand,
+    AgentId, ApprovalId, BoardTask, Decision, Effort, Isolation, Receipt, Refusal, RunId, Schedule,
+    ScheduleId, StepInfo, TaskChange, TaskId, Timing, WorkflowCommand,
 };
 
 /// Something that a host does to a session. In JSON the variant is the command's `type`.
@@ -61,6 +61,15 @@ pub enum HostCommand {
     /// Decides a call or a question that waits for a person. The log records that it was `by` them.
     #[non_exhaustive]
     Decide { id: ApprovalId, decision: Decision, by: Arc<str> },
+    /// Has an agent sent a prompt at set times. The reply is [`HostReply::Scheduled`].
+    #[non_exhaustive]
+    Schedule { agent: String, prompt: Arc<str>, timing: Timing },
+    /// Deletes a schedule.
+    #[non_exhaustive]
+    Unschedule { id: ScheduleId },
+    /// Records that an idle agent's worktree is gone, since a person has merged or removed it.
+    #[non_exhaustive]
+    ForgetWorktree { agent: String },
     /// Puts a task on a team's board. The reply is [`HostReply::Task`].
     CreateTask(TaskChange),
     /// Changes a task on a team's board. The reply is [`HostReply::Task`].
@@ -123,6 +132,21 @@ impl HostCommand {
         Self::Decide { id: id.into(), decision, by: by.into() }
     }
 
+    /// A [`Schedule`](Self::Schedule).
+    pub fn schedule(agent: impl Into<String>, prompt: impl Into<Arc<str>>, timing: Timing) -> Self {
+        Self::Schedule { agent: agent.into(), prompt: prompt.into(), timing }
+    }
+
+    /// An [`Unschedule`](Self::Unschedule).
+    pub fn unschedule(id: impl Into<ScheduleId>) -> Self {
+        Self::Unschedule { id: id.into() }
+    }
+
+    /// A [`ForgetWorktree`](Self::ForgetWorktree).
+    pub fn forget_worktree(agent: impl Into<String>) -> Self {
+        Self::ForgetWorktree { agent: agent.into() }
+    }
+
     /// An [`UpdateTask`](Self::UpdateTask).
     pub fn update_task(task: TaskId, change: TaskChange) -> Self {
         Self::UpdateTask { task, change }
@@ -147,6 +171,9 @@ impl HostCommand {
             Self::SetLimits { .. } => "set_limits",
             Self::SetModel { .. } => "set_model",
             Self::Decide { .. } => "decide",
+            Self::Schedule { .. } => "schedule",
+            Self::Unschedule { .. } => "unschedule",
+            Self::ForgetWorktree { .. } => "forget_worktree",
             Self::CreateTask(_) => "create_task",
             Self::UpdateTask { .. } => "update_task",
             Self::Warn { .. } => "warn",
@@ -170,6 +197,9 @@ impl HostCommand {
             | Self::SetLimits { .. }
             | Self::SetModel { .. }
             | Self::Decide { .. }
+            | Self::Schedule { .. }
+            | Self::Unschedule { .. }
+            | Self::ForgetWorktree { .. }
             | Self::CreateTask(_)
             | Self::UpdateTask { .. }
             | Self::Warn { .. } => false,
@@ -261,6 +291,8 @@ pub enum HostReply {
     Sent(Receipt),
     /// The task as it now stands.
     Task(BoardTask),
+    /// The new schedule.
+    Scheduled(Schedule),
     /// A workflow's step as it now stands, unless the workflow has ended.
     #[doc(hidden)]
     Step { step: Option<Box<StepInfo>> },

@@ -212,4 +212,6 @@ counted_id! {
     TaskId;
     /// A request for a person, in one session.
     ApprovalId;
+    /// A schedule of one session.
+    ScheduleId;
 }

@@ -250,6 +250,11 @@ limits! {
     /// How long a call or a question waits for a person before it is denied. By default, for good.
     #[serde(with = "humantime_serde")]
     approval_timeout: Option<Duration> = None, within_if_set(SECOND..=87_600 * HOUR), "from 1s to 3650d, or none";
+    /// How many schedules the session may have at once. Default 20.
+    max_schedules: u32 = 20, within(0..=1_000), "from 0 to 1000";
+    /// The least time between two firings of a schedule, and the least delay. Default 1 minute.
+    #[serde(with = "humantime_serde")]
+    schedule_interval: Duration = 60 * SECOND, within(SECOND..=87_600 * HOUR), "from 1s to 3650d";
     /// Unread messages for one agent. Notifications are never refused. Default 256.
     mailbox: u32 = 256, positive, "a whole number above 0";
     /// Characters of one result that a model is shown. Results that arrive together share four

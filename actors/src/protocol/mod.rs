@@ -12,11 +12,13 @@ mod limits;
 mod model_error;
 mod models;
 mod outcome;
+mod project;
 mod refusal;
 mod reminder;
 mod remote;
 mod request;
 mod rule;
+mod schedule;
 mod setup;
 mod spelling;
 mod time;
@@ -35,18 +37,21 @@ pub use envelope::{Delivery, Envelope, MailLeft, Receipt, UnreadMail};
 pub use event::{AgentState, CloseReason, Event, EventKind, Origin};
 pub use host_command::{HostCommand, HostReply, KeyUse, Outgoing, Spawn};
 pub use id::{
-    AgentId, ApprovalId, CommandId, InvalidId, MessageId, Party, RunId, SessionId, TaskId,
+    AgentId, ApprovalId, CommandId, InvalidId, MessageId, Party, RunId, ScheduleId, SessionId,
+    TaskId,
 };
 pub use limits::{LimitError, Limits, MAX_MESSAGE_BYTES, MAX_REPLY_BYTES, WhenFull};
 pub use model_error::{ModelError, ModelErrorKind};
 pub use models::{ModelChange, ModelInfo, ModelName, Models};
 pub use outcome::{AgentOutcome, Budget, Failure, Outcome, Question, Status, Turn};
+pub use project::{GitState, Project, RuleFile};
 pub(crate) use refusal::check_value;
 pub use refusal::{Refusal, check_text};
 pub use reminder::Reminder;
 pub use remote::{Attachment, RemoteTask};
 pub use request::{Request, ToolSpec, ToolTraits};
 pub use rule::{InvalidRule, Scope, ToolRule};
+pub use schedule::{SCHEDULE_TOOLS, Schedule, Timing};
 pub use setup::{Catalog, Marks, Setup};
 pub use spelling::did_you_mean;
 pub use time::Timestamp;
@@ -56,4 +61,4 @@ pub use workflow::{
     Lifecycle, Memory, MemoryEntry, StepInfo, StepKind, StepStatus, WorkflowError, WorkflowStatus,
 };
 pub use workflow_command::{StepEnd, WorkflowCommand};
-pub use worktree::Worktree;
+pub use worktree::{WORKTREE_TOOL, Worktree, WorktreeChanges};

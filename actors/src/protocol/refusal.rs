@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{ApprovalId, LimitError, MAX_MESSAGE_BYTES, TaskId};
+use super::{ApprovalId, LimitError, MAX_MESSAGE_BYTES, ScheduleId, TaskId};
 
 /// JSON is read to a depth of 127, and an event has a value up to three deep.
 const MAX_DEPTH: usize = 124;
@@ -94,6 +94,17 @@ pub enum Refusal {
     #[error("that cannot decide request {id}: {why}")]
     #[non_exhaustive]
     UnfitDecision { id: ApprovalId, why: String },
+    #[error("that is no cron expression of five fields, such as \"30 9 * * MON-FRI\": {cause}")]
+    #[non_exhaustive]
+    InvalidTiming { cause: String },
+    #[error("there is no schedule {id}; list the schedules to see their ids")]
+    #[non_exhaustive]
+    UnknownSchedule { id: ScheduleId },
+    #[error(
+        "{agent} has no worktree: it was not isolated, changed nothing, or was merged or discarded"
+    )]
+    #[non_exhaustive]
+    NoWorktree { agent: String },
     #[error("the session is no workflow, or its workflow has ended")]
     NoWorkflow,
     #[error("{what} is nested more than {MAX_DEPTH} deep, and could not be read back from the log")]

@@ -27,6 +27,8 @@ pub enum Reminder {
     RunTimeout,
     /// It was cut short, and the host has it go on.
     Retry,
+    /// Its worktree lacks some of its parent's work, or has conflicts to resolve.
+    Worktree,
 }
 
 impl Reminder {
@@ -37,7 +39,11 @@ impl Reminder {
             Self::AgentMaxTokens => Budget::AgentMaxTokens,
             Self::AgentMaxCost => Budget::AgentMaxCost,
             Self::RunTimeout => return Some(Status::TimedOut),
-            Self::EmptyReply | Self::CallAsText | Self::Repeating | Self::Retry => return None,
+            Self::EmptyReply
+            | Self::CallAsText
+            | Self::Repeating
+            | Self::Retry
+            | Self::Worktree => return None,
         };
         Some(Status::Exhausted { limit })
     }

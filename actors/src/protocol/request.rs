@@ -42,6 +42,8 @@ pub struct ToolTraits {
     pub attached: bool,
     /// It decides from a call's arguments whether that needs approval.
     pub asks: bool,
+    /// Its `id` names a delegate of the caller's, on whose worktree it works.
+    pub names_worktree: bool,
 }
 
 impl ToolSpec {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Definition, Limits, ModelName, Models, Skill};
+use super::{Definition, Limits, ModelName, Models, Project, Skill};
 
 /// What a session was started with.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,6 +71,13 @@ pub struct Catalog {
     /// What needs a person.
     #[serde(default, skip_serializing_if = "Marks::is_empty")]
     pub marks: Marks,
+    /// What agents are told of where they work, if anything.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project: Option<Arc<Project>>,
+    /// If the user's own files were read, the definitions and skills that came from them. A replay takes
+    /// those as recorded, since another machine does not have them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub personal: Option<Vec<String>>,
 }
 
 /// The host's rules for what needs a person.

@@ -83,6 +83,7 @@ impl Replayer {
         // A worktree is long gone, and nobody is there to approve a call.
         if !wanted
             || job.context.worktree().is_some()
+            || spec.traits.names_worktree
             || job.context.clearance() != Clearance::None
             || job.context.profile().ceiling(&spec.name).is_none()
         {

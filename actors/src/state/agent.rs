@@ -25,6 +25,10 @@ pub(crate) struct Agent {
     pub(crate) stopped_by_host: bool,
     /// Whether a question of its is open.
     pub(crate) asks: bool,
+    /// How many schedules it has.
+    pub(crate) schedules: u32,
+    /// Whether it has yet to be told where it is.
+    pub(crate) needs_briefing: bool,
     pub(crate) thread: Thread,
     pub(crate) attachment: Option<Box<Attachment>>,
     pub(crate) mailbox: Mailbox,
@@ -78,12 +82,16 @@ impl Agent {
         }
     }
 
-    /// When its run times out, or it has been idle for too long. The coordinator has no such end, and
-    /// an open question waits for as long as its answer takes.
+    /// Whether it is idle for a reason, which is an open question or a schedule.
+    pub(crate) fn expects_mail(&self) -> bool {
+        self.asks || self.schedules > 0
+    }
+
+    /// When its run times out, or it has been idle for too long. The coordinator has no such end.
     pub(crate) fn expiry(&self, limits: &Limits) -> Option<Timestamp> {
         self.origin.parent?;
         match &self.life {
-            Life::Idle { since } => (!self.asks).then(|| *since + limits.idle_ttl),
+            Life::Idle { since } => (!self.expects_mail()).then(|| *since + limits.idle_ttl),
             Life::Live(run) => match run.permit {
                 Permit::Running { since } if run.held_since.is_none() => {
                     Some(since + limits.run_timeout.saturating_sub(run.ran_for))

@@ -10,7 +10,7 @@ use super::thread::Thread;
 use super::worktree::AgentWorktree;
 use crate::protocol::{
     AgentId, Attachment, BoardTask, Envelope, Event, EventKind, Isolation, Limits, Message, Origin,
-    Outcome, Party, RunId, Status, Timestamp, Usage,
+    Outcome, Party, Reminder, RunId, Status, Timestamp, Usage,
 };
 
 /// An event that cannot follow those before it.
@@ -137,7 +137,8 @@ impl SessionState {
             EventKind::ThreadCompacted { summary, kept, first_chars, unread, .. } => {
                 agent.compacted(summary, *kept, *first_chars, unread.as_deref())?;
             }
-            EventKind::AgentReminded { reason, text } => agent.reminded(*reason, text)?,
+            EventKind::AgentBriefed { text } => agent.briefed(text)?,
+            EventKind::AgentReminded { reason, text } => self.reminded(id, *reason, text)?,
             EventKind::ToolStarted { call, .. } => {
                 agent.run_mut()?.calls_mut()?.set(*call, CallState::Executing { seq })?;
             }
@@ -154,8 +155,16 @@ impl SessionState {
             EventKind::CommandFinished { command, outcome, .. } => {
                 self.command_finished(*command, outcome)?;
             }
-            EventKind::WorktreeOpened(worktree) => self.worktree_opened(id, worktree)?,
-            EventKind::WorktreeClosed { kept } => self.worktree_closed(id, *kept)?,
+            EventKind::WorktreeOpened(_)
+            | EventKind::WorktreeClosed { .. }
+            | EventKind::WorktreeClaimed { .. } => {
+                self.apply_to_worktrees(id, kind)?;
+            }
+            EventKind::ScheduleCreated { .. }
+            | EventKind::ScheduleFired { .. }
+            | EventKind::ScheduleDeleted { .. } => {
+                self.apply_to_schedules(id, kind)?;
+            }
             EventKind::TaskCreated { task } | EventKind::TaskUpdated { task } => {
                 self.put_task(task)?;
             }
@@ -164,10 +173,23 @@ impl SessionState {
         Some(())
     }
 
+    fn reminded(&mut self, id: AgentId, reason: Reminder, text: &Arc<str>) -> Option<()> {
+        if let Some(held) = self.worktrees.get_mut(&id) {
+            held.is_noticed |= reason == Reminder::Worktree;
+        }
+        self.agents[id].reminded(reason, text)
+    }
+
     /// Lets go of all that belongs to the session whose past this was.
     fn branched(&mut self, stopped_at: Timestamp) -> Option<()> {
         self.forget_approvals()?;
         self.keys.clear();
+        self.schedules
+            .keys()
+            .copied()
+            .collect::<Vec<_>>()
+            .into_iter()
+            .try_for_each(|id| self.end_schedule(id))?;
         self.open_worktrees.clear();
         self.worktrees.values_mut().for_each(|held| (held.worktree, held.ready) = (None, false));
         self.turn.iter_mut().for_each(|turn| (turn.model_calls, turn.is_paused) = (0, false));
@@ -238,6 +260,8 @@ impl SessionState {
             life: Life::Idle { since: self.at },
             stopped_by_host: false,
             asks: false,
+            schedules: 0,
+            needs_briefing: self.setup.catalog.project.is_some() && !origin.is_remote(),
             thread,
             attachment: None,
             mailbox: Mailbox::default(),

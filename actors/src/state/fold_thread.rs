@@ -129,6 +129,12 @@ impl Agent {
         Some(())
     }
 
+    pub(super) fn briefed(&mut self, text: &str) -> Option<()> {
+        self.between_calls()?;
+        self.needs_briefing = false;
+        self.thread.extend_last(text)
+    }
+
     pub(super) fn reminded(&mut self, reason: Reminder, text: &Arc<str>) -> Option<()> {
         let run = self.between_calls()?;
         if !run.reminded.contains(&reason) {

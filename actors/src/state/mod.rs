@@ -14,6 +14,7 @@ pub(crate) mod mailbox;
 mod repeats;
 pub(crate) mod reply_kind;
 pub(crate) mod run;
+mod schedules;
 pub(crate) mod session;
 pub(crate) mod thread;
 mod view;

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use super::agent::Agents;
 use super::background::BackgroundCommand;
 use super::run::Run;
+use super::schedules::LiveSchedule;
 use super::workflow::Workflow;
 use super::worktree::AgentWorktree;
 use crate::profile::Profiles;
 use crate::protocol::{
     AgentId, AgentOutcome, ApprovalId, ApprovalRequest, BoardTask, Budget, CommandId, Envelope,
-    KeyUse, Limits, ModelName, Outcome, Party, Refusal, RunId, SessionId, Setup, TaskId, Timestamp,
-    ToolRule, Turn, Usage,
+    KeyUse, Limits, ModelName, Outcome, Party, Refusal, RunId, ScheduleId, SessionId, Setup,
+    TaskId, Timestamp, ToolRule, Turn, Usage,
 };
 
 /// The fold of a session's events.
@@ -25,6 +26,7 @@ pub struct SessionState {
     /// The `seq` and time of the last event.
     pub(crate) seq: u64,
     pub(crate) at: Timestamp,
+    pub(crate) started_at: Timestamp,
 
     pub(crate) agents: Agents,
     /// The names of open agents.
@@ -50,6 +52,9 @@ pub struct SessionState {
     /// By the agent that each was made for, and those of them that have yet to be closed.
     pub(crate) worktrees: BTreeMap<AgentId, AgentWorktree>,
     pub(crate) open_worktrees: BTreeSet<AgentId>,
+    /// Those that have yet to fire, and how many there have ever been.
+    pub(crate) schedules: BTreeMap<ScheduleId, LiveSchedule>,
+    pub(crate) schedules_made: u32,
     pub(crate) messages: u32,
     pub(crate) board: Vec<Arc<BoardTask>>,
 
@@ -97,6 +102,7 @@ impl SessionState {
             profiles,
             seq: 1,
             at,
+            started_at: at,
             agents: Agents::default(),
             names: BTreeMap::new(),
             open_delegates: 0,
@@ -113,6 +119,8 @@ impl SessionState {
             live_commands: BTreeSet::new(),
             worktrees: BTreeMap::new(),
             open_worktrees: BTreeSet::new(),
+            schedules: BTreeMap::new(),
+            schedules_made: 0,
             messages: 0,
             board: Vec::new(),
             down: BTreeMap::new(),
@@ -234,7 +242,7 @@ impl SessionState {
 
     /// The next moment at which time alone changes something.
     pub fn next_alarm(&self) -> Option<Timestamp> {
-        self.alarms.first().map(|(at, _)| *at)
+        self.schedules().map(|it| it.next_at).chain(self.alarms.first().map(|(at, _)| *at)).min()
     }
 
     /// The outcome of a run, if it has ended.

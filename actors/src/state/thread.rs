@@ -36,6 +36,16 @@ impl Thread {
         Arc::make_mut(&mut self.messages).push(message);
     }
 
+    /// Adds to the last message, which must be a user's that no request has held.
+    pub(crate) fn extend_last(&mut self, more: &str) -> Option<()> {
+        let Message::User(text) = Arc::make_mut(&mut self.messages).last_mut()? else {
+            return None;
+        };
+        *text = format!("{text}{more}").into();
+        self.tokens = self.tokens.saturating_add((more.len() / BYTES_PER_TOKEN) as u64);
+        Some(())
+    }
+
     /// A copy of the context, with a stand-in result for each call that has none yet.
     pub(crate) fn fork(&self) -> Self {
         let messages = Arc::new(self.context().to_vec());

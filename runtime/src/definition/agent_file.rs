@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::front_matter::{Document, Fault, Field};
-use super::mcp_server::{McpEntry, McpServer};
+use super::mcp_server::{self, McpEntry, McpServer};
 use super::{Diagnostic, Roster, Skill, check_name, tool_list};
 use crate::Definition;
 
@@ -65,6 +65,9 @@ impl AgentFile {
                 warning.map(|message| Diagnostic::warning(path, Some(field.line), message)),
             );
         }
+        if !file.lines.contains_key("skills") {
+            file.definition.skills = skills_in_tool_list(&file.definition);
+        }
         check_name(&file.definition.name)
             .map_err(|message| (file.line("name").unwrap_or(1), message))?;
         if file.definition.description.is_empty() {
@@ -85,20 +88,23 @@ impl AgentFile {
             Some(map @ Value::Object(_)) => vec![map],
             _ => tool_list::entries(field).into_iter().map(Value::from).collect(),
         };
+        let mut unknown = Vec::new();
         for item in items {
             match item {
                 Value::String(name) => self.definition.mcp_servers.push(name),
                 Value::Object(map) => {
                     self.definition.mcp_servers.extend(map.keys().cloned());
-                    self.servers.extend(
-                        map.iter()
-                            .map(|(name, it)| (name.clone(), McpServer::from_entry(name, it))),
+                    self.servers.extend(map.iter().map(|(name, it)| {
+                        (name.clone(), McpServer::from_entry(name, it, &self.path))
+                    }));
+                    unknown.extend(
+                        map.iter().flat_map(|(name, it)| mcp_server::unknown_keys(name, it)),
                     );
                 }
                 other => return Err(format!("{other} is not an MCP server's name or description")),
             }
         }
-        Ok(None)
+        Ok((!unknown.is_empty()).then(|| unknown.join("; ")))
     }
 
     pub(super) fn warning(&self, key: &str, message: impl Into<String>) -> Diagnostic {
@@ -157,13 +163,13 @@ fn apply(definition: &mut Definition, field: &Field<'_>) -> Result<Option<String
         },
         "permissionmode" => match text.to_lowercase().as_str() {
             "plan" => definition.read_only = true,
-            "default" => {}
+            "default" | "manual" => {}
             "acceptedits" | "dontask" | "bypasspermissions" | "auto" | "delegate" | "ignore" => {
                 return Ok(Some(format!(
                     "{key}: {text} is not honoured; only the host grants permissions"
                 )));
             }
-            _ => return Err(must_be("plan or default")),
+            _ => return Err(must_be("plan, default or manual")),
         },
         other if DESCRIPTIVE.contains(&other) => {}
         _ => {
@@ -173,6 +179,17 @@ fn apply(definition: &mut Definition, field: &Field<'_>) -> Result<Option<String
         }
     }
     Ok(None)
+}
+
+/// `Skill` in a tool list stands for every skill, and `Skill(a, b)` for those.
+fn skills_in_tool_list(definition: &Definition) -> Vec<String> {
+    let rules = definition.tools.iter().flatten().filter_map(|text| text.parse::<ToolRule>().ok());
+    let lists = rules
+        .filter(|rule| rule.name().eq_ignore_ascii_case("Skill"))
+        .map(|rule| rule.pattern().cloned().unwrap_or("*".into()));
+    lists
+        .flat_map(|list| list.split(',').map(|name| name.trim().to_owned()).collect::<Vec<_>>())
+        .collect()
 }
 
 fn word<T: DeserializeOwned>(text: &str) -> Option<T> {
@@ -222,8 +239,15 @@ pub(super) fn read_skill(
     let name = text("name").or_else(folder_name).unwrap_or_default();
     let mut skill = Skill::new(name, text("description").unwrap_or_default(), document.body);
     skill.folder = folder.filter(|folder| folder.to_str().is_some());
+    // Whatever is not plainly a no keeps it from models.
+    let is_no = |text: String| ["false", "no", "off"].contains(&text.to_lowercase().as_str());
+    skill.disable_model_invocation = text("disablemodelinvocation").is_some_and(|it| !is_no(it));
     for field in &document.fields {
-        if !["name", "description"].iter().chain(&DESCRIPTIVE).any(|key| *key == field.key) {
+        if !["name", "description", "disablemodelinvocation"]
+            .iter()
+            .chain(&DESCRIPTIVE)
+            .any(|key| *key == field.key)
+        {
             let message = format!("the key {:?} is not honoured in a skill", field.written);
             warnings.push(Diagnostic::warning(path, Some(field.line), message));
         }

@@ -24,6 +24,8 @@ pub(crate) enum AgentFolder {
     /// The host named it, so it must exist.
     Named(PathBuf),
     Usual(PathBuf),
+    /// One of the user's own, which no project has.
+    Personal(PathBuf),
 }
 
 impl AgentFolder {
@@ -79,17 +81,32 @@ impl Files {
     pub(crate) fn load(&mut self, folders: &[AgentFolder]) {
         for source in folders {
             match source {
-                AgentFolder::Usual(path) if !path.exists() => {}
-                AgentFolder::Usual(path) | AgentFolder::Named(path) => self.walk(path),
+                AgentFolder::Usual(path) | AgentFolder::Personal(path) if !path.exists() => {}
+                AgentFolder::Usual(path)
+                | AgentFolder::Personal(path)
+                | AgentFolder::Named(path) => self.walk(path),
             }
         }
+    }
+
+    /// The names of the definitions and skills in use that are the user's own, if any such folder was looked at.
+    pub(crate) fn personal(&self, folders: &[AgentFolder]) -> Option<Vec<String>> {
+        let own: Vec<&PathBuf> = folders
+            .iter()
+            .filter_map(|it| if let AgentFolder::Personal(path) = it { Some(path) } else { None })
+            .collect();
+        let held = self
+            .holders
+            .iter()
+            .filter(|(_, file)| own.iter().any(|folder| file.starts_with(folder)));
+        (!own.is_empty()).then(|| held.map(|((_, name), _)| name.clone()).collect())
     }
 
     /// The MCP servers that agent files describe. Only a file that the host named may start one.
     pub(crate) fn servers(&mut self, folders: &[AgentFolder]) -> Vec<(String, McpServer)> {
         let named = folders.iter().filter_map(|source| match source {
             AgentFolder::Named(path) => path.canonicalize().ok(),
-            AgentFolder::Usual(_) => None,
+            AgentFolder::Usual(_) | AgentFolder::Personal(_) => None,
         });
         let (named, mut servers): (Vec<_>, Vec<(String, McpServer)>) =
             (named.collect(), Vec::new());

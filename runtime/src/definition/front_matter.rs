@@ -8,7 +8,7 @@
 use serde_json::Value;
 
 /// The keys that mean something, as [`normal`] spells them. These always start a field.
-const KNOWN: [&str; 15] = [
+const KNOWN: [&str; 16] = [
     "name",
     "description",
     "tools",
@@ -24,6 +24,7 @@ const KNOWN: [&str; 15] = [
     "roster",
     "hooks",
     "mcpservers",
+    "disablemodelinvocation",
 ];
 /// Those whose loss would give an agent more tools.
 const RESTRICTING: [&str; 4] = ["tools", "disallowedtools", "permissionmode", "roster"];

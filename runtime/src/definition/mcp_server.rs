@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -43,6 +43,7 @@ pub struct McpServer {
     /// Environment variables for a program, and headers for a URL.
     pub(crate) settings: BTreeMap<String, String>,
     pub(crate) startup_timeout: Duration,
+    pub(crate) call_timeout: Option<Duration>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -63,10 +64,16 @@ struct Entry {
     env: BTreeMap<String, Value>,
     #[serde(default)]
     headers: BTreeMap<String, Value>,
+    /// For each call, in milliseconds.
+    timeout: Option<std::num::NonZeroU64>,
 }
 
+const ENTRY_KEYS: [&str; 8] =
+    ["type", "command", "url", "args", "env", "headers", "timeout", "description"];
+
 impl McpServer {
-    /// A program that speaks MCP on its standard input and output. It runs in the runtime's workspace.
+    /// A program that speaks MCP on its standard input and output. It runs in the runtime's workspace, and
+    /// is started again in the worktree of each isolated agent that calls it.
     pub fn stdio(
         program: impl Into<String>,
         arguments: impl IntoIterator<Item = impl Into<String>>,
@@ -98,6 +105,46 @@ impl McpServer {
         Self { startup_timeout, ..self }
     }
 
+    /// Sets how long one call may take, within `command_timeout`.
+    pub fn call_timeout(self, limit: Duration) -> Self {
+        Self { call_timeout: Some(limit), ..self }
+    }
+
+    /// The same server, which was started in `folder`, for a `copy` of the `workspace`. What it is to work on
+    /// moves. Its own code does not, since an agent can change the copy.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn moved(&self, folder: &Path, workspace: &Path, copy: &Path) -> Self {
+        let code: Vec<&String> =
+            self.programs().filter(|word| folder.join(word).is_file()).collect();
+        let moved = |word: &String| {
+            let (option, path) = word
+                .split_once('=')
+                .filter(|_| word.starts_with('-'))
+                .map_or((None, &**word), |(option, path)| (Some(option), path));
+            let path = match Path::new(path).strip_prefix(workspace) {
+                _ if code.contains(&word) => folder.join(word),
+                Ok(inside) => copy.iter().chain(inside).collect(),
+                Err(_) => return word.clone(),
+            };
+            option.map_or_else(
+                || path.display().to_string(),
+                |option| format!("{option}={}", path.display()),
+            )
+        };
+        let mut server = self.clone();
+        if let Transport::Stdio { program, arguments } = &mut server.transport {
+            // A bare name is looked for on the `PATH`, whatever the folder holds.
+            if program.contains('/') {
+                *program = folder.join(&*program).display().to_string();
+            }
+            arguments
+                .iter_mut()
+                .chain(server.settings.values_mut())
+                .for_each(|word| *word = moved(word));
+        }
+        server
+    }
+
     /// The words of its command line that may be the file which is run: the program, and its first
     /// argument that is not an option.
     pub(crate) fn programs(&self) -> impl Iterator<Item = &String> {
@@ -111,11 +158,22 @@ impl McpServer {
     }
 
     fn new(transport: Transport) -> Self {
-        Self { transport, settings: BTreeMap::new(), startup_timeout: Duration::from_secs(30) }
+        Self {
+            transport,
+            settings: BTreeMap::new(),
+            startup_timeout: Duration::from_secs(30),
+            call_timeout: None,
+        }
     }
 
-    /// From one entry of `mcpServers`.
-    pub(crate) fn from_entry(name: &str, entry: &Value) -> Result<Self, String> {
+    /// From one entry of `mcpServers` in this file.
+    pub(crate) fn from_entry(name: &str, entry: &Value, file: &Path) -> Result<Self, String> {
+        let plugin = plugin_root(file);
+        let expand = |text: &str| {
+            let pieces =
+                text.split("${CLAUDE_PLUGIN_ROOT}").map(expand).collect::<Result<Vec<_>, _>>();
+            pieces.map(|pieces| pieces.join(&plugin.to_string_lossy()))
+        };
         let read = || {
             let entry = Entry::deserialize(entry).map_err(|error| error.to_string())?;
             let text = |value: &Value| value.as_str().map_or_else(|| Ok(value.to_string()), expand);
@@ -136,6 +194,8 @@ impl McpServer {
                 (None, Some(url)) => (Self::http(expand(&url)?), entry.headers),
                 _ => return Err("it needs either a command or a url".into()),
             };
+            let call_timeout = entry.timeout.map(|it| Duration::from_millis(it.get()));
+            let server = Self { call_timeout, ..server };
             settings
                 .iter()
                 .try_fold(server, |server, (name, value)| Ok(server.env(name, text(value)?)))
@@ -151,8 +211,27 @@ impl fmt::Debug for McpServer {
     }
 }
 
-/// The servers of a `.mcp.json`, with or without its `mcpServers` wrapper.
-pub(crate) fn read_servers(path: &Path) -> Result<Vec<(String, McpServer)>, Error> {
+/// The folder of the plugin that a file is in, or else the file's own.
+fn plugin_root(file: &Path) -> PathBuf {
+    let file = std::path::absolute(file).unwrap_or_else(|_| file.into());
+    let plugin = file.ancestors().skip(1).find(|folder| folder.join(".claude-plugin").is_dir());
+    plugin.or(file.parent()).unwrap_or(&file).into()
+}
+
+/// A warning for each key of an entry that means nothing here.
+pub(crate) fn unknown_keys(name: &str, entry: &Value) -> Vec<String> {
+    let keys = entry.as_object().into_iter().flat_map(serde_json::Map::keys);
+    let unknown = keys.filter(|key| !ENTRY_KEYS.contains(&key.as_str()));
+    unknown
+        .map(|key| format!("the key {key:?} of the MCP server {name:?} is not honoured"))
+        .collect()
+}
+
+/// The servers of a `.mcp.json`, with or without its `mcpServers` wrapper. What it passes over goes in `warnings`.
+pub(crate) fn read_servers(
+    path: &Path,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Vec<(String, McpServer)>, Error> {
     let refuse =
         |line, message: String| Error::File(Box::new(Diagnostic::error(path, line, message)));
     let text = text_file::read(path).map_err(|error| refuse(None, error.to_string()))?;
@@ -165,9 +244,12 @@ pub(crate) fn read_servers(path: &Path) -> Result<Vec<(String, McpServer)>, Erro
         let line = || {
             text.lines().position(|line| line.contains(&format!("{name:?}"))).map(|index| index + 1)
         };
+        warnings.extend(
+            unknown_keys(name, entry).into_iter().map(|it| Diagnostic::warning(path, line(), it)),
+        );
         Ok((
             name.clone(),
-            McpServer::from_entry(name, entry).map_err(|message| refuse(line(), message))?,
+            McpServer::from_entry(name, entry, path).map_err(|message| refuse(line(), message))?,
         ))
     };
     entries.iter().map(server).collect()

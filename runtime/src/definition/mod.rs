@@ -20,7 +20,8 @@ pub(crate) use registry::Versions;
 pub use registry::{Published, Registry};
 pub(crate) use roster::{Entry, Roster};
 pub(crate) use rules::{
-    CLAUDE_SETTINGS, claude_denials, fault_of_rule, marks_with_alike_tools, with_alike_tools,
+    CLAUDE_SETTINGS, ClaudeSettings, fault_of_rule, from_folder, marks_with_alike_tools,
+    with_alike_tools,
 };
 pub(crate) use teams::{CoordinatorChoice, Teams};
 pub(crate) use tool_list::names_a_tool;

@@ -27,6 +27,7 @@ pub(crate) struct Teams {
     denied: Vec<Vec<String>>,
     asks: bool,
     marks: Marks,
+    personal: Option<Vec<String>>,
     pub(crate) usual: CoordinatorChoice,
     /// The team of `usual`, unless it draws on the registry and so can change.
     pub(crate) fixed: Option<Arc<Catalog>>,
@@ -36,7 +37,8 @@ impl Teams {
     /// Of definitions or skills with one name, the last wins.
     pub(crate) fn new(definitions: Vec<Definition>, skills: Vec<Skill>, models: Models) -> Self {
         let definitions = last_of_each(definitions, |it| &it.name);
-        let skills = last_of_each(skills, |skill| &skill.name);
+        let mut skills = last_of_each(skills, |skill| &skill.name);
+        skills.retain(|skill| !skill.disable_model_invocation);
         Self {
             definitions,
             skills,
@@ -45,6 +47,7 @@ impl Teams {
             denied: Vec::new(),
             asks: false,
             marks: Marks::default(),
+            personal: None,
             usual: CoordinatorChoice::default(),
             fixed: None,
         }
@@ -63,6 +66,11 @@ impl Teams {
     /// Sets what needs a person.
     pub(crate) fn with_marks(self, marks: Marks) -> Self {
         Self { marks, ..self }
+    }
+
+    /// Names the definitions and skills that came from the user's own folders, if those were read.
+    pub(crate) fn with_personal(self, personal: Option<Vec<String>>) -> Self {
+        Self { personal, ..self }
     }
 
     /// Sets the default coordinator. With a registry, its team may be published later.
@@ -130,6 +138,8 @@ impl Teams {
             denied: self.denied.clone(),
             asks: self.asks,
             marks: self.marks.clone(),
+            project: None,
+            personal: self.personal.clone(),
         }))
     }
 

@@ -70,6 +70,8 @@ pub(crate) struct SessionDefaults {
     pub(crate) workspace: Arc<Path>,
     pub(crate) limits: Limits,
     pub(crate) team: bool,
+    /// Whether agents are told of their project.
+    pub(crate) briefs: bool,
     pub(crate) labels: BTreeMap<String, String>,
 }
 
@@ -110,7 +112,7 @@ impl Runtime {
     }
 
     /// Makes a new session from a stored one's past, which is left untouched. The branch counts only its
-    /// own spending, and takes over no worktree, remote task or approval. Files are not rolled back.
+    /// own spending, and takes over no worktree, remote task, schedule or approval. Files are not rolled back.
     pub fn branch(&self, session: impl AsRef<str>) -> BranchBuilder {
         BranchBuilder::new(self.clone(), session.as_ref())
     }

@@ -55,7 +55,13 @@ pub(crate) fn checked_url(text: &str) -> Result<Url, String> {
     url.ok_or_else(|| format!("its base URL {text:?} is not a URL such as http://127.0.0.1:8080"))
 }
 
-#[cfg(any(feature = "a2a", feature = "mcp", feature = "providers", feature = "serve"))]
+#[cfg(any(
+    feature = "a2a",
+    feature = "mcp",
+    feature = "providers",
+    feature = "serve",
+    feature = "web"
+))]
 pub(crate) fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(url::Host::Ipv4(address)) => address.is_loopback(),

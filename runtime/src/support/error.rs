@@ -87,6 +87,9 @@ pub enum Error {
     #[error("the workspace {} cannot be used: {cause}", path.display())]
     #[non_exhaustive]
     Workspace { path: PathBuf, cause: String },
+    #[error("the worktree {} cannot be used: {cause}", path.display())]
+    #[non_exhaustive]
+    Worktree { path: PathBuf, cause: String },
 
     #[error("the session stopped on a bug in Deputize, with its journal intact: {0}")]
     Internal(Arc<str>),

@@ -3,8 +3,9 @@
 pub(crate) mod access;
 pub(crate) mod diagnostic;
 pub(crate) mod error;
-#[cfg(any(feature = "a2a", feature = "mcp", feature = "providers"))]
+#[cfg(any(feature = "a2a", feature = "mcp", feature = "providers", feature = "web"))]
 pub(crate) mod http;
+pub(crate) mod places;
 pub(crate) mod process;
 pub(crate) mod roster_error;
 #[cfg(any(feature = "harness", feature = "report", feature = "sim"))]

@@ -16,9 +16,10 @@ use crate::definition::Versions;
 use crate::event::{Event, EventKind, Setup};
 use crate::journal::JournalError;
 use crate::model::ModelSettings;
-use crate::runtime::recipe::Recipe;
+use crate::runtime::recipe::{Lookup, Recipe};
 use crate::runtime::session::View;
 use crate::support::text_file;
+use crate::tool::{ToolSpec, WEB_SEARCH};
 use crate::{AgentId, Error, Runtime, RuntimeBuilder};
 
 const MAX_MEBIBYTES: usize = 256;
@@ -113,12 +114,22 @@ impl Replay {
     }
 
     /// The recipe that the session was run with. A file is trusted with nothing but its workspace.
+    ///
+    /// It reads none of the user's own files. What the session had from those is taken from its log.
     pub fn recipe(&self) -> Result<Recipe, Error> {
         let bare = Recipe::new(&*self.setup.workspace);
-        Ok(match Recipe::stored_in(&self.setup)? {
-            Some(stored) if self.is_from_file => Recipe { demo: stored.demo, ..bare },
+        let mut recipe = match Recipe::stored_in(&self.setup)? {
+            Some(stored) if self.is_from_file => {
+                Recipe { demo: stored.demo, lookup: stored.lookup, ..bare }
+            }
             stored => stored.unwrap_or(bare),
-        })
+        };
+        if recipe.lookup == Lookup::ProjectAndUser {
+            recipe.lookup = Lookup::Project;
+        }
+        // Its engine may have been the user's, and no search is made again.
+        recipe.permissions.allow.retain(|rule| !rule.trim().eq_ignore_ascii_case(WEB_SEARCH));
+        Ok(recipe)
     }
 
     /// Sets which tools are run again. The default is those that change nothing.
@@ -154,11 +165,19 @@ impl Replay {
     }
 
     async fn run_on(&self, runtime: &Runtime) -> Result<Replayed, Error> {
-        let (toolset, catalog) =
+        let (toolset, mut catalog) =
             (runtime.inner.toolbox.toolset().await, self.catalog(runtime).await?);
         let mut offer = toolset.offer.clone();
         offer.never_screens =
             !self.rest.iter().any(|it| matches!(it.kind, EventKind::ToolScreening { .. }));
+        let is_search = |event: &Event| matches!(&event.kind, EventKind::ToolStarted { name, .. } if **name == *WEB_SEARCH);
+        if self.rest.iter().any(is_search) && !toolset.ports.tools.contains_key(WEB_SEARCH) {
+            let mut search =
+                ToolSpec::new(WEB_SEARCH.into(), String::new(), json!({ "type": "object" }));
+            (search.read_only, search.idempotent) = (true, true);
+            offer.tools.push(search.into());
+            Arc::make_mut(&mut catalog).ceiling.push(WEB_SEARCH.into());
+        }
         // A runtime that resumed it may have let the coordinator ask.
         let is_question = |event: &Event| matches!(&event.kind, EventKind::ApprovalRequested { request, .. } if request.question().is_some());
         offer.marks.questions =
@@ -209,12 +228,45 @@ impl Replay {
         let team = teams
             .assemble(&lead, &versions)
             .or_else(|_| teams.assemble(&teams.usual, &versions))?;
-        Ok(Arc::new(Catalog {
+        let mut catalog = Catalog {
             models: recorded.models.clone(),
             asks: recorded.asks,
             marks: recorded.marks.clone(),
+            project: recorded.project.clone(),
             ..(*team).clone()
-        }))
+        };
+        if let Some(personal) = &recorded.personal {
+            self.add_what_the_user_had(&mut catalog, personal);
+        }
+        Ok(Arc::new(catalog))
+    }
+
+    fn add_what_the_user_had(&self, today: &mut Catalog, personal: &[String]) {
+        let (recorded, is_personal) =
+            (&self.setup.catalog, |name: &str| personal.contains(&name.to_lowercase()));
+        if is_personal(&recorded.coordinator.name) {
+            today.coordinator = recorded.coordinator.clone();
+        }
+        today.delegates.retain(|it| !is_personal(&it.name));
+        today
+            .delegates
+            .extend(recorded.delegates.iter().filter(|it| is_personal(&it.name)).cloned());
+        today.delegates.sort_by_key(|it| {
+            recorded.delegates.iter().position(|then| then.name == it.name).unwrap_or(usize::MAX)
+        });
+        // A skill of the project's may be listed only by an agent of the user's.
+        today.skills.retain(|it| !is_personal(&it.name));
+        let missing: Vec<_> = recorded
+            .skills
+            .iter()
+            .filter(|then| today.skills.iter().all(|it| it.name != then.name))
+            .cloned()
+            .collect();
+        today.skills.extend(missing);
+        today.denied.extend(recorded.denied.iter().cloned());
+        if !self.is_from_file {
+            today.ceiling.extend(recorded.ceiling.iter().cloned());
+        }
     }
 
     /// The recorded replies say nothing of what a model would make of another prompt.

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use deputize_actors::port::ToolOutput;
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use rmcp::ServiceExt;
 use rmcp::model::{CallToolRequestParams, CallToolResult, ContentBlock, ResourceContents};
@@ -16,8 +17,9 @@ use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::time::{timeout, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
+use super::worktree::{Resident, Residents};
 use crate::Tool;
 use crate::definition::mcp_server::{self, McpServer, Transport};
 use crate::support::process::{Group, Launcher};
@@ -37,6 +39,8 @@ pub(crate) struct Client {
     server: McpServer,
     launcher: Launcher,
     folder: Arc<Path>,
+    /// Holds its copies in worktrees. A copy has none of its own.
+    residents: Residents,
     link: Mutex<Link>,
     /// Held while it starts, so that agents who need it at once start it once.
     starting: tokio::sync::Mutex<()>,
@@ -53,16 +57,23 @@ struct Connection {
     process: Option<Group>,
 }
 
+impl Resident for Client {
+    fn leave(&self) -> BoxFuture<'static, ()> {
+        Box::pin(self.close())
+    }
+}
+
 impl Client {
-    pub(crate) fn new(
+    pub(super) fn new(
         name: &str,
         server: McpServer,
         private: bool,
         launcher: Launcher,
         folder: Arc<Path>,
+        residents: Residents,
     ) -> Self {
         let (link, starting) = (Mutex::new(Link::Down), tokio::sync::Mutex::default());
-        Self { name: name.into(), private, server, launcher, folder, link, starting }
+        Self { name: name.into(), private, server, launcher, folder, residents, link, starting }
     }
 
     /// Every tool of the server, from all the pages of its list.
@@ -115,8 +126,28 @@ impl Client {
         (spec.traits.server, spec.traits.private) = (Some(self.name.clone()), self.private);
         let (client, name) = (self.clone(), listed.name.into_owned());
         Tool::raw(Arc::new(spec), move |context, arguments| {
-            Box::pin(client.clone().call(name.clone(), arguments, context))
+            Box::pin(client.for_caller(&context).call(name.clone(), arguments, context))
         })
+    }
+
+    /// An isolated agent gets a program of its own, which works in its worktree.
+    fn for_caller(self: &Arc<Self>, context: &ToolContext) -> Arc<Self> {
+        let is_local = matches!(self.server.transport, Transport::Stdio { .. });
+        let copy = context.worktree().filter(|_| is_local).and_then(|worktree| {
+            self.residents.get(&worktree.root, &self.name, || {
+                let server =
+                    self.server.moved(&self.folder, context.main_workspace(), &worktree.path);
+                Self::new(
+                    &self.name,
+                    server,
+                    self.private,
+                    self.launcher.clone(),
+                    worktree.path.clone(),
+                    Residents::default(),
+                )
+            })
+        });
+        copy.unwrap_or_else(|| self.clone())
     }
 
     async fn call(
@@ -131,7 +162,10 @@ impl Client {
             .starting_up(self.peer())
             .await
             .map_err(|cause| self.blame("failed to start", &cause))?;
-        let answered = timeout_at(context.deadline(), peer.call_tool(request)).await;
+        let own_limit =
+            self.server.call_timeout.and_then(|limit| Instant::now().checked_add(limit));
+        let deadline = own_limit.map_or(context.deadline(), |it| it.min(context.deadline()));
+        let answered = timeout_at(deadline, peer.call_tool(request)).await;
         let result = answered
             .map_err(|_| self.blame("did not answer in time", &"the call's outcome is unknown"))?;
         let result = result.map_err(|error| self.blame("failed", &error))?;

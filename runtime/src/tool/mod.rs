@@ -9,7 +9,7 @@ mod mcp;
 mod permission;
 mod toolbox;
 #[cfg(feature = "commands")]
-mod worktree;
+pub(crate) mod worktree;
 
 #[doc(inline)]
 pub use deputize_actors::port::{ToolContext, ToolError, ToolHandler};
@@ -17,14 +17,22 @@ use deputize_actors::protocol::DELEGATION_TOOLS;
 #[doc(inline)]
 pub use deputize_actors::protocol::ToolSpec;
 
+pub(crate) use self::builtin::DeniedPaths;
 #[cfg(feature = "web")]
 pub use self::builtin::is_public_address;
+#[cfg(feature = "web")]
+pub(crate) use self::builtin::search::tool as search_tool;
+#[cfg(feature = "web")]
+pub use self::builtin::search::{SearchApi, SearchEngine, SearchHit};
 pub(crate) use self::permission::Permissions;
 pub(crate) use self::toolbox::{ToolSettings, Toolbox, Toolset};
 pub use crate::support::process::Sandbox;
 #[cfg(feature = "commands")]
 pub use crate::support::process::{CommandRunner, Script};
 use crate::{Error, Tool};
+
+/// The tool that there is only once the host has given it an engine.
+pub(crate) const WEB_SEARCH: &str = "WebSearch";
 
 /// Refuses a tool of the host's that providers would refuse.
 pub(crate) fn check(own: &[Tool]) -> Result<(), Error> {

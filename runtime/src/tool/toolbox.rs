@@ -7,11 +7,13 @@ use std::sync::{Arc, OnceLock};
 
 use deputize_actors::actor::Ports;
 use deputize_actors::profile::{Offer, Profiles};
-use deputize_actors::protocol::{ASK_USER, Marks};
+use deputize_actors::protocol::{ASK_USER, GitState, Marks};
 
 #[cfg(feature = "mcp")]
 use super::mcp;
-use super::{Permissions, Sandbox, builtin};
+#[cfg(feature = "commands")]
+use super::worktree::GitWorktrees;
+use super::{Permissions, Sandbox, WEB_SEARCH, builtin};
 use crate::definition::mcp_server::{self, McpServer};
 use crate::definition::{fault_of_rule, marks_with_alike_tools, with_alike_tools};
 #[cfg(feature = "commands")]
@@ -38,6 +40,8 @@ pub(crate) struct ToolSettings {
     pub(crate) runner: Option<Arc<dyn CommandRunner>>,
     pub(crate) private_hosts: Vec<String>,
     pub(crate) worktrees: Option<PathBuf>,
+    /// `WebSearch`, and the variable that holds its engine's key.
+    pub(crate) search: Option<(Tool, Option<String>)>,
     /// Each with whether it is only for the definitions that declare it.
     pub(crate) servers: BTreeMap<String, (McpServer, bool)>,
 }
@@ -45,7 +49,8 @@ pub(crate) struct ToolSettings {
 impl ToolSettings {
     /// The name of every tool, where a server's are `mcp__server__*`.
     pub(crate) fn names(&self) -> Vec<String> {
-        let own = self.own.iter().map(|tool| tool.spec().name.to_string());
+        let search = self.search.iter().map(|(tool, _)| tool);
+        let own = self.own.iter().chain(search).map(|tool| tool.spec().name.to_string());
         let servers = self.servers.keys().map(|server| mcp_server::prefix(server) + "*");
         builtin::NAMES.iter().map(ToString::to_string).chain(own).chain(servers).collect()
     }
@@ -91,6 +96,10 @@ impl ToolSettings {
     fn check(&self, verb: &str, rules: &[String]) -> Result<(), Error> {
         let names = self.names();
         rules.iter().try_for_each(|rule| match fault_of_rule(verb, rule, &names) {
+            Some(_) if rule.trim().eq_ignore_ascii_case(WEB_SEARCH) => {
+                let cause = "it needs an engine; set one under [search] in a config file".into();
+                if verb == "deny" { Ok(()) } else { Err(Error::Tool { tool: rule.clone(), cause }) }
+            }
             Some(cause) => Err(Error::Tool { tool: rule.clone(), cause }),
             None => Ok(()),
         })
@@ -123,6 +132,8 @@ pub(crate) struct Toolbox {
     /// For the checks of a suite.
     #[cfg(feature = "harness")]
     pub(crate) shell: Shell,
+    #[cfg(feature = "commands")]
+    pub(crate) worktrees: GitWorktrees,
     without_servers: Arc<Toolset>,
     #[cfg(feature = "mcp")]
     servers: Servers,
@@ -135,23 +146,27 @@ impl Toolbox {
         permissions: Arc<Permissions>,
         mut ports: Ports,
         offer: Offer,
-        secrets: Vec<String>,
+        mut secrets: Vec<String>,
         workspace: &Arc<Path>,
     ) -> Result<Self, Error> {
         super::check(&settings.own)?;
         let mut tools = builtin::for_files();
         #[cfg(feature = "web")]
         tools.push(builtin::for_the_web(settings.private_hosts));
+        if let Some((search, variable)) = settings.search {
+            tools.push((search, None));
+            secrets.extend(variable);
+        }
         #[cfg(feature = "commands")]
-        let shell = {
+        let (shell, worktrees) = {
             let launcher = Launcher::new(secrets, workspace, &settings.sandbox);
             let mut confinement = Confinement::new(settings.sandbox);
             confinement.hidden.extend_from_slice(&offer.private_files);
             let shell = Shell { launcher, confinement, runner: settings.runner };
-            let worktrees = super::worktree::GitWorktrees::new(&shell, settings.worktrees);
+            let worktrees = GitWorktrees::new(&shell, settings.worktrees);
             tools.push(builtin::for_commands(shell.clone(), worktrees.clone()));
-            ports.worktrees = Some(Arc::new(worktrees));
-            shell
+            ports.worktrees = Some(Arc::new(worktrees.clone()));
+            (shell, worktrees)
         };
         #[cfg(all(feature = "commands", not(any(feature = "harness", feature = "mcp"))))]
         drop(shell);
@@ -171,6 +186,12 @@ impl Toolbox {
             (tool.spec().name.clone(), permissions.tool(tool, check))
         };
         ports.tools = tools.into_iter().map(checked).collect();
+        #[cfg(feature = "commands")]
+        {
+            let (name, tool) =
+                checked((super::worktree::tool(worktrees.clone(), ports.tools.values()), None));
+            ports.tools.entry(name).or_insert(tool);
+        }
         Ok(Self {
             permissions,
             #[cfg(feature = "harness")]
@@ -186,12 +207,29 @@ impl Toolbox {
                             private,
                             shell.launcher.clone(),
                             workspace.clone(),
+                            worktrees.residents.clone(),
                         ))
                     })
                     .collect(),
                 last: tokio::sync::Mutex::default(),
             },
+            #[cfg(feature = "commands")]
+            worktrees,
         })
+    }
+}
+
+impl Toolbox {
+    /// The state of the checkout that holds a folder, if git can say.
+    #[cfg(feature = "commands")]
+    pub(crate) async fn git_state(&self, folder: &Path) -> Option<GitState> {
+        self.worktrees.state_of(folder).await
+    }
+
+    #[cfg(not(feature = "commands"))]
+    #[expect(clippy::unused_self, reason = "no program can be run")]
+    pub(crate) fn git_state(&self, _: &Path) -> impl Future<Output = Option<GitState>> {
+        std::future::ready(None)
     }
 }
 
@@ -249,6 +287,7 @@ impl Toolbox {
     pub(crate) fn close(&self) -> impl Future<Output = ()> + use<> {
         let closing =
             futures::future::join_all(self.servers.clients.iter().map(|client| client.close()));
-        async { drop(closing.await) }
+        let copies = self.worktrees.residents.evict(Path::new(""));
+        async { drop(tokio::join!(closing, copies)) }
     }
 }

@@ -2,6 +2,7 @@
 
 mod models;
 mod person;
+mod project;
 mod tools;
 
 use std::collections::BTreeMap;
@@ -36,6 +37,7 @@ pub struct RuntimeBuilder {
     pub(crate) coordinator: CoordinatorChoice,
     pub(crate) limits: Limits,
     pub(crate) team: bool,
+    pub(crate) briefs: bool,
     pub(crate) files: Files,
     pub(crate) config: TomlFile,
     /// The first setting that was refused. It is reported by `build`, so that calls can chain.
@@ -53,6 +55,7 @@ pub struct RuntimeBuilder {
     pub(super) labels: BTreeMap<String, String>,
     seed: Option<u64>,
     trace_content: bool,
+    own_clock: Option<Clock>,
     /// Set by a simulation, so that its log is the same on any day and in any folder.
     pub(crate) clock: Option<Clock>,
 }
@@ -148,6 +151,13 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Has sessions take it to be this time now, and follow tokio's clock from there. Under paused time, a
+    /// test can then choose the date, and time passes for a session that is suspended too.
+    pub fn start_time(mut self, now: std::time::SystemTime) -> Self {
+        self.own_clock = Some(Clock::showing(now.into()));
+        self
+    }
+
     /// Checks all that was said, and reads the files. It starts nothing and sends nothing.
     pub fn build(mut self) -> Result<Runtime, Error> {
         self.refused.take().map_or(Ok(()), Err)?;
@@ -169,7 +179,7 @@ impl RuntimeBuilder {
         let (ceiling, secrets) = (self.tools.ceiling()?, self.models.secrets());
         let ports = Ports {
             attendant: self.callbacks.into_port(&workspace)?,
-            clock: self.clock,
+            clock: self.clock.or(self.own_clock),
             trace_content: self.trace_content,
             ..self.models.connect(directory, &workspace, |model| permissions.model(model))?
         };
@@ -181,6 +191,7 @@ impl RuntimeBuilder {
         };
         let teams = Teams::new(definitions, skills, models)
             .with_ceiling(ceiling, permissions.asks)
+            .with_personal(files.personal(&self.folders))
             .with_marks(offer.marks.clone())
             .with_denials(offer.denied.clone());
         let teams = teams.with_coordinator(self.coordinator, self.journal.is_some())?;
@@ -197,6 +208,7 @@ impl RuntimeBuilder {
                 workspace,
                 limits: self.limits,
                 team: self.team,
+                briefs: self.briefs,
                 labels: self.labels,
             },
             random: Mutex::new(fastrand::Rng::with_seed(seed)),

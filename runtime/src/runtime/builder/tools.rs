@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use crate::definition::mcp_server::{self, McpServer};
-use crate::definition::{CLAUDE_SETTINGS, claude_denials};
 use crate::tool::Sandbox;
 use crate::tool::hook::Hook;
 use crate::{RuntimeBuilder, Tool};
@@ -27,24 +26,6 @@ impl RuntimeBuilder {
     /// obeys those of the runtime that resumes it too.
     pub fn deny(mut self, rule: impl Into<String>) -> Self {
         self.tools.denied.push(rule.into());
-        self
-    }
-
-    /// Obeys `permissions.deny` in a project's `.claude/settings.json` and `settings.local.json`.
-    /// Nothing else in them is used.
-    pub fn denials_of_project(mut self, root: impl AsRef<Path>) -> Self {
-        let files = CLAUDE_SETTINGS.map(|file| root.as_ref().join(file));
-        for path in files.iter().filter(|path| path.exists()) {
-            match claude_denials(path) {
-                Ok((rules, warnings)) => {
-                    self.tools.denied_by_files.push(rules);
-                    for warning in warnings {
-                        self.files.report(warning);
-                    }
-                }
-                Err(error) => self.refused = self.refused.or(Some(error)),
-            }
-        }
         self
     }
 
@@ -73,6 +54,14 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Gives agents `WebSearch` on this engine, once that is [allowed](Self::allow).
+    #[cfg(feature = "web")]
+    pub fn web_search(mut self, engine: impl crate::tool::SearchEngine) -> Self {
+        let variable = engine.key_variable().map(String::from);
+        self.tools.search = Some((crate::tool::search_tool(engine), variable));
+        self
+    }
+
     /// Sets the folder that worktrees are made in. The default is in the user's data directory.
     pub fn worktrees(mut self, folder: impl Into<PathBuf>) -> Self {
         self.tools.worktrees = Some(folder.into());
@@ -87,10 +76,15 @@ impl RuntimeBuilder {
 
     /// Adds the servers of a `.mcp.json`.
     pub fn mcp_config(mut self, path: impl AsRef<Path>) -> Self {
-        let servers = mcp_server::read_servers(path.as_ref()).unwrap_or_else(|error| {
-            self.refused.get_or_insert(error);
-            Vec::new()
-        });
+        let mut warnings = Vec::new();
+        let servers =
+            mcp_server::read_servers(path.as_ref(), &mut warnings).unwrap_or_else(|error| {
+                self.refused.get_or_insert(error);
+                Vec::new()
+            });
+        for warning in warnings {
+            self.files.report(warning);
+        }
         servers.into_iter().fold(self, |builder, (name, server)| builder.mcp_server(name, server))
     }
 }

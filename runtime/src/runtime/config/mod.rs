@@ -2,6 +2,7 @@
 
 mod models;
 mod permissions;
+mod search;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -11,8 +12,10 @@ use toml::Spanned;
 
 use self::models::{ModelTables, ProviderTables};
 use self::permissions::PermissionTable;
+use self::search::SearchTable;
 use crate::definition::{Diagnostic, Roster};
 use crate::model::OptionFields;
+use crate::support::places;
 use crate::support::toml_file::{LimitTable, TomlFile};
 use crate::{Error, Limits, Remote, RuntimeBuilder};
 
@@ -39,6 +42,7 @@ struct File {
     limits: LimitTable,
     coordinator: CoordinatorTable,
     permissions: PermissionTable,
+    search: Option<SearchTable>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -65,6 +69,7 @@ impl Config {
         let file: File = source.parse()?;
         file.limits.apply(&source, &mut Limits::default())?;
         file.permissions.check(&source)?;
+        file.search.iter().try_for_each(|search| search.check(&source))?;
         let roster = file.coordinator.roster.as_ref().map(|roster| {
             Roster::from_value(roster.get_ref())
                 .map_err(|error| source.refuse(&roster.span(), error))
@@ -88,9 +93,30 @@ impl Config {
         path.exists().then(|| Ok(Self { trusted: false, ..Self::load(&path)? })).transpose()
     }
 
-    #[cfg(feature = "harness")]
+    /// Reads the user's own `deputize/config.toml` in their config folder, if there is one. It is trusted.
+    pub fn of_user() -> Result<Option<Self>, Error> {
+        let path = places::config_folder().map(|folder| folder.join("config.toml"));
+        path.filter(|it| it.exists()).map(Self::load).transpose()
+    }
+
     pub(crate) fn text(&self) -> &str {
         &self.source.text
+    }
+
+    /// Whether it says anything that a file which was only found may not.
+    pub(crate) fn needs_trust(&self) -> bool {
+        let File { providers, remotes, models, permissions, search, .. } = &self.file;
+        let redirects = models.values().any(|it| it.fallback.is_some() || it.extra_body.is_some());
+        !providers.is_empty()
+            || !remotes.is_empty()
+            || redirects
+            || permissions.needs_trust()
+            || search.is_some()
+    }
+
+    /// Applies only what narrows what agents may do.
+    pub(crate) fn apply_denials(self, builder: RuntimeBuilder) -> RuntimeBuilder {
+        self.file.permissions.narrowing().apply(builder, &self.source, false)
     }
 
     pub(crate) fn apply(self, mut builder: RuntimeBuilder) -> RuntimeBuilder {
@@ -103,6 +129,7 @@ impl Config {
             coordinator,
             limits,
             permissions,
+            search,
             ..
         } = self.file;
         for (name, table) in remotes {
@@ -119,6 +146,9 @@ impl Config {
         }
         builder = self.models.apply(builder, &self.source, self.trusted);
         builder = permissions.apply(builder, &self.source, self.trusted);
+        builder = search
+            .iter()
+            .fold(builder, |builder, it| it.apply(builder, &self.source, self.trusted));
         for (alias, model) in aliases {
             builder = builder.alias(alias, model);
         }

@@ -25,6 +25,14 @@ impl PermissionTable {
         })
     }
 
+    pub(super) fn needs_trust(&self) -> bool {
+        !self.allow.is_empty() || self.notify.is_some()
+    }
+
+    pub(super) fn narrowing(self) -> Self {
+        Self { allow: Vec::new(), notify: None, ..self }
+    }
+
     /// Any file can deny or ask, but only a trusted one can allow or run a command.
     pub(super) fn apply(
         self,

@@ -1,5 +1,6 @@
 //! A runtime described as data, so that any program can take up a session that another began.
 
+mod digests;
 mod trust;
 
 use std::collections::BTreeMap;
@@ -7,7 +8,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use self::trust::Digests;
+use self::digests::Digests;
+pub use self::trust::{FileToTrust, ProjectTrust};
 use super::session::View;
 use crate::event::Setup;
 use crate::model::Variables;
@@ -51,10 +53,36 @@ pub struct Recipe {
     /// Whether this is the command line's demo, which loads none of its workspace's files.
     #[doc(hidden)]
     pub demo: bool,
+    /// Which files are read without being named.
+    #[serde(skip_serializing_if = "Lookup::is_default")]
+    pub lookup: Lookup,
     /// What agents may do.
     pub permissions: Permissions,
     #[serde(skip_serializing_if = "Digests::is_empty")]
     pub(crate) digests: Digests,
+}
+
+/// Which files a recipe's runtime reads without being told to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Lookup {
+    /// The workspace's own agents, skills and `deputize.toml`.
+    #[default]
+    Workspace,
+    /// Its `deputize.toml`, and all that [`RuntimeBuilder::project`] reads.
+    Project,
+    /// Those, and [the user's agents](RuntimeBuilder::agents_of_user) and [config](Config::of_user).
+    ProjectAndUser,
+    /// Only the denials among all those.
+    Denials,
+}
+
+impl Lookup {
+    #[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
+    fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 /// The servers that a runtime may reach.
@@ -169,20 +197,7 @@ impl Recipe {
     /// changed, until that is [trusted](Self::trust) again.
     pub fn builder(&self) -> Result<RuntimeBuilder, Error> {
         let label = self.clone().into_label()?;
-        let workspace: &Path = &self.workspace;
-        let config = match &self.access.config {
-            Some(path) => Some(Config::load(path)?),
-            None if self.demo => None,
-            None => Config::discover(workspace)?,
-        };
-        let mut builder = config
-            .into_iter()
-            .fold(Runtime::builder().workspace(workspace), RuntimeBuilder::config);
-        builder = if self.demo {
-            builder.denials_of_project(workspace)
-        } else {
-            builder.agents_of_project(workspace)
-        };
+        let mut builder = self.found_files()?;
         builder = self.agents.iter().fold(builder, RuntimeBuilder::agents_from);
         builder = self.model.clone().into_iter().fold(builder, RuntimeBuilder::model);
         builder = self.access.base_url.iter().fold(builder, RuntimeBuilder::base_url);
@@ -198,6 +213,35 @@ impl Recipe {
         }
         builder.labels.insert(LABEL.into(), label);
         Ok(self.permissions.apply(builder))
+    }
+
+    /// A builder with the config files, and all else that is found without being named.
+    fn found_files(&self) -> Result<RuntimeBuilder, Error> {
+        let workspace: &Path = &self.workspace;
+        let builder = Runtime::builder().workspace(workspace);
+        let named = self.access.config.as_ref().map(Config::load).transpose()?;
+        let found = if named.is_some() || self.demo { None } else { Config::discover(workspace)? };
+        let builder = match self.lookup {
+            _ if self.demo => builder.denials_of_project(workspace),
+            Lookup::Workspace => builder.agents_of_project(workspace),
+            Lookup::Project => builder.project(workspace),
+            Lookup::ProjectAndUser => Config::of_user()?
+                .into_iter()
+                .fold(builder, RuntimeBuilder::config)
+                .agents_of_user()
+                .project(workspace),
+            Lookup::Denials => {
+                let builder = Config::of_user()?
+                    .into_iter()
+                    .chain(found)
+                    .fold(builder, |builder, it| it.apply_denials(builder));
+                return Ok(named.into_iter().fold(
+                    builder.denials_of_user().denials_around(workspace, false),
+                    RuntimeBuilder::config,
+                ));
+            }
+        };
+        Ok(named.or(found).into_iter().fold(builder, RuntimeBuilder::config))
     }
 
     /// Its JSON, with paths that hold from any directory, and the digests of what they name.

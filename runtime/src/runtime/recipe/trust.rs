@@ -1,98 +1,169 @@
-//! Noticing that an agent has changed a file which the user named.
+//! A user's lasting trust in what a project's files would let it do.
 //!
-//! Such a file starts programs outside the sandbox, or says where keys go. The user trusted what it
-//! held when they named it, so a recipe stores a digest of each that lies where agents can write.
+//! It is a digest of that content in the user's data folder. So it lapses when the content changes, and no
+//! project can bring its own.
 
-use std::collections::BTreeMap;
-use std::fs::File;
-use std::io;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
+use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use super::Recipe;
-use crate::Error;
-use crate::definition::mcp_server::{self, McpServer};
-use crate::definition::{AgentFolder, Files};
+use crate::definition::{CLAUDE_SETTINGS, ClaudeSettings, fault_of_rule, mcp_server};
+use crate::runtime::session::workspace;
+use crate::support::{places, text_file};
+use crate::tool::ToolSettings;
+use crate::{Config, Error};
 
-/// For each path that the user named, a digest of the files that it stands for.
-pub(super) type Digests = BTreeMap<PathBuf, String>;
-
-/// A path that the user named, and the files that naming it trusts.
-struct Named<'a> {
-    flag: &'static str,
-    path: &'a Path,
-    files: Vec<PathBuf>,
+/// What a workspace's files ask for that needs the user's trust: servers to start, calls to allow, and
+/// places to send requests and keys.
+#[derive(Clone, Debug)]
+pub struct ProjectTrust {
+    workspace: PathBuf,
+    asks: Vec<FileToTrust>,
+    digest: String,
 }
 
-impl Recipe {
-    /// Trusts a config file, `.mcp.json` or folder of agents as it is now, though it may have
-    /// changed since the session began.
-    pub fn trust(&mut self, path: &Path) {
-        let real = path.canonicalize().ok();
-        self.digests.retain(|named, _| real.is_none() || named.canonicalize().ok() != real);
-    }
+/// One file's part in a [`ProjectTrust`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct FileToTrust {
+    /// The file.
+    pub path: PathBuf,
+    /// What to show the user: its text, or of a settings file, each allowance on a line.
+    pub text: String,
+    #[serde(skip)]
+    kind: Kind,
+}
 
-    /// The digests as they are now, unless one that was stored no longer holds.
-    pub(super) fn checked_digests(&self) -> Result<Digests, Error> {
-        let folders = self.permissions.allow_write.iter().chain([&self.workspace]);
-        let writable: Vec<PathBuf> = folders.filter_map(|it| it.canonicalize().ok()).collect();
-        let mut digests = Digests::new();
-        for Named { flag, path, files } in self.named() {
-            let refuse = |cause: String| Error::in_file(path, None, cause);
-            let mut digest = Sha256::new();
-            for file in files.iter().filter(|file| file.is_file() && is_within(file, &writable)) {
-                let length = File::open(file).and_then(|mut file| io::copy(&mut file, &mut digest));
-                digest.update(length.map_err(|error| refuse(error.to_string()))?.to_le_bytes());
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Kind {
+    Config,
+    /// With their names.
+    Servers(Vec<String>),
+    Allowances(Vec<String>),
+}
+
+impl ProjectTrust {
+    /// Reads the workspace's `deputize.toml`, and the `.mcp.json` and Claude Code settings of each folder from
+    /// the top of its repository down to it.
+    pub fn read(folder: impl AsRef<Path>) -> Result<Self, Error> {
+        let (workspace, mut digest) = (workspace(folder.as_ref())?.to_path_buf(), Sha256::new());
+        let config = Config::discover(&workspace)?.filter(Config::needs_trust);
+        let config = config.map(|it| FileToTrust {
+            path: workspace.join(Config::FILE_NAME),
+            text: it.text().into(),
+            kind: Kind::Config,
+        });
+        let mut asks: Vec<FileToTrust> = config.into_iter().collect();
+        for folder in places::project_folders(&workspace) {
+            let path = folder.join(".mcp.json");
+            // One that cannot be read is reported only if it comes to be used.
+            if let Ok(text) = text_file::read(&path) {
+                let servers = mcp_server::read_servers(&path, &mut Vec::new()).unwrap_or_default();
+                let programs =
+                    servers.iter().flat_map(|(_, it)| it.programs()).map(|it| workspace.join(it));
+                for program in programs.filter(|it| {
+                    it.is_file()
+                        && places::project_folders(&workspace).iter().any(|top| it.starts_with(top))
+                }) {
+                    let length = fs::File::open(&program)
+                        .and_then(|mut file| io::copy(&mut file, &mut digest));
+                    digest.update(
+                        length
+                            .map_err(|error| Error::in_file(&program, None, error))?
+                            .to_le_bytes(),
+                    );
+                }
+                asks.push(FileToTrust {
+                    path,
+                    text,
+                    kind: Kind::Servers(servers.into_iter().map(|(name, _)| name).collect()),
+                });
             }
-            let digest = format!("{:x}", digest.finalize());
-            if self.digests.get(path).is_some_and(|stored| *stored != digest) {
-                return Err(refuse(format!(
-                    "it, or a program that it starts, has changed since the session began, and an agent \
-                     could have changed it; look it over, and name it again with {flag} to trust it"
-                )));
+            for path in
+                CLAUDE_SETTINGS.map(|it| folder.join(it)).into_iter().filter(|it| it.exists())
+            {
+                let allow = ClaudeSettings::read(&path)?.allow;
+                asks.extend((!allow.is_empty()).then(|| FileToTrust {
+                    path,
+                    text: allow.join("\n"),
+                    kind: Kind::Allowances(allow),
+                }));
             }
-            digests.insert(path.into(), digest);
         }
-        Ok(digests)
+        for FileToTrust { path, text, .. } in &asks {
+            digest.update(format!("{:?}{text:?}", path.to_string_lossy()));
+        }
+        Ok(Self { workspace, asks, digest: format!("{:x}", digest.finalize()) })
     }
 
-    fn named(&self) -> impl Iterator<Item = Named<'_>> {
-        let programs = |server: &McpServer| {
-            server.programs().map(|it| self.workspace.join(it)).collect::<Vec<_>>()
-        };
-        let config = self.access.config.iter().map(|path| Named {
-            flag: "--config",
-            path,
-            files: vec![path.clone()],
-        });
-        let servers = self.permissions.mcp_config.iter().map(move |path| {
-            let servers = mcp_server::read_servers(path).unwrap_or_default();
-            let files =
-                servers.iter().flat_map(|(_, server)| programs(server)).chain([path.clone()]);
-            Named { flag: "--mcp-config", path, files: files.collect() }
-        });
-        // Of a folder of agents, only the files that describe a server can start anything.
-        let agents = self.agents.iter().map(move |path| {
-            let mut loaded = Files::default();
-            loaded.load(&[AgentFolder::Named(path.clone())]);
-            let files = loaded.agents().iter().flat_map(|file| {
-                file.described_servers()
-                    .flat_map(|server| programs(server).into_iter().chain([file.path.clone()]))
-            });
-            Named { flag: "--agents", path, files: files.collect() }
-        });
-        config.chain(servers).chain(agents)
+    /// What it asks for. With nothing here, there is nothing to trust.
+    pub fn asks(&self) -> &[FileToTrust] {
+        &self.asks
     }
-}
 
-/// Whether the file, or any link or folder on the way to it, is in one of these folders.
-fn is_within(file: &Path, folders: &[PathBuf]) -> bool {
-    let file = std::path::absolute(file).unwrap_or_else(|_| file.into());
-    let on_the_way = file
-        .ancestors()
-        .take_while(|part| part.components().next_back() != Some(Component::ParentDir));
-    on_the_way
-        .filter_map(|part| part.canonicalize().ok())
-        .any(|real| folders.iter().any(|it| real.starts_with(it)))
+    /// Whether the user has agreed to just this content.
+    pub fn is_granted(&self) -> bool {
+        self.file().is_ok_and(|file| fs::read_to_string(file).is_ok_and(|it| it == self.digest))
+    }
+
+    /// Whether the user agreed to something else, which has since changed.
+    pub fn has_lapsed(&self) -> bool {
+        self.file().is_ok_and(|file| file.exists()) && !self.is_granted()
+    }
+
+    /// Records that the user agrees.
+    pub fn grant(&self) -> Result<(), Error> {
+        let file = self.file()?;
+        let written = file
+            .parent()
+            .map_or(Ok(()), fs::create_dir_all)
+            .and_then(|()| fs::write(&file, &self.digest));
+        written.map_err(|error| Error::in_file(&file, None, error))
+    }
+
+    /// Takes that back.
+    pub fn revoke(&self) -> Result<(), Error> {
+        let file = self.file()?;
+        if file.exists() {
+            fs::remove_file(&file).map_err(|error| Error::in_file(&file, None, error))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Adds what it asks for to a recipe, as if flags had named it, so a session goes on as it began whatever
+    /// becomes of the trust. An allowance of a tool that there is not is left out.
+    pub fn apply(&self, recipe: &mut Recipe) {
+        let mut tools = ToolSettings::default().names();
+        let (mut servers, mut allowances) = (Vec::new(), Vec::new());
+        for FileToTrust { path, kind, .. } in &self.asks {
+            match kind {
+                Kind::Config => {
+                    recipe.access.config = recipe.access.config.take().or(Some(path.clone()));
+                }
+                Kind::Servers(names) => {
+                    tools.extend(
+                        names.iter().map(|name| mcp_server::prefix(&mcp_server::plain(name)) + "*"),
+                    );
+                    servers.push(path.clone());
+                }
+                Kind::Allowances(rules) => allowances.extend(rules),
+            }
+        }
+        // First, so that a server which a flag names wins.
+        recipe.permissions.mcp_config.splice(..0, servers);
+        let usable =
+            allowances.into_iter().filter(|rule| fault_of_rule("allow", rule, &tools).is_none());
+        recipe.permissions.allow.extend(usable.cloned());
+    }
+
+    fn file(&self) -> Result<PathBuf, Error> {
+        let name = format!("{:x}", Sha256::digest(self.workspace.as_os_str().as_encoded_bytes()));
+        let folder = places::data_folder()
+            .ok_or_else(|| Error::setting("trust", "there is no home directory to keep it in"))?;
+        Ok(folder.join("trusted").join(name))
+    }
 }

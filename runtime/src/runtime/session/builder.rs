@@ -11,6 +11,7 @@ use deputize_actors::replay::Loader;
 use futures::future::BoxFuture;
 
 use super::Lease;
+use super::project::with_project;
 use crate::command::HostCommand;
 use crate::definition::{CoordinatorChoice, Versions};
 use crate::journal::MemoryJournal;
@@ -132,7 +133,13 @@ impl SessionBuilder {
         let (runtime, settings) = (&self.runtime.inner, self.settings);
         let workspace = self.workspace.as_deref().map_or(Ok(settings.workspace), workspace)?;
         let toolset = runtime.toolbox.toolset().await;
-        let (catalog, profiles) = team(&self.runtime, &toolset, self.coordinator).await?;
+        let (mut catalog, mut profiles) = team(&self.runtime, &toolset, self.coordinator).await?;
+        let mut warnings = Vec::new();
+        if settings.briefs {
+            (catalog, warnings) =
+                with_project(&self.runtime, &catalog, &toolset.offer, &workspace).await?;
+            profiles = Arc::new(Profiles::new(catalog.clone(), toolset.offer.clone()));
+        }
 
         let id: SessionId = self.id.unwrap_or_else(|| self.runtime.random_id()).parse()?;
         let mut setup = Setup::new(workspace, settings.limits, catalog);
@@ -152,6 +159,9 @@ impl SessionBuilder {
         let handle = started.await.map_err(Error::ended)?;
         let session = Session::new(id, handle, journal, runtime);
         warn_of_outages(&session, &toolset).await?;
+        for warning in warnings {
+            session.command(HostCommand::warn(warning)).await?;
+        }
         Ok(session)
     }
 }

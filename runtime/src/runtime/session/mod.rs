@@ -6,11 +6,14 @@ mod command;
 mod events;
 mod lease;
 mod post;
+mod project;
 mod requests;
 #[cfg(any(feature = "serve", feature = "temporal"))]
 mod template;
 pub(crate) mod typed;
 mod view;
+#[cfg(feature = "commands")]
+mod worktrees;
 
 use std::sync::Arc;
 
@@ -23,7 +26,8 @@ use deputize_actors::actor::SessionHandle;
 use deputize_actors::port::DynJournal;
 #[doc(inline)]
 pub use deputize_actors::protocol::{
-    BoardTask, Delivery, Receipt, TaskChange, TaskId, TaskStatus, Worktree,
+    BoardTask, Delivery, Receipt, Schedule, ScheduleId, TaskChange, TaskId, TaskStatus, Timing,
+    Worktree, WorktreeChanges,
 };
 #[doc(inline)]
 pub use deputize_actors::state::{AgentInfo, Page, RunInfo};
@@ -36,11 +40,15 @@ pub(crate) use template::SessionTemplate;
 pub use typed::TypedRequest;
 pub use view::View;
 pub(crate) use view::positions;
+#[cfg(feature = "commands")]
+pub use worktrees::KeptWorktree;
 
 use crate::command::{HostCommand, HostReply};
 use crate::hook::{ApprovalId, Decision};
 use crate::runtime::{self, LiveSessions};
 use crate::tool::Permissions;
+#[cfg(feature = "commands")]
+pub use crate::tool::worktree::Merge;
 use crate::{Error, SessionId, Turn};
 
 /// One coordinator, named `main`, its delegates, one workspace and one log of events.
@@ -116,6 +124,34 @@ impl Session {
                 ended => return Ok(ended),
             }
         }
+    }
+
+    /// Has an agent sent a prompt at set times, for as long as some process hosts the session. It is kept in
+    /// the journal, and holds no turn open.
+    ///
+    /// ```
+    /// # use deputize::session::Timing;
+    /// # async fn watch(session: deputize::Session) -> Result<(), deputize::Error> {
+    /// let daily = session.schedule("main", "Triage the new issues", Timing::Cron("0 9 * * MON-FRI".into())).await?;
+    /// session.unschedule(daily.id).await?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub async fn schedule(
+        &self,
+        agent: impl ToString,
+        prompt: impl Into<Arc<str>>,
+        timing: Timing,
+    ) -> Result<Schedule, Error> {
+        match self.command(HostCommand::schedule(agent.to_string(), prompt, timing)).await? {
+            HostReply::Scheduled(schedule) => Ok(schedule),
+            other => Err(unexpected(&other)),
+        }
+    }
+
+    /// Deletes a schedule, whoever made it.
+    pub async fn unschedule(&self, schedule: impl Into<ScheduleId>) -> Result<(), Error> {
+        self.command(HostCommand::unschedule(schedule)).await.map(drop)
     }
 
     /// Decides a call or a question that waits for a person, and records who did.

@@ -50,12 +50,13 @@ impl PostRequest {
     }
 
     async fn post(self) -> Result<Posted, Error> {
-        let (journal, id): (_, SessionId) = (&**self.runtime.journal()?, self.session.parse()?);
+        let id: SessionId = self.session.parse()?;
         if let Some(handle) = self.runtime.inner.live.get(&id).filter(|it| !it.has_ended()) {
             return Ok(Posted::Applied(
                 handle.command(self.command, self.key).await.map_err(Error::ended)??,
             ));
         }
+        let journal = &**self.runtime.journal()?;
         // Not from the runtime's generator, which two processes may have seeded alike.
         let key = self.key.unwrap_or_else(|| format!("inbox-{:032x}", fastrand::u128(..)).into());
         let loader = Loader { journal, session: &id };

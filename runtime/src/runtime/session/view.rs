@@ -95,6 +95,11 @@ impl View {
         }
     }
 
+    /// The schedules that have yet to fire, the oldest first.
+    pub async fn schedules(&self) -> Result<Vec<super::Schedule>, Error> {
+        self.look(|state| state.schedules().cloned().collect()).await
+    }
+
     /// The commands that other processes have [posted](crate::Runtime::post), and no host has applied.
     pub async fn inbox(&self) -> Result<Vec<HostCommand>, Error> {
         Ok(read_inbox(&*self.journal, &self.id)

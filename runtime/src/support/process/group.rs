@@ -40,10 +40,15 @@ impl Group {
     }
 
     /// Waits for a program that says little, and gives its output or else its complaint.
-    pub(crate) async fn output(mut self) -> io::Result<String> {
-        let (out, err) = (self.child.stdout().take(), self.child.stderr().take());
-        let (out, err, status) = tokio::try_join!(read_all(out), read_all(err), self.wait())?;
+    pub(crate) async fn output(self) -> io::Result<String> {
+        let (status, out, err) = self.ending().await?;
         if status.success() { Ok(out) } else { Err(io::Error::other(err.trim())) }
+    }
+
+    /// Waits for such a program, and gives its status with both.
+    pub(crate) async fn ending(mut self) -> io::Result<(ExitStatus, String, String)> {
+        let (out, err) = (self.child.stdout().take(), self.child.stderr().take());
+        tokio::try_join!(self.wait(), read_all(out), read_all(err))
     }
 
     /// Lets it end in its own time.

@@ -9,7 +9,7 @@ use parking_lot::{Mutex, MutexGuard};
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// Held from reading a file to replacing it. Runtimes share a file system, so they share this.
-pub(super) fn lock() -> MutexGuard<'static, ()> {
+pub(in crate::tool) fn lock() -> MutexGuard<'static, ()> {
     static WRITER: Mutex<()> = Mutex::new(());
     WRITER.lock()
 }

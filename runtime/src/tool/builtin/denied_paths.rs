@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use deputize_actors::protocol::ToolRule;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::{ToolContext, ToolError};
@@ -12,7 +13,7 @@ const WILDCARDS: [char; 5] = ['*', '?', '[', '{', '\\'];
 
 /// What one agent is denied, with the runtime's own files.
 #[derive(Debug)]
-pub(super) struct DeniedPaths {
+pub(crate) struct DeniedPaths {
     /// A list for each source, since an exception reaches only the rules before it in its own.
     lists: Vec<Vec<Rule>>,
     private_files: Arc<[PathBuf]>,
@@ -46,20 +47,52 @@ enum Kind {
 
 impl DeniedPaths {
     /// The paths that are denied to any of these tools.
-    pub(super) fn of(context: &ToolContext, tools: &[&str]) -> Result<Self, ToolError> {
-        let (profile, workspace) = (context.profile(), context.main_workspace());
-        let lists = tools.iter().flat_map(|tool| profile.denied_patterns(tool));
-        let lists = lists.map(|list| list.map(|it| Rule::parse(it, workspace)).collect());
+    pub(in crate::tool) fn of(context: &ToolContext, tools: &[&str]) -> Result<Self, ToolError> {
+        let profile = context.profile();
+        let denied = Self::new(
+            profile.denials(),
+            tools,
+            profile.private_files().clone(),
+            context.main_workspace(),
+        )?;
         Ok(Self {
-            lists: lists.collect::<Result<_, ignore::Error>>()?,
-            private_files: profile.private_files().clone(),
-            workspace: workspace.into(),
             worktree: context.worktree().map(|worktree| worktree.path.to_path_buf()),
+            ..denied
+        })
+    }
+
+    /// What the runtime must not read for an agent.
+    #[cfg(feature = "commands")]
+    pub(in crate::tool) fn to_read(
+        profile: &deputize_actors::profile::Profile,
+        workspace: &Path,
+    ) -> Result<Self, ignore::Error> {
+        Self::new(profile.denials(), &["Read"], profile.private_files().clone(), workspace)
+    }
+
+    pub(crate) fn new(
+        denials: &[Vec<ToolRule>],
+        tools: &[&str],
+        private_files: Arc<[PathBuf]>,
+        workspace: &Path,
+    ) -> Result<Self, ignore::Error> {
+        let list = |tool: &str, rules: &[ToolRule]| {
+            let patterns =
+                rules.iter().filter(|rule| rule.names(tool)).filter_map(ToolRule::pattern);
+            patterns.map(|it| Rule::parse(it, workspace)).collect()
+        };
+        let lists =
+            tools.iter().flat_map(|tool| denials.iter().map(move |rules| list(tool, rules)));
+        Ok(Self {
+            lists: lists.collect::<Result<_, _>>()?,
+            private_files,
+            workspace: workspace.into(),
+            worktree: None,
         })
     }
 
     /// Whether a path, or any folder that it is in, is denied.
-    pub(super) fn covers(&self, path: &Path, is_dir: bool) -> bool {
+    pub(crate) fn covers(&self, path: &Path, is_dir: bool) -> bool {
         self.original(path)
             .ancestors()
             .enumerate()

@@ -11,6 +11,8 @@ mod glob;
 mod grep;
 mod listing;
 mod read;
+#[cfg(feature = "web")]
+pub(crate) mod search;
 mod seen;
 mod skill;
 mod text;
@@ -18,6 +20,7 @@ mod walk;
 mod workspace;
 mod write;
 
+pub(crate) use self::denied_paths::DeniedPaths;
 #[cfg(feature = "web")]
 pub use self::fetch::is_public_address;
 use super::permission::PatternCheck;
@@ -32,8 +35,13 @@ pub(super) const NAMES: &[&str] = &[
     "Write",
     "Edit",
     deputize_actors::protocol::ASK_USER,
+    "CronCreate",
+    "CronList",
+    "CronDelete",
     #[cfg(feature = "commands")]
     "Bash",
+    #[cfg(feature = "commands")]
+    deputize_actors::protocol::WORKTREE_TOOL,
     #[cfg(feature = "web")]
     "WebFetch",
 ];
@@ -43,6 +51,16 @@ pub(super) type CheckedTool = (Tool, Option<PatternCheck>);
 
 /// Patterns as paths, for a tool with a `file_path`.
 pub(super) const PATH_CHECK: PatternCheck = workspace::within_patterns;
+
+/// Whether a file is in an agent's workspace, is not git's own, and is not denied.
+#[cfg(feature = "commands")]
+pub(super) fn may_change(context: &ToolContext, file: &std::path::Path) -> bool {
+    let workspace = workspace::Workspace::elsewhere(context, "Edit", context.workspace().into());
+    workspace
+        .ok()
+        .zip(file.to_str())
+        .is_some_and(|(workspace, file)| workspace.resolve_for_writing(file).is_ok())
+}
 
 pub(super) fn for_files() -> Vec<CheckedTool> {
     let reading =

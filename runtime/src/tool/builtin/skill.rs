@@ -5,8 +5,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::workspace::Workspace;
-use super::{ToolContext, ToolError, ToolHandler, read};
+use super::{DeniedPaths, ToolContext, ToolError, ToolHandler, read};
 use crate::Tool;
+use crate::definition::Skill;
 
 pub(super) fn tool() -> Tool {
     Tool::new("Skill", tools::SKILL, Handler).read_only()
@@ -35,11 +36,24 @@ impl ToolHandler for Handler {
                 format!("You have no skill {name:?}. Your skills: {}.", own.join(", "))
             })?;
         let Some(file_path) = arguments.file.filter(|file| !file.is_empty()) else {
-            return Ok(skill.body.clone());
+            return body(skill, &context);
         };
         let folder = skill.folder.clone().ok_or("This skill has no files.")?;
         let arguments = read::Arguments { file_path, offset: arguments.offset, limit: None };
         let read = move |folder: &Workspace| Ok(read::read(folder, &arguments)?.text);
         Workspace::elsewhere(&context, "Read", folder)?.run(read).await
     }
+}
+
+/// A skill's instructions, with its folder filled in.
+fn body(skill: &Skill, context: &ToolContext) -> Result<String, ToolError> {
+    let Some(folder) = &skill.folder else { return Ok(skill.body.clone()) };
+    if DeniedPaths::of(context, &["Read"])?.covers(&folder.join("SKILL.md"), false) {
+        return Err(format!(
+            "Your tool list does not allow the files of the skill {:?}.",
+            skill.name
+        )
+        .into());
+    }
+    Ok(skill.body.replace("${CLAUDE_SKILL_DIR}", &folder.to_string_lossy()))
 }

@@ -35,6 +35,8 @@ pub(super) struct Git {
     variables: Vec<(&'static str, PathBuf)>,
     /// Settings to make empty.
     blanked: Vec<String>,
+    /// Settings that name a program, which is made one that fails.
+    disarmed: Vec<String>,
 }
 
 impl Git {
@@ -42,8 +44,15 @@ impl Git {
     pub(super) fn new(launcher: Launcher, mut confinement: Confinement) -> Self {
         confinement.sandbox.writable.clear();
         confinement.sandbox.strict = false;
-        let blanked = Vec::new();
-        Self { launcher, confinement, folder: PathBuf::new(), variables: Vec::new(), blanked }
+        let (blanked, disarmed) = (Vec::new(), Vec::new());
+        Self {
+            launcher,
+            confinement,
+            folder: PathBuf::new(),
+            variables: Vec::new(),
+            blanked,
+            disarmed,
+        }
     }
 
     /// In whichever repository holds a folder.
@@ -61,6 +70,12 @@ impl Git {
         Self { confinement: self.confinement.writing([folder]), ..self }
     }
 
+    /// With an index of its own in this folder, so that nobody's staged changes are touched.
+    pub(super) fn indexing_in(mut self, folder: &Path) -> Self {
+        self.variables.push(("GIT_INDEX_FILE", folder.join("index")));
+        self.writing(folder)
+    }
+
     /// For a step that reads or writes the checkout's files. The user's own filters still run.
     pub(super) async fn without_local_filters(mut self) -> io::Result<Self> {
         let listed = self.run(&["config", "--list", "--show-scope", "-z"]).await?;
@@ -76,6 +91,10 @@ impl Git {
                 Some((section, "clean" | "smudge" | "path")) if section.starts_with("lfs.") => {
                     self.blanked.push(key.into());
                 }
+                // An empty one would succeed, and so drop one side's work.
+                Some((driver, "driver")) if driver.starts_with("merge.") => {
+                    self.disarmed.push(key.into());
+                }
                 _ => {}
             }
         }
@@ -83,10 +102,52 @@ impl Git {
     }
 
     pub(super) async fn run(&self, arguments: &[&str]) -> io::Result<String> {
-        self.start(|git| git.args(["-c", "core.hooksPath=/dev/null"]).args(arguments))?
-            .output()
-            .await
-            .map(trimmed)
+        self.start_without_hooks(arguments)?.output().await.map(trimmed)
+    }
+
+    /// For a command that exits with 1 to say no, and has output even then.
+    pub(super) async fn ask(&self, arguments: &[&str]) -> io::Result<(bool, String)> {
+        match self.start_without_hooks(arguments)?.ending().await? {
+            (status, out, _) if status.success() || status.code() == Some(1) && !out.is_empty() => {
+                Ok((status.success(), out))
+            }
+            (_, _, complaint) => Err(io::Error::other(complaint.trim())),
+        }
+    }
+
+    /// For a command that is given `-z`, and lists paths.
+    pub(super) async fn list(&self, arguments: &[&str]) -> io::Result<Vec<String>> {
+        Ok(self.run(arguments).await?.split_terminator('\0').map(String::from).collect())
+    }
+
+    /// Runs a command on each of some paths, as many at once as a command line is sure to hold.
+    pub(super) async fn run_on(&self, arguments: &[&str], paths: &[&str]) -> io::Result<String> {
+        let mut output = String::new();
+        for paths in paths.chunks(400) {
+            let all = [&["--literal-pathspecs"], arguments, &["--"], paths].concat();
+            output += &self.start_without_hooks(&all)?.output().await?;
+        }
+        Ok(output)
+    }
+
+    /// A commit of the runtime's own, which no branch has yet.
+    pub(super) async fn commit(
+        &self,
+        tree: &str,
+        parents: &[&str],
+        message: &str,
+    ) -> io::Result<String> {
+        let who = ["-c", "user.name=Deputize", "-c", "user.email=deputize@localhost"];
+        let parents: Vec<&str> = parents.iter().flat_map(|parent| ["-p", parent]).collect();
+        self.run(
+            &[&who[..], &["commit-tree", "--no-gpg-sign", "-m", message], &parents, &[tree]]
+                .concat(),
+        )
+        .await
+    }
+
+    fn start_without_hooks(&self, arguments: &[&str]) -> io::Result<Group> {
+        self.start(|git| git.args(["-c", "core.hooksPath=/dev/null"]).args(arguments))
     }
 
     /// Whether a commit is `tip` or in its history.
@@ -111,7 +172,12 @@ impl Git {
             git.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
             // Unlike `-c`, this takes a name with `=` in it.
             git.args(self.blanked.iter().map(|key| format!("--config-env={key}=DEPUTIZE_EMPTY")));
-            arguments(git.env("DEPUTIZE_EMPTY", "").current_dir(&self.folder));
+            git.args(self.disarmed.iter().map(|key| format!("--config-env={key}=DEPUTIZE_FALSE")));
+            arguments(
+                git.env("DEPUTIZE_EMPTY", "")
+                    .env("DEPUTIZE_FALSE", "false")
+                    .current_dir(&self.folder),
+            );
             // A git hook that runs Deputize passes these on, and they would name the main checkout.
             for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"] {
                 git.env_remove(variable);

@@ -1,27 +1,51 @@
 //! Git worktrees for isolated agents.
+//!
+//! ```text
+//! FOLDER/SESSION-N/NAME/           the checkout
+//! FOLDER/SESSION-N/NAME.json       its record
+//! FOLDER/SESSION-N/NAME.private/   the repository that its commands use
+//! ```
 
+mod files;
 mod git;
+mod kept;
+mod leave;
 mod lfs;
+mod make;
+mod merge;
 mod private;
+mod record;
+mod residents;
+mod snapshot;
+mod submodules;
+mod tool;
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use deputize_actors::port::Worktrees;
-use deputize_actors::protocol::Worktree;
-use etcetera::BaseStrategy;
+use deputize_actors::port::{Left, WorktreeOwner, Worktrees};
+use deputize_actors::protocol::{GitState, Worktree};
 use futures::future::BoxFuture;
 
 use self::git::Git;
+pub use self::merge::Merge;
 use self::private::PrivateRepository;
 pub(super) use self::private::private_git_dir;
+pub(crate) use self::record::{Record, Stage};
+#[cfg(feature = "mcp")]
+pub(super) use self::residents::Resident;
+pub(super) use self::residents::Residents;
+pub(super) use self::tool::tool;
+use super::builtin::DeniedPaths;
+use crate::support::places;
 use crate::support::process::Shell;
-use crate::{AgentId, SessionId};
 
 /// Long enough to check out a very large repository.
 const PATIENCE: Duration = Duration::from_mins(10);
+/// A session does not wait longer than this to learn the state of its checkout.
+const LONGEST_STATUS: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug)]
 pub(crate) struct GitWorktrees {
@@ -30,38 +54,34 @@ pub(crate) struct GitWorktrees {
     folder: Option<PathBuf>,
     /// Git's own bookkeeping of worktrees fails when two are added at once.
     turn: Arc<tokio::sync::Mutex<()>>,
+    pub(super) residents: Residents,
 }
 
 impl Worktrees for GitWorktrees {
     fn open(
         &self,
-        session: SessionId,
-        agent: AgentId,
-        source: Arc<Path>,
+        owner: WorktreeOwner,
         known: Option<Arc<Worktree>>,
     ) -> BoxFuture<'static, Result<Worktree, String>> {
         let this = self.clone();
         Box::pin(async move {
-            let label = format!("{session}-{}", agent.index()).replace([':', '.'], "-");
-            let opened = match known {
-                Some(known) if known.path.is_dir() => return Ok((*known).clone()),
-                known => this.patiently(this.add(&label, &source, known)).await,
-            };
-            opened.map_err(|error| error.to_string())
+            this.patiently(this.enter(&owner, known.as_deref()))
+                .await
+                .map_err(|error| error.to_string())
         })
     }
 
-    fn remove_if_clean(&self, worktree: Arc<Worktree>) -> BoxFuture<'static, bool> {
+    fn close(&self, owner: WorktreeOwner, worktree: Arc<Worktree>) -> BoxFuture<'static, Left> {
         let this = self.clone();
         Box::pin(async move {
-            this.patiently(this.close(&worktree)).await.unwrap_or_else(|error| {
+            this.patiently(this.close_now(&owner, &worktree)).await.unwrap_or_else(|error| {
                 let Worktree { root, branch, .. } = &*worktree;
                 tracing::warn!(
                     target: "deputize::sandbox",
                     "the worktree {} is kept, and {branch} may lack its commits: {error}",
                     root.display()
                 );
-                false
+                Left::Kept(None)
             })
         })
     }
@@ -70,7 +90,26 @@ impl Worktrees for GitWorktrees {
 impl GitWorktrees {
     pub(crate) fn new(shell: &Shell, folder: Option<PathBuf>) -> Self {
         let git = Git::new(shell.launcher.clone(), shell.confinement.clone());
-        Self { git: Arc::new(git), folder, turn: Arc::default() }
+        Self { git: Arc::new(git), folder, turn: Arc::default(), residents: Residents::default() }
+    }
+
+    /// The state of the checkout that holds a folder, if git can say.
+    pub(crate) async fn state_of(&self, folder: &Path) -> Option<GitState> {
+        let status = [
+            "--no-optional-locks",
+            "status",
+            "--porcelain=v2",
+            "--branch",
+            "--ignore-submodules=dirty",
+        ];
+        let look =
+            async { self.git.finding(folder).without_local_filters().await?.run(&status).await };
+        let status = tokio::time::timeout(LONGEST_STATUS, look).await.ok()?.ok()?;
+        let branch = status.lines().find_map(|line| line.strip_prefix("# branch.head "));
+        Some(GitState {
+            branch: branch.filter(|name| *name != "(detached)").map(String::from),
+            uncommitted: status.lines().filter(|line| !line.starts_with('#')).count(),
+        })
     }
 
     /// Points a worktree at its private repository, if it is not already.
@@ -84,132 +123,85 @@ impl GitWorktrees {
         tokio::time::timeout(PATIENCE, Box::pin(work)).await?
     }
 
-    /// A new worktree. If one that has gone left its branch behind, that is checked out again.
-    async fn add(
-        &self,
-        label: &str,
-        source: &Path,
-        gone: Option<Arc<Worktree>>,
-    ) -> io::Result<Worktree> {
-        if let Some(gone) = gone.as_deref().filter(|gone| !gone.root.exists()) {
-            let private = PrivateRepository::of(&self.git, gone);
-            if !private.is_lent() || private.save_commits().await.is_ok() {
-                private.remove().await?;
-            }
+    async fn enter(&self, owner: &WorktreeOwner, known: Option<&Worktree>) -> io::Result<Worktree> {
+        let root = known.map_or_else(|| self.root_for(owner), |it| Ok(it.root.clone()))?;
+        // The journal may not have heard that it was made, or made again elsewhere.
+        let recorded = Record::read(&root)?.or(Record::read(&self.root_for(owner)?)?);
+        let mut record =
+            match recorded.or(known.map(|it| Record::new(owner, it.clone(), Stage::Idle))) {
+                Some(record)
+                    if record.worktree.root.is_dir()
+                        && !matches!(record.stage, Stage::Making | Stage::Removing) =>
+                {
+                    record
+                }
+                Some(mut gone) => {
+                    let has_branch = self.leave(&mut gone).await? || gone.stage == Stage::Idle;
+                    if has_branch {
+                        self.remove_checkout(&gone.worktree).await?;
+                        gone.delete()?;
+                    }
+                    self.make(owner, has_branch.then_some(gone.worktree)).await?
+                }
+                None => self.make(owner, None).await?,
+            };
+        self.finish_update(&mut record).await?;
+        if record.is_behind {
+            self.catch_up(owner, &mut record).await?;
         }
-        let (git, prefix) = self.repository_of(source).await?;
-        let head = git.run(&["rev-parse", "--verify", "HEAD"]).await;
-        let head = head.map_err(|_| io::Error::other("the repository has no commit yet"))?;
-        let common = git.run(&["rev-parse", "--path-format=absolute", "--git-common-dir"]).await?;
-
-        // Random, since another journal's session may have this id and have left work behind.
-        let name = format!("{:06x}", fastrand::u32(..1 << 24));
-        let root = self.folder()?.join(label).join(&name);
-        std::fs::create_dir_all(&root)?;
-        let git = git.writing(common.as_ref()).writing(&root);
-        let add = ["worktree", "add", "--no-checkout", text(&root)?];
-        let (branch, base) = match gone {
-            Some(gone) if git.run(&["rev-parse", "--verify", &gone.branch]).await.is_ok() => {
-                git.run(&[&add[..], &["--force", &gone.branch]].concat()).await?;
-                (gone.branch.clone(), gone.base.clone())
-            }
-            _ => {
-                let branch = format!("deputize/{label}-{name}");
-                git.run(&[&add[..], &["-b", &branch, &head]].concat()).await?;
-                (branch, head)
-            }
-        };
-        let git = git.finding(&root).without_local_filters().await?;
-        let git_dir = git.run(&["rev-parse", "--absolute-git-dir"]).await?;
-        let worktree = Worktree::new(root.join(prefix).into(), branch, base, root, git_dir.into());
-        if let Err(error) = git.run(&["reset", "--quiet", "--hard"]).await {
-            self.remove(&worktree).await?;
-            return Err(error);
-        }
-        std::fs::create_dir_all(&worktree.path)?;
-        // A commit can have a link where the workspace has a folder.
-        if worktree.path.canonicalize()? != *worktree.path {
-            self.remove(&worktree).await?;
-            return Err(io::Error::other("the workspace is a link in the last commit"));
-        }
-        Ok(worktree)
+        std::fs::create_dir_all(&record.worktree.path)?;
+        record.worktree.changes = None;
+        record.save_as(Stage::InUse).map(|()| record.worktree)
     }
 
-    /// Git in the main repository, with the `HEAD` that `source` has, and where that is in its checkout.
-    async fn repository_of(&self, source: &Path) -> io::Result<(Git, PathBuf)> {
-        let ours = self.folder()?;
-        let lent = source.starts_with(ours).then(|| PrivateRepository::lent_around(source));
-        let Some(parent) = lent.flatten() else {
-            let git = self.git.finding(source);
-            let prefix = git.run(&["rev-parse", "--show-prefix"]).await?;
-            return Ok((git, prefix.into()));
-        };
-        PrivateRepository::of(&self.git, &parent).save_commits().await?;
-        let prefix = source.strip_prefix(&parent.root).map_err(io::Error::other)?;
-        Ok((self.git.of(&parent.git_dir, &parent.root), prefix.into()))
-    }
-
-    /// Whether it is gone.
-    async fn close(&self, worktree: &Worktree) -> io::Result<bool> {
-        let private = PrivateRepository::of(&self.git, worktree);
-        private.take_back().await?;
-        if private.holds_work().await? || !self.is_clean(worktree).await? {
-            return Ok(false);
+    async fn close_now(&self, owner: &WorktreeOwner, worktree: &Worktree) -> io::Result<Left> {
+        let mut record = Record::read(&worktree.root)?
+            .unwrap_or_else(|| Record::new(owner, worktree.clone(), Stage::Idle));
+        let left = self.leave(&mut record).await;
+        if left.is_err() && record.stage == Stage::InUse {
+            record.save_as(Stage::Idle)?;
         }
-        self.remove(worktree).await.map(|()| true)
+        if !left? {
+            return Ok(Left::Gone);
+        }
+        let denied = DeniedPaths::to_read(&owner.parents_profile, &owner.workspace)
+            .map_err(io::Error::other)?;
+        let top = make::top_of(&owner.workspace, merge::prefix_of(worktree))?;
+        Ok(Left::Kept(
+            self.changes(&record.worktree, |path| !denied.covers(&top.join(path), false))
+                .await
+                .ok(),
+        ))
     }
 
-    /// Clean means at its first commit, with no file changed, new or ignored.
-    async fn is_clean(&self, worktree: &Worktree) -> io::Result<bool> {
-        let Worktree { root, git_dir, branch, base, .. } = worktree;
-        // LFS keeps a copy of each file that it compares.
-        let git = self
-            .git
-            .of(git_dir, root)
+    /// Git in a worktree. LFS keeps a copy of each file that it compares, so it can write to the repository.
+    async fn git_in(&self, worktree: &Worktree) -> io::Result<Git> {
+        self.git
+            .of(&worktree.git_dir, &worktree.root)
             .writing(worktree.common_dir())
             .without_local_filters()
-            .await?;
-        let status = ["--no-optional-locks", "status", "--porcelain=v2", "--branch", "--ignored"];
-        // Git would obey a submodule's own settings if it looked inside.
-        let options = ["--untracked-files=normal", "--ignore-submodules=dirty", "--no-show-stash"];
-        if git.run(&[&status[..], &options].concat()).await?
-            != format!("# branch.oid {base}\n# branch.head {branch}")
-        {
-            return Ok(false);
-        }
-        let folders = git.run(&["ls-tree", "-r", "-d", "-z", "--full-tree", base]).await?;
-        let mut submodules =
-            folders.split('\0').filter_map(|it| it.strip_prefix("160000 ")?.split_once('\t'));
-        Ok(!submodules
-            .any(|(_, path)| root.join(path).read_dir().is_ok_and(|mut it| it.next().is_some())))
+            .await
     }
 
-    async fn remove(&self, worktree: &Worktree) -> io::Result<()> {
-        let (Worktree { root, git_dir, branch, base, .. }, common) =
-            (worktree, worktree.common_dir());
-        tokio::fs::remove_dir_all(root).await?;
-        tokio::fs::remove_dir_all(git_dir).await?;
-        PrivateRepository::of(&self.git, worktree).remove().await?;
-        let ours = self.folder()?;
-        if let Some(agents_folder) = root.parent().filter(|it| it.parent() == Some(&ours)) {
-            let _ = tokio::fs::remove_dir(agents_folder).await; // It fails unless that is empty.
-        }
-        // Git deletes the branch only if it is still at `base`.
-        let delete = ["update-ref", "-d", &format!("refs/heads/{branch}"), base];
-        let _ = self.git.of(common, common).writing(common).run(&delete).await;
-        Ok(())
+    /// Git in the repository, for a step that needs no checkout.
+    fn main_git(&self, worktree: &Worktree) -> Git {
+        let common = worktree.common_dir();
+        self.git.of(common, common).writing(common)
     }
 
     fn folder(&self) -> io::Result<PathBuf> {
         let folder = match &self.folder {
             Some(folder) => folder.clone(),
-            None => etcetera::choose_base_strategy()
-                .map_err(io::Error::other)?
-                .data_dir()
-                .join("deputize/worktrees"),
+            None => places::data_folder()
+                .ok_or_else(|| io::Error::other("there is no home directory"))?
+                .join("worktrees"),
         };
-        std::fs::create_dir_all(&folder)?;
-        folder.canonicalize()
+        Ok(folder.canonicalize().unwrap_or(folder))
+    }
+
+    fn made_folder(&self) -> io::Result<PathBuf> {
+        std::fs::create_dir_all(self.folder()?)?;
+        self.folder()
     }
 }
 

@@ -18,7 +18,10 @@ use super::{Confinement, Group, Launcher};
 
 /// Looks for bubblewrap when the first process is started.
 #[derive(Debug, Default)]
-pub(super) struct Enforcer(OnceLock<Result<Bubblewrap, String>>);
+pub(super) struct Enforcer {
+    bubblewrap: OnceLock<Result<Bubblewrap, String>>,
+    warning: OnceLock<()>,
+}
 
 impl Enforcer {
     pub(super) fn can_hide(&self, launcher: &Launcher, confinement: &Confinement) -> bool {
@@ -30,18 +33,12 @@ impl Enforcer {
         launcher: &Launcher,
         confinement: &Confinement,
     ) -> &Result<Bubblewrap, String> {
-        self.0.get_or_init(|| {
+        self.bubblewrap.get_or_init(|| {
             on_own_thread(|| {
                 seccomp::restrict(Sockets::Internet)?;
                 Bubblewrap::try_out(launcher.find("bwrap", confinement))
             })
             .map_err(|error| error.to_string())
-            .inspect_err(|cause| {
-                tracing::warn!(
-                    target: "deputize::sandbox",
-                    "{cause}, so nothing keeps commands from denied files, the journal or git's settings"
-                );
-            })
         })
     }
 
@@ -61,11 +58,22 @@ impl Enforcer {
             Err(cause) if sandbox.strict => {
                 Err(unsupported(format!("{cause}, and a strict one needs it")))
             }
-            Err(_) => on_own_thread(|| {
-                landlock::confine(sandbox)?;
-                open(Sockets::Unix)?;
-                Group::spawn_detached(command)
-            }),
+            Err(cause) => {
+                // A command always has somewhere to write. What has not is the runtime's own look at git.
+                if !sandbox.writable.is_empty() {
+                    self.warning.get_or_init(|| {
+                        tracing::warn!(
+                            target: "deputize::sandbox",
+                            "{cause}, so nothing keeps commands from denied files, the journal or git's settings"
+                        );
+                    });
+                }
+                on_own_thread(|| {
+                    landlock::confine(sandbox)?;
+                    open(Sockets::Unix)?;
+                    Group::spawn_detached(command)
+                })
+            }
         }
     }
 }
