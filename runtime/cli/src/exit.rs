@@ -49,7 +49,9 @@ pub(crate) fn report(error: &anyhow::Error) -> Exit {
     }
     let ours = error.downcast_ref::<Error>();
     let mend = match ours {
-        Some(Error::Refused(Refusal::NoModel)) => ", with --model or as `model` in deputize.toml",
+        Some(Error::Refused(Refusal::NoModel)) => {
+            ", with --model or as `model` in deputize.toml or ~/.config/deputize/config.toml"
+        }
         _ => "",
     };
     output::error(format_args!("{error:#}{mend}"));
@@ -64,6 +66,7 @@ fn is_usage(error: &Error) -> bool {
             | Error::Internal(_)
             | Error::Temporal { .. }
             | Error::NotRun { .. }
+            | Error::Worktree { .. }
             | Error::Journal(
                 JournalError::Fenced(_)
                     | JournalError::OutOfSequence { .. }

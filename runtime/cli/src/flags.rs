@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use deputize::RuntimeBuilder;
-use deputize::recipe::Recipe;
+use deputize::recipe::{Lookup, Recipe};
 
 use crate::permissions::{AccessFlags, PermissionFlags};
 use crate::{demo, telemetry};
@@ -28,6 +28,9 @@ pub(crate) struct RecipeFlags {
     /// An A2A agent that delegates can be sent to (repeatable); a token needs the config file
     #[arg(long = "remote", value_name = "[NAME=]URL")]
     pub(crate) remotes: Vec<String>,
+    /// Read no file that a flag does not name, but for denials: no rules, agents, skills or config
+    #[arg(long)]
+    pub(crate) bare: bool,
     /// Whether this is the demo's team.
     #[arg(skip)]
     pub(crate) demo: bool,
@@ -40,6 +43,7 @@ impl RecipeFlags {
         let mut recipe = Recipe::new(workspace);
         (recipe.model, recipe.agents, recipe.remotes) = (self.model, self.agents, self.remotes);
         (recipe.demo, recipe.permissions) = (self.demo, self.permissions.into());
+        recipe.lookup = if self.bare { Lookup::Denials } else { Lookup::ProjectAndUser };
         self.access.apply(&mut recipe);
         recipe
     }

@@ -15,9 +15,11 @@ mod output_file;
 mod permissions;
 mod progress;
 mod request;
+mod result;
 mod signal;
 mod team;
 mod telemetry;
+mod trust;
 mod turn;
 
 use std::process::ExitCode;

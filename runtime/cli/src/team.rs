@@ -9,8 +9,8 @@ use deputize::{Runtime, RuntimeBuilder};
 
 use crate::exit::Usage;
 use crate::flags::{self, LimitFlags, RecipeFlags};
-use crate::output;
 use crate::permissions::ResumeFlags;
+use crate::{output, trust};
 
 /// A public collection of agents can have hundreds, which would bury the turn.
 const MAX_WARNINGS: usize = 5;
@@ -35,13 +35,17 @@ impl TeamFlags {
         if let Some(missing) = self.recipe.agents.iter().find(|path| !path.exists()) {
             Err(Usage(format!("--agents {}: there is no such file or folder", missing.display())))?;
         }
-        flags::builder(&self.recipe.clone().recipe(self.workspace.clone()))
+        let mut recipe = self.recipe.clone().recipe(self.workspace.clone());
+        if !self.recipe.bare && !self.recipe.demo {
+            trust::apply_or_mention(&mut recipe);
+        }
+        flags::builder(&recipe)
     }
 
     /// Those of the flags that a stored session can take. Any other is refused.
     pub(crate) fn for_stored_session(self) -> Result<ResumeFlags, Usage> {
-        let RecipeFlags { access, agents, remotes, permissions, .. } = self.recipe;
-        let keeps_its_team = self.agent.is_none() && !self.team && remotes.is_empty();
+        let RecipeFlags { access, agents, remotes, bare, permissions, .. } = self.recipe;
+        let keeps_its_team = self.agent.is_none() && !self.team && remotes.is_empty() && !bare;
         let flags = ResumeFlags::out_of(access, agents, permissions).filter(|_| keeps_its_team);
         flags.ok_or_else(|| Usage("a stored session keeps its team and what it is allowed; start a new one to change those".into()))
     }

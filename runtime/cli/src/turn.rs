@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::Result;
+use deputize::event::EventKind;
 use deputize::report::Report;
 use deputize::{Error, Session, Status, Turn};
 
@@ -13,6 +14,7 @@ use crate::exit::{Exit, Usage};
 use crate::journal::JournalFlag;
 use crate::output_file::ReportFlag;
 use crate::progress::Progress;
+use crate::result::ResultFlags;
 use crate::{output, request};
 
 const FRAME: Duration = Duration::from_millis(100);
@@ -52,6 +54,9 @@ pub(crate) struct Watch<'a> {
     pub(crate) from_seq: u64,
     pub(crate) json: bool,
     pub(crate) report: &'a ReportFlag,
+    pub(crate) result: &'a ResultFlags,
+    /// Whether to go on for as long as the session has schedules.
+    pub(crate) stays: bool,
 }
 
 impl Watch<'_> {
@@ -59,14 +64,14 @@ impl Watch<'_> {
     pub(crate) async fn run(self, next: Next, signal: impl Future<Output = Exit>) -> Result<Exit> {
         let mut progress = Progress::new(self.json, self.from_seq);
         let mut events = self.session.events();
-        let (mut work, mut signal) = (pin!(last_turn(self.session, next)), pin!(signal));
+        let (mut work, mut signal) = (pin!(self.turns(next)), pin!(signal));
         let (mut prompter, has_person) = (Prompter::default(), approval::has_person());
         let mut frames = tokio::time::interval(FRAME);
         let ended = loop {
             tokio::select! {
                 biased;
                 exit = &mut signal => break Ok(Err(exit)),
-                turn = &mut work => break turn.map(Ok).map_err(anyhow::Error::from),
+                turn = &mut work => break turn.map(Ok),
                 line = prompter.line() => {
                     prompter.decide(self.session, &line?).await?;
                     prompter.refresh(self.session, || progress.clear()).await?;
@@ -86,13 +91,26 @@ impl Watch<'_> {
             Some(_) => Report::of_session(&self.session.view()).await.ok(),
             None => None,
         };
+        let view = self.session.view();
+        let (standing, schedules) =
+            (self.result.look(&view).await, view.schedules().await.unwrap_or_default());
         self.session.suspend().await;
-        let ended = ended?;
+        let (ended, standing) = (ended?, standing?);
         while let Some(event) = events.next().await {
             progress.show(&event?)?;
         }
         progress.finish();
         report.map_or(Ok(()), |report| self.report.write(|| report))?;
+        self.result.write(&view, ended.as_ref().ok().and_then(Option::as_ref), &standing)?;
+        if let Some(journal) = self.journal.filter(|_| ended.is_ok() && !schedules.is_empty()) {
+            let (count, command) = (
+                output::count(schedules.len(), "schedule"),
+                journal.command("resume --stay", self.session.id()),
+            );
+            output::note(format_args!(
+                "{count} will fire only while the session is hosted: {command}"
+            ));
+        }
 
         match (ended, self.journal) {
             (Ok(Some(turn)), journal) if turn.is_paused() => {
@@ -109,7 +127,7 @@ impl Watch<'_> {
                         "Cut short. To go on once the cause is mended: {command}"
                     ));
                 }
-                conclude(turn.as_ref(), self.json)
+                Ok(self.result.judge(conclude(turn.as_ref(), self.json)?, turn.as_ref(), &standing))
             }
             (Err(exit), None) => Ok(exit),
             (Err(exit), Some(journal)) => {
@@ -118,6 +136,36 @@ impl Watch<'_> {
                 Ok(exit)
             }
         }
+    }
+
+    /// The last turn. The answers of any before it are printed as they come.
+    async fn turns(&self, next: Next) -> Result<Option<Turn>> {
+        let (mut turn, view) = (last_turn(self.session, next).await?, self.session.view());
+        let mut events = self.session.events().from_seq(self.from_seq);
+        let mut is_news = view.seq().await? > self.from_seq + 1;
+        while self.stays && !(view.schedules().await?.is_empty() && view.is_quiet().await?) {
+            if let Some(answer) =
+                turn.as_ref().map(Turn::text).filter(|it| is_news && !self.json && !it.is_empty())
+            {
+                output::answer(answer)?;
+            }
+            let last = turn.as_ref().filter(|it| !it.is_paused()).map_or(0, Turn::number);
+            (turn, is_news) = (None, true);
+            while turn.is_none()
+                && let Some(event) = events.next().await
+            {
+                match event?.kind {
+                    EventKind::TurnFinished(finished) if finished.number() > last => {
+                        turn = Some((*finished).clone());
+                    }
+                    EventKind::ScheduleDeleted { .. } if view.schedules().await?.is_empty() => {
+                        return Ok(self.session.finished().await?);
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(turn)
     }
 }
 

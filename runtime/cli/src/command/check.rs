@@ -16,7 +16,7 @@ use crate::output::{self, count};
     after_help = "The exit status is 1 if there is an error; warnings do not fail the check."
 )]
 pub(crate) struct Check {
-    /// Agent files, config files, .mcp.json files, or folders to search [default: this project's]
+    /// Agent files, config files, .mcp.json files, or folders to search [default: this project's, and your own]
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
 
@@ -60,7 +60,7 @@ impl Check {
         let config_in =
             |folder: &Path| Some(folder.join(Config::FILE_NAME)).filter(|it| it.exists());
         if self.paths.is_empty() {
-            builder = builder.agents_of_project(".");
+            builder = builder.agents_of_user().project(".");
             configs.extend(config_in(Path::new(".")));
         }
         for path in &self.paths {
@@ -74,8 +74,9 @@ impl Check {
             }
         }
         let mut refused = Vec::new();
-        for path in configs {
-            match Config::load(path) {
+        let own = self.paths.is_empty().then(Config::of_user).and_then(Result::transpose);
+        for config in own.into_iter().chain(configs.into_iter().map(Config::load)) {
+            match config {
                 Ok(config) => builder = builder.config(config),
                 Err(Error::File(diagnostic)) => refused.push(*diagnostic),
                 Err(error) => Err(error)?,

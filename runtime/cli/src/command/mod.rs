@@ -18,7 +18,9 @@ mod show;
 mod sim;
 mod steer;
 mod submit;
+mod trust;
 mod worker;
+mod worktrees;
 
 use std::ops::Range;
 
@@ -48,6 +50,10 @@ pub(crate) enum Subcommand {
     Stop(steer::Stop),
     /// Make a new session from a stored one's past, and print its id
     Branch(branch::Branch),
+    /// List, diff, merge or remove the worktrees that agents have left
+    Worktrees(worktrees::Worktrees),
+    /// Show the servers, allowances and providers that a project asks for, and trust them
+    Trust(trust::Trust),
     /// List the journal's sessions, or delete some
     Sessions(sessions::Sessions),
     /// Show a session's agents and runs, or one agent's thread
@@ -102,6 +108,8 @@ impl Subcommand {
             Self::Send(command) => command.run().await,
             Self::Stop(command) => command.run().await,
             Self::Branch(command) => command.run().await,
+            Self::Worktrees(command) => Box::pin(command.run()).await,
+            Self::Trust(command) => command.run(),
             Self::Sessions(command) => command.run().await,
             Self::Show(command) => command.run().await,
             Self::Sim(command) => command.run().await,

@@ -1,11 +1,12 @@
 //! `deputize resume`.
 
 use std::path::Path;
+use std::time::SystemTime;
 
 use anyhow::Result;
 use deputize::recipe::Recipe;
 use deputize::report::Report;
-use deputize::session::ResumeBuilder;
+use deputize::session::{ResumeBuilder, Schedule};
 
 use crate::approval;
 use crate::exit::{Exit, Usage};
@@ -13,6 +14,7 @@ use crate::flags::{self, LimitFlags};
 use crate::journal::{self, JournalFlag};
 use crate::output_file::ReportFlag;
 use crate::permissions::ResumeFlags;
+use crate::result::ResultFlags;
 use crate::turn::{Next, Watch, conclude, read_prompt};
 use crate::{output, signal};
 
@@ -20,6 +22,7 @@ use crate::{output, signal};
 #[command(
     after_help = "The model, base URL, workspace and limits come from the journal, unless a flag gives them."
 )]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub(crate) struct Resume {
     /// The session's id
     #[arg(required_unless_present = "last")]
@@ -51,6 +54,11 @@ pub(crate) struct Resume {
 
     #[command(flatten)]
     report: ReportFlag,
+    #[command(flatten)]
+    result: ResultFlags,
+    /// Go on hosting the session for as long as it has schedules
+    #[arg(long)]
+    stay: bool,
     /// Print the new events as JSON Lines instead of the reply
     #[arg(long)]
     json: bool,
@@ -77,15 +85,20 @@ impl Resume {
             None if is_quiet && self.retry || self.limits.settings().any(lifts) => Next::Retry,
             None => Next::Nothing,
         };
+        let is_wanted =
+            |it: &Schedule| self.stay || SystemTime::from(it.next_at) <= SystemTime::now();
         let changes_nothing = self.limits.settings().next().is_none()
             && self.model.is_none()
+            && !stored.schedules().await?.iter().any(is_wanted)
             && stored.inbox().await?.is_empty();
         if is_quiet && next == Next::Nothing && changes_nothing {
             if let Some(file) = &self.report.file {
                 file.write_report(&Report::of_session(&stored).await?)?;
             }
             output::note("No turn is in progress. Give a prompt to start the next.");
-            return conclude(last_turn.as_ref(), self.json);
+            let (turn, standing) = (last_turn.as_ref(), self.result.look(&stored).await?);
+            turn.map_or(Ok(()), |_| self.result.write(&stored, turn, &standing))?;
+            return Ok(self.result.judge(conclude(turn, self.json)?, turn, &standing));
         }
 
         let from_seq = stored.seq().await? + 1;
@@ -107,6 +120,8 @@ impl Resume {
             from_seq,
             json: self.json,
             report: &self.report,
+            result: &self.result,
+            stays: self.stay,
         };
         let ended = watch.run(next, signal.guarding(&runtime)).await;
         runtime.shutdown().await;

@@ -8,6 +8,7 @@ use crate::exit::Exit;
 use crate::flags::LimitFlags;
 use crate::journal::JournalFlag;
 use crate::output_file::ReportFlag;
+use crate::result::ResultFlags;
 use crate::signal;
 use crate::team::{self, TeamFlags};
 use crate::turn::{Next, Watch, read_prompt};
@@ -41,6 +42,8 @@ pub(super) struct SessionFlags {
 
     #[command(flatten)]
     report: ReportFlag,
+    #[command(flatten)]
+    result: ResultFlags,
     /// Print events as JSON Lines instead of the reply
     #[arg(long)]
     json: bool,
@@ -69,6 +72,8 @@ impl Run {
             from_seq: 1,
             json: flags.json,
             report: &flags.report,
+            result: &flags.result,
+            stays: false,
         };
         let ended = watch.run(Next::Prompt(prompt), signal.guarding(&runtime)).await;
         // A refused prompt must not use up the id, or leave an empty session behind.

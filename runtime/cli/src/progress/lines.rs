@@ -108,6 +108,13 @@ impl Narrator {
             EventKind::WorktreeClosed { kept: true, .. } => {
                 format!("left work in {}", self.worktrees.get(&event.agent?)?)
             }
+            EventKind::ScheduleCreated { schedule: it, .. } => {
+                format!("schedule {} first fires at {}", it.id, it.next_at)
+            }
+            EventKind::ScheduleFired { id, message: None, .. } => {
+                format!("schedule {id} skipped a firing")
+            }
+            EventKind::ScheduleDeleted { id, .. } => format!("schedule {id} was deleted"),
             EventKind::ThreadCompacted { .. } => "compacted its thread".into(),
             EventKind::AgentReminded { reason, .. } => format!("was reminded: {reason}"),
             EventKind::AgentRestarted { cause, .. } => format!("restarted after a panic: {cause}"),
