@@ -15,6 +15,7 @@ mod guarantees;
 mod harness;
 mod outcomes;
 mod people;
+mod projects;
 mod providers;
 mod replay;
 mod report;

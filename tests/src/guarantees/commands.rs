@@ -64,7 +64,7 @@ fn random_decision(rng: &mut Rng) -> Value {
 
 fn random_command(rng: &mut Rng) -> Value {
     let agent = name(rng);
-    match rng.u8(..32) {
+    match rng.u8(..35) {
         0..3 => json!({ "type": "ask", "prompt": pick(rng, &["go", "go on", " "]) }),
         3..7 => {
             json!({ "type": "spawn", "task": "work", "name": agent, "definition": pick(rng, &["Explore", "general-purpose", "fork", "none"]) })
@@ -81,6 +81,11 @@ fn random_command(rng: &mut Rng) -> Value {
         }
         19 if rng.u8(..3) == 0 => json!({ "type": "warn", "message": "Mind the gap" }),
         19 | 20 => json!({ "type": "retry" }),
+        32 => {
+            json!({ "type": "schedule", "agent": agent, "prompt": "look", "timing": { "after": pick(rng, &["1s", "2m"]) } })
+        }
+        33 => json!({ "type": "unschedule", "id": rng.u8(..3) }),
+        34 => json!({ "type": "forget_worktree", "agent": agent }),
         25.. => {
             json!({ "type": "decide", "id": rng.u8(..6), "decision": random_decision(rng), "by": "the storm" })
         }

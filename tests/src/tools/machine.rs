@@ -36,17 +36,17 @@ pub(super) fn enforcers() -> impl Iterator<Item = Enforcer> {
 }
 
 /// Runs a script as the user would, outside any sandbox.
-pub(super) fn sh(folder: impl AsRef<Path>, script: &str) -> String {
+pub(crate) fn sh(folder: impl AsRef<Path>, script: &str) -> String {
     let mut bash = std::process::Command::new("bash");
     let output = bash.args(["-c", script]).current_dir(folder).output().unwrap();
     assert!(output.status.success(), "{script}: {output:?}");
     String::from_utf8(output.stdout).unwrap()
 }
 
-pub(super) const NEW_REPOSITORY: &str = "git init -qb main && git config user.name Test \
+pub(crate) const NEW_REPOSITORY: &str = "git init -qb main && git config user.name Test \
     && git config user.email test@example.invalid && git add -A && git commit -q --allow-empty -m First";
 
-pub(super) fn write_program(path: &Path, script: &str) {
+pub(crate) fn write_program(path: &Path, script: &str) {
     write(path, format!("#!/bin/sh\n{script}\n"));
     std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o755)).unwrap();
 }

@@ -9,7 +9,7 @@ mod denials;
 mod denied_in_git;
 mod fetching;
 #[cfg(target_os = "linux")]
-mod machine;
+pub(crate) mod machine;
 #[cfg(target_os = "linux")]
 mod mcp;
 mod patterns;

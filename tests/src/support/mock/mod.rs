@@ -28,10 +28,11 @@ pub(crate) struct Seen {
 }
 
 impl Seen {
-    /// All the user text, of which the first part is the task.
+    /// All the user text, of which the first part is the task, without what it says of the environment.
     pub(crate) fn mail(&self) -> String {
-        let text =
-            |item: &Item| if let Item::User(text) = item { Some(text.clone()) } else { None };
+        let text = |item: &Item| {
+            if let Item::User(text) = item { Some(without_environment(text)) } else { None }
+        };
         self.items.iter().filter_map(text).collect::<Vec<_>>().join("\n")
     }
 
@@ -47,6 +48,11 @@ impl Seen {
     pub(crate) fn replies(&self) -> usize {
         self.items.iter().filter(|item| matches!(item, Item::Assistant(_))).count()
     }
+}
+
+fn without_environment(text: &str) -> String {
+    let (before, rest) = text.split_once("\n\n<agent-environment>").unwrap_or((text, ""));
+    format!("{before}{}", rest.split_once("</agent-environment>").unwrap_or_default().1)
 }
 
 #[derive(Clone)]
