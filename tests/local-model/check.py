@@ -141,7 +141,8 @@ def fallback() -> bool:
     def check(first: str, second: str) -> bool:
         session, config = f"{first}-to-{second}", Path(HOME.name, "fallback.toml")
         config.write_text(
-            f'[providers.{second}]\nbase_url = "{BASE_URL}"\n[models."{first}:granite"]\nfallback = ["{second}:granite"]'
+            f'[providers.{second}]\nbase_url = "{BASE_URL}"\n'
+            f'[models."{first}:granite"]\nfallback = ["{second}:granite"]'
         )
         flags = [*EXPERTS, "--config", str(config), "--set=retry_window=2s", "--set=max_output_tokens=400"]
         run(session, THREE_QUESTIONS, *flags, protocol=first, url=dying_relay(2)).communicate()

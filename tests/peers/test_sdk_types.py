@@ -1,4 +1,5 @@
 """The bodies that we send, checked against the types of the makers' own SDKs."""
+
 import collections.abc
 import functools
 import itertools
@@ -9,8 +10,8 @@ import typing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import typing_extensions as extensions
-from anthropic.types.beta import message_create_params as anthropic_beta
 from anthropic.types import message_create_params as anthropic
+from anthropic.types.beta import message_create_params as anthropic_beta
 from google.genai import types as gemini
 from openai.types.chat import completion_create_params as chat
 from openai.types.responses import response_create_params as responses
@@ -69,9 +70,14 @@ def faults(value, kind, path="body"):
 def faults_of_request(protocol, headers, body):
     if protocol == "gemini":
         # These types validate themselves, and forbid unknown keys.
-        parts = {"contents": gemini.Content, "tools": gemini.Tool, "systemInstruction": gemini.Content,
-                 "generationConfig": gemini.GenerationConfig, "toolConfig": gemini.ToolConfig,
-                 "safetySettings": gemini.SafetySetting}
+        parts = {
+            "contents": gemini.Content,
+            "tools": gemini.Tool,
+            "systemInstruction": gemini.Content,
+            "generationConfig": gemini.GenerationConfig,
+            "toolConfig": gemini.ToolConfig,
+            "safetySettings": gemini.SafetySetting,
+        }
         for name, value in body.items():
             for item in value if isinstance(value, list) else filter(None, [value]):
                 parts[name].model_validate_json(json.dumps(item))
@@ -89,11 +95,17 @@ def events(protocol, call, tokens):
     number = next(NUMBERS)
     name, arguments = call or (None, None)
     if protocol == "anthropic":
-        blocks = [({"type": "thinking", "thinking": ""}, {"type": "signature_delta", "signature": "c2ln"}),
-                  ({"type": "text", "text": ""}, {"type": "text_delta", "text": "Words"})]
+        blocks = [
+            ({"type": "thinking", "thinking": ""}, {"type": "signature_delta", "signature": "c2ln"}),
+            ({"type": "text", "text": ""}, {"type": "text_delta", "text": "Words"}),
+        ]
         if call:
-            blocks.append(({"type": "tool_use", "id": f"toolu_{number}", "name": name, "input": {}},
-                           {"type": "input_json_delta", "partial_json": json.dumps(arguments)}))
+            blocks.append(
+                (
+                    {"type": "tool_use", "id": f"toolu_{number}", "name": name, "input": {}},
+                    {"type": "input_json_delta", "partial_json": json.dumps(arguments)},
+                )
+            )
         usage = {"input_tokens": tokens, "output_tokens": 1}
         yield {"type": "message_start", "message": {"id": "m", "role": "assistant", "content": [], "usage": usage}}
         for index, (block, delta) in enumerate(blocks):
@@ -103,24 +115,48 @@ def events(protocol, call, tokens):
         yield {"type": "message_delta", "delta": {"stop_reason": "tool_use" if call else "end_turn"}, "usage": usage}
         yield {"type": "message_stop"}
     elif protocol == "openai":
-        items = [{"type": "reasoning", "id": f"rs_{number}", "summary": [], "encrypted_content": "sealed"},
-                 {"type": "message", "id": f"msg_{number}", "role": "assistant", "status": "completed",
-                  "content": [{"type": "output_text", "text": "Words", "annotations": []}]}]
+        items = [
+            {"type": "reasoning", "id": f"rs_{number}", "summary": [], "encrypted_content": "sealed"},
+            {
+                "type": "message",
+                "id": f"msg_{number}",
+                "role": "assistant",
+                "status": "completed",
+                "content": [{"type": "output_text", "text": "Words", "annotations": []}],
+            },
+        ]
         if call:
-            items.append({"type": "function_call", "id": f"fc_{number}", "call_id": f"call_{number}", "name": name,
-                          "arguments": json.dumps(arguments), "status": "completed"})
+            items.append(
+                {
+                    "type": "function_call",
+                    "id": f"fc_{number}",
+                    "call_id": f"call_{number}",
+                    "name": name,
+                    "arguments": json.dumps(arguments),
+                    "status": "completed",
+                }
+            )
         for index, item in enumerate(items):
             yield {"type": "response.output_item.done", "output_index": index, "item": item}
         usage = {"input_tokens": tokens, "output_tokens": 1, "total_tokens": tokens + 1}
-        yield {"type": "response.completed", "response": {"id": "r", "status": "completed", "output": items, "usage": usage}}
+        yield {
+            "type": "response.completed",
+            "response": {"id": "r", "status": "completed", "output": items, "usage": usage},
+        }
     elif protocol == "gemini":
         parts = [{"text": "Words"}] + ([{"functionCall": {"name": name, "args": arguments}}] if call else [])
         parts[-1]["thoughtSignature"] = "c2ln"
-        yield {"candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}],
-               "usageMetadata": {"promptTokenCount": tokens, "candidatesTokenCount": 1}}
+        yield {
+            "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}],
+            "usageMetadata": {"promptTokenCount": tokens, "candidatesTokenCount": 1},
+        }
     else:
         function = {"name": name, "arguments": json.dumps(arguments)}
-        calls = {"tool_calls": [{"index": 0, "id": f"call_{number}", "type": "function", "function": function}]} if call else {}
+        calls = (
+            {"tool_calls": [{"index": 0, "id": f"call_{number}", "type": "function", "function": function}]}
+            if call
+            else {}
+        )
         choice = {"index": 0, "delta": {"content": "Words", **calls}, "finish_reason": "tool_calls" if call else "stop"}
         yield {"id": "c", "choices": [choice], "usage": {"prompt_tokens": tokens, "completion_tokens": 1}}
 
@@ -157,8 +193,20 @@ class SdkTypes(Case):
         fork = ("Agent", {"prompt": "Branch off", "subagent_type": "fork", "run_in_background": False})
         look, fail = ("Glob", {"pattern": "*"}), ("Read", {"file_path": "missing"})
         # A tool, a fork, a summary in place, a summary after an overflow, and then a spent account.
-        steps = [(look, 9), (fork, 9), (None, 9), (fail, 85_000), (None, 9), (look, 9), 413, (None, 9), (look, 9), 402,
-                 (look, 9), (None, 9)]
+        steps = [
+            (look, 9),
+            (fork, 9),
+            (None, 9),
+            (fail, 85_000),
+            (None, 9),
+            (look, 9),
+            413,
+            (None, 9),
+            (look, 9),
+            402,
+            (look, 9),
+            (None, 9),
+        ]
         for first, second in itertools.permutations(models, 2):
             with self.subTest(first=first, second=second):
                 url, seen = self.play(steps)
@@ -166,14 +214,31 @@ class SdkTypes(Case):
                 config += f'[models."{first}"]\ncontext_window = 100000\nfallback = ["{second}"]\ntemperature = 0.5\n'
                 (self.folder / "c.toml").write_text(config)
 
-                log = self.deputize("run", "Go", "--json", "--model", first, "--config", "c.toml",
-                                    "--agents", "lead.md", "--agent", "lead")
+                log = self.deputize(
+                    "run",
+                    "Go",
+                    "--json",
+                    "--model",
+                    first,
+                    "--config",
+                    "c.toml",
+                    "--agents",
+                    "lead.md",
+                    "--agent",
+                    "lead",
+                )
 
-                self.assertEqual((len(seen), log.count('"thread.compacted"'), log.count('"model.switched"')), (len(steps), 2, 1))
+                self.assertEqual(
+                    (len(seen), log.count('"thread.compacted"'), log.count('"model.switched"')), (len(steps), 2, 1)
+                )
                 self.assertEqual([fault for request in seen for fault in faults_of_request(*request)], [])
 
     def test_the_check_can_fail(self):
-        body = {"model": "m", "stream": True, "messages": [{"role": "user", "content": [{"type": "text", "txt": "Hi"}]}]}
+        body = {
+            "model": "m",
+            "stream": True,
+            "messages": [{"role": "user", "content": [{"type": "text", "txt": "Hi"}]}],
+        }
         found = " ".join(faults_of_request("anthropic", {}, body))
         self.assertIn("lacks max_tokens", found)
         self.assertIn("body.messages[0].content[0]", found)
