@@ -54,8 +54,9 @@ pub(crate) fn notice(worktree: &Worktree) -> Option<String> {
     let notices = [
         about("Your worktree lacks your parent's uncommitted work in", &worktree.lacks),
         about(
-            "Your worktree now has your parent's latest work, which conflicts with yours. Keep what both \
-             meant, and remove any conflict markers, in",
+            "Your worktree now has your parent's latest work, which conflicts with yours. A file that cannot \
+             hold markers has one side's version, and must be saved again. Keep what both meant, and remove \
+             any conflict markers, in",
             &worktree.conflicts,
         ),
     ];

@@ -87,6 +87,7 @@ pub enum Refusal {
     NothingToRetry { why: &'static str },
     /// The session cannot be moved to this model.
     #[error("the model {model:?} cannot be used: {cause}")]
+    #[non_exhaustive]
     UnusableModel { model: String, cause: String },
     #[error("request {id} does not wait for a decision: {why}")]
     #[non_exhaustive]

@@ -145,16 +145,23 @@ impl McpServer {
         server
     }
 
-    /// The words of its command line that may be the file which is run: the program, and its first
-    /// argument that is not an option.
+    /// The words of its command line that may be a file which is run: the program, its first argument that
+    /// is not an option, and any that is named as a script is. Others may be its data, which changes.
     pub(crate) fn programs(&self) -> impl Iterator<Item = &String> {
-        let words = match &self.transport {
-            Transport::Stdio { program, arguments } => {
-                [Some(program), arguments.iter().find(|argument| !argument.starts_with('-'))]
-            }
-            Transport::Http { .. } => [None; 2],
-        };
-        words.into_iter().flatten()
+        const SCRIPTS: [&str; 13] =
+            ["py", "js", "mjs", "cjs", "ts", "mts", "sh", "rb", "pl", "php", "lua", "jar", "go"];
+        let mut words = Vec::new();
+        if let Transport::Stdio { program, arguments } = &self.transport {
+            let first = arguments.iter().find(|argument| !argument.starts_with('-'));
+            let is_script = |word: &String| {
+                Path::new(word)
+                    .extension()
+                    .is_some_and(|it| SCRIPTS.iter().any(|script| it == *script))
+            };
+            words.push(program);
+            words.extend(arguments.iter().filter(|word| Some(*word) == first || is_script(word)));
+        }
+        words.into_iter()
     }
 
     fn new(transport: Transport) -> Self {

@@ -79,7 +79,10 @@ async fn a_conflict_changes_nothing_and_the_delegate_resolves_it() {
         "theirs ours end"
     );
     assert_has!(session.mail("a").await, "remove any conflict markers, in: shared.");
-    assert_has!(worktree(&session, "merge", "a").await, "still has conflict markers in: shared");
+    assert_has!(
+        worktree(&session, "merge", "a").await,
+        "still has conflicts to resolve in: shared"
+    );
     resume(&session, "a", "sed -i '/^[<=>]/d' shared").await;
     assert_has!(worktree(&session, "merge", "a").await, "Merged", "other, shared");
     assert_eq!(
@@ -219,4 +222,97 @@ async fn the_session_learns_of_a_merge_that_the_host_makes() {
     assert_eq!(until(next, "worktree.closed").await["kept"], false);
     assert_eq!((repository.leftovers(), &*repository.sh("cat file")), ([0; 3], "new\n"));
     assert_has!(kept.discard().await.unwrap_err(), "it is gone");
+}
+
+#[tokio::test]
+async fn a_conflict_is_not_resolved_by_doing_nothing_or_by_a_rename() {
+    for (content, dodge) in [("\\0", "true"), ("", "git mv file moved")] {
+        let repository = Repository::new(&[("file", "base")]);
+        let session = repository.session().await;
+        isolate(&session, "a", &format!("printf '{content}theirs' > file")).await;
+        repository.sh(&format!("printf '{content}ours' > file"));
+        assert_has!(worktree(&session, "merge", "a").await, "conflicts in file");
+
+        resume(&session, "a", dodge).await;
+
+        assert_has!(worktree(&session, "merge", "a").await, "still has conflicts to resolve");
+        assert_eq!(repository.sh("tr -d '\\0' < file; ls"), "oursfile\n");
+    }
+}
+
+#[tokio::test]
+async fn a_conflict_with_a_file_that_git_ignores_can_be_resolved() {
+    let repository = Repository::new(&[(".gitignore", "local")]);
+    let session = repository.session().await;
+    isolate(&session, "a", "echo theirs > local; git add -f local; git commit -qm Local").await;
+    repository.sh("echo ours > local");
+    assert_has!(worktree(&session, "merge", "a").await, "conflicts in local");
+
+    resume(&session, "a", "sed -i '/^[<=>]/d' local").await;
+
+    assert_has!(worktree(&session, "merge", "a").await, "Merged");
+    assert_eq!(repository.sh("cat local"), "theirs\nours\n");
+}
+
+#[tokio::test]
+async fn a_merge_that_would_only_lose_work_is_refused() {
+    for (work, why) in [
+        ("echo new > file; git stash -q; touch other", "left a stash"),
+        ("touch ignored", "no file that git tracks"),
+    ] {
+        let repository = Repository::new(&[("file", ""), (".gitignore", "ignored")]);
+        let session = repository.session().await;
+        isolate(&session, "a", work).await;
+
+        assert_has!(worktree(&session, "merge", "a").await, why);
+
+        assert_eq!(repository.leftovers(), [1; 3]);
+    }
+}
+
+#[tokio::test]
+async fn a_branch_that_a_person_has_made_or_checked_out_is_not_deleted() {
+    for takes in ["git branch $own-mine $own", "git switch -q --ignore-other-worktrees $own"] {
+        let repository = Repository::new(&[]);
+        let session = repository.session().await;
+        isolate(&session, "a", "git commit -q --allow-empty -m Work").await;
+        repository.sh(&format!(
+            "own=$(git branch --list 'deputize/*' --format='%(refname:short)'); {takes}; \
+             git show-ref -q $own-mine && git update-ref refs/heads/$own-mine $(git commit-tree -p $own -m Mine HEAD:); true"
+        ));
+
+        assert_has!(worktree(&session, "discard", "a").await, "Discarded");
+
+        assert_eq!(repository.leftovers(), [0, 0, 1], "{takes}");
+    }
+}
+
+#[tokio::test]
+async fn a_file_in_a_folders_place_does_not_show_what_is_denied_in_that_folder() {
+    let repository = Repository::new(&[("conf/a.key", "hush")]);
+    let session = start_with(repository.builder().deny("Read(*.key)"), "").await;
+    isolate(&session, "a", "touch new").await;
+    let root = session.runtime.worktrees().await.unwrap().remove(0).worktree.root;
+    repository.sh(&format!("cd {}; rm -r conf; touch conf", root.display()));
+
+    let diff = worktree(&session, "diff", "a").await;
+
+    assert!(diff.contains("2 more changed") && !diff.contains("hush"), "{diff}");
+}
+
+#[tokio::test]
+async fn work_whose_parents_worktree_is_gone_is_merged_into_the_sessions_workspace() {
+    let repository = Repository::new(&[]);
+    let isolated =
+        |name| Reply::call("Agent", with(foreground(name), &json!({ "isolation": "worktree" })));
+    let model = ScriptedModel::new()
+        .script("main", [isolated("outer"), say("done")])
+        .script("outer", [isolated("inner"), say("done")])
+        .script("inner", [Reply::call("Bash", json!({ "command": "touch new" })), say("done")]);
+    let session = start_with(repository.builder().model(model), "max_depth=2").await;
+    session.ask("go").await.unwrap();
+
+    session.runtime.worktrees().await.unwrap().remove(0).merge().await.unwrap();
+
+    assert_eq!((repository.leftovers(), &*repository.sh("ls")), ([0; 3], "new\n"));
 }

@@ -77,6 +77,7 @@ async fn nothing_is_read_that_is_outside_denied_or_past_the_limit() {
 
     assert_eq!(markers(&system), ["RULE-top", "RULE-long"]);
     assert_has!(warnings, "outside.md is outside the project", "long.md is cut or left out");
+    assert_eq!(markers(&told(&workspace, |it| it.ask("Read(//**/l*.md)")).await.0), ["RULE-top"]);
     assert_eq!(markers(&told(&workspace, |it| it.deny("Read")).await.0), [""; 0]);
 }
 

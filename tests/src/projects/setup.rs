@@ -151,7 +151,7 @@ async fn a_projects_servers_allowances_and_providers_are_used_only_while_they_ar
     let cli = Cli::new(&[
         (
             ".mcp.json",
-            r#"{"mcpServers": {"s": {"command": "sh", "args": ["server.sh"], "env": {"SAID": "hello"}}}}"#,
+            r#"{"mcpServers": {"s": {"command": "sh", "args": ["-o", "noglob", "server.sh"], "env": {"SAID": "hello"}}}}"#,
         ),
         ("server.sh", &format!("touch started; exec {SERVER}")),
         (

@@ -42,7 +42,10 @@ fn rules_for(
     let private_files = offer.private_files.clone();
     let profiles = Profiles::new(catalog.clone(), offer);
     let read = |definition: &crate::Definition| {
-        let denials = profiles.denials(definition);
+        let mut denials = profiles.denials(definition);
+        // Nobody can be asked yet, so a path that needs approval is left out.
+        let marks = catalog.marks.ask.iter().filter_map(|text| text.parse::<ToolRule>().ok());
+        denials.push(marks.filter(|rule| rule.pattern().is_some()).collect());
         let denies_all = |rule: &ToolRule| rule.names("Read") && rule.pattern().is_none();
         let denied = DeniedPaths::new(&denials, &["Read"], private_files.clone(), workspace).ok();
         denied

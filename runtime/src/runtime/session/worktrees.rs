@@ -48,14 +48,15 @@ impl Runtime {
         let (worktrees, mut kept) = (&self.inner.toolbox.worktrees, Vec::new());
         for record in worktrees.records().map_err(|error| fault(Path::new("worktrees"), &error))? {
             let changes = worktrees.changes_of(&record).await;
-            let Record { session, agent, label, source, mut worktree, stage, .. } = record;
+            let workspace = record.home().into();
+            let Record { session, agent, label, mut worktree, stage, .. } = record;
             worktree.changes = changes.map(Into::into);
             let in_use = matches!(stage, Stage::Making | Stage::InUse);
             kept.push(KeptWorktree {
                 session,
                 agent,
                 label,
-                workspace: source,
+                workspace,
                 in_use,
                 worktree,
                 runtime: self.clone(),

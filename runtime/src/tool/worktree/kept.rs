@@ -30,7 +30,7 @@ impl GitWorktrees {
     pub(crate) async fn merge_kept(&self, root: &Path, force: bool) -> io::Result<Merge> {
         let turn = self.turn.clone().lock_owned().await;
         let record = self.idle(root, force).await?;
-        let (work, into) = (self.work_of(&record).await?, record.source.clone());
+        let (work, into) = (self.work_of(&record).await?, record.home().to_owned());
         self.merge(turn, record, work, &into).await
     }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use deputize_actors::protocol::{Worktree, WorktreeChanges};
 
+use super::git::parse_refs;
 use super::private::PrivateRepository;
 use super::record::{Record, Stage, Stamp};
 use super::{GitWorktrees, snapshot, submodules, text};
@@ -143,9 +144,7 @@ impl GitWorktrees {
             if only_at_base && tip != *base {
                 return record.save_as(Stage::Idle);
             }
-            self.main_git(&record.worktree)
-                .run(&["update-ref", "-d", &format!("refs/heads/{branch}")])
-                .await?;
+            self.delete_branch(&record.worktree, branch).await?;
         }
         record.delete()?;
         if let Some(agents_folder) =
@@ -174,22 +173,36 @@ impl GitWorktrees {
         PrivateRepository::of(&self.git, worktree).remove().await
     }
 
-    /// The other branches that its agent made, which are saved beside its own.
+    /// One that a person has checked out is theirs now, and stays.
+    async fn delete_branch(&self, worktree: &Worktree, branch: &str) -> io::Result<()> {
+        let (git, name) = (self.main_git(worktree), format!("refs/heads/{branch}"));
+        let checkouts = git.run(&["worktree", "list", "--porcelain"]).await?;
+        if checkouts.lines().any(|line| line.strip_prefix("branch ") == Some(&name)) {
+            return Ok(());
+        }
+        git.run(&["update-ref", "-d", &name]).await.map(drop)
+    }
+
+    /// The other branches that its agent made, which are saved beside its own, if nobody has moved them.
     pub(super) async fn side_branches(&self, worktree: &Worktree) -> Vec<String> {
-        let pattern = format!("refs/heads/{}-*", worktree.branch);
-        let listed = self
-            .main_git(worktree)
-            .run(&["for-each-ref", "--format=%(refname:short)", &pattern])
-            .await;
-        listed.unwrap_or_default().lines().map(String::from).collect()
+        let own = PrivateRepository::of(&self.git, worktree).own_refs().await.unwrap_or_default();
+        let listing = [
+            "for-each-ref",
+            "--format=%(objectname) %(refname:short)",
+            &format!("refs/heads/{}-*", worktree.branch),
+        ];
+        let listed = parse_refs(&self.main_git(worktree).run(&listing).await.unwrap_or_default());
+        listed
+            .into_iter()
+            .filter(|(_, id)| own.values().any(|it| it == id))
+            .map(|(name, _)| name)
+            .collect()
     }
 
     /// Gives up all the work in a worktree.
     pub(super) async fn discard(&self, record: &mut Record) -> io::Result<()> {
         for branch in self.side_branches(&record.worktree).await {
-            self.main_git(&record.worktree)
-                .run(&["update-ref", "-d", &format!("refs/heads/{branch}")])
-                .await?;
+            self.delete_branch(&record.worktree, &branch).await?;
         }
         record.stage = Stage::Removing;
         self.remove(record).await

@@ -48,7 +48,7 @@ impl GitWorktrees {
         let (branch, base, lacks) = if let Some(gone) = &gone {
             (gone.branch.clone(), gone.base.clone(), Vec::new())
         } else {
-            let (base, lacks) = source.commit_of_its_files().await?;
+            let (base, lacks) = source.commit_of_its_files(&[]).await?;
             let name = root.file_name().unwrap_or_default().display();
             (format!("deputize/{}-{name}", label(owner)), base, lacks)
         };
@@ -111,7 +111,8 @@ impl GitWorktrees {
         owner: &WorktreeOwner,
         record: &mut Record,
     ) -> io::Result<()> {
-        let (new_base, lacks) = self.source_of(owner).await?.commit_of_its_files().await?;
+        let (new_base, lacks) =
+            self.source_of(owner).await?.commit_of_its_files(&record.behind_in).await?;
         let (git, work) = (self.git_in(&record.worktree).await?, self.work_of(record).await?);
         let parents = git.run(&["rev-parse", &format!("{new_base}^{{tree}}")]).await?;
         let (merged, conflicts) =
@@ -119,10 +120,10 @@ impl GitWorktrees {
         let tip = git.run(&["rev-parse", "HEAD"]).await?;
         let commit = git.commit(&merged, &[&tip, &new_base], "Bring in the parent's work").await?;
 
-        record.marked.clone_from(&conflicts);
+        record.marked = conflicts.iter().map(|path| (path.clone(), None)).collect();
         (record.worktree.base, record.worktree.lacks, record.worktree.conflicts) =
             (new_base, lacks, conflicts);
-        record.is_behind = false;
+        record.behind_in.clear();
         record.save_as(Stage::Updating(commit))?;
         self.finish_update(record).await
     }
@@ -137,6 +138,9 @@ impl GitWorktrees {
         // A new file that the parent has since renamed would otherwise stay.
         git.run(&["clean", "--quiet", "--force", "-d"]).await?;
         git.run(&["reset", "--quiet", "--hard", commit]).await?;
+        for (path, stamp) in &mut record.marked {
+            *stamp = Stamp::of(&root.join(path));
+        }
         record.save_as(Stage::Idle)
     }
 
@@ -168,10 +172,19 @@ impl GitWorktrees {
 
 impl Source {
     /// Its `HEAD`, or a commit on that of its uncommitted work. Also the paths that had to be left out.
-    async fn commit_of_its_files(&self) -> io::Result<(String, Vec<String>)> {
+    ///
+    /// Git may not count the files that are `in_conflict` as changed, as when it ignores them.
+    async fn commit_of_its_files(
+        &self,
+        in_conflict: &[String],
+    ) -> io::Result<(String, Vec<String>)> {
         let head = self.git.run(&["rev-parse", "--verify", "HEAD"]).await;
         let head = head.map_err(|_| io::Error::other("the repository has no commit yet"))?;
-        let (uncommitted, mut room) = (snapshot::uncommitted(&self.git).await?, MAX_CARRIED_BYTES);
+        let (mut uncommitted, mut room) =
+            (snapshot::uncommitted(&self.git).await?, MAX_CARRIED_BYTES);
+        let unlisted =
+            |path: &&String| snapshot::is_file(&self.top, path) && !uncommitted.contains(path);
+        uncommitted.extend(in_conflict.iter().filter(unlisted).cloned().collect::<Vec<_>>());
         let mut fits = |path: &str| {
             let bytes = self.top.join(path).symlink_metadata().map_or(0, |it| it.len());
             let fits = bytes <= MAX_FILE_BYTES.min(room) && snapshot::is_plain(&self.top, path);

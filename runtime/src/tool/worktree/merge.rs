@@ -3,7 +3,7 @@
 //! All is worked out in git's objects, so a conflict changes nothing. Then each file is replaced at once. A
 //! merge that a crash cut short is simply made again, since what is already there merges with itself.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -12,6 +12,7 @@ use deputize_actors::protocol::Worktree;
 use tokio::sync::OwnedMutexGuard;
 
 use super::make::top_of;
+use super::private::PrivateRepository;
 use super::record::{Record, Stage, Stamp};
 use super::snapshot::{self, Change, Scratch};
 use super::{GitWorktrees, files, text};
@@ -132,7 +133,7 @@ impl GitWorktrees {
         let plan = match self.plan(&record, &work, into).await? {
             Ok(plan) => plan,
             Err(files) => {
-                record.is_behind = true;
+                record.behind_in.clone_from(&files);
                 record.save_as(Stage::Idle)?;
                 return Ok(Merge::Conflict { files });
             }
@@ -154,7 +155,7 @@ impl GitWorktrees {
         work: &Work,
         into: &Path,
     ) -> io::Result<Result<Plan, Vec<String>>> {
-        let Worktree { root, base, .. } = &record.worktree;
+        let base = &record.worktree.base;
         let refuse = |words: &str, names: &[String]| {
             io::Error::other(format!("{words}: {}", list(names, names.len())))
         };
@@ -162,10 +163,19 @@ impl GitWorktrees {
             let words = "a merge cannot bring what is in a submodule or a nested repository, or has a name that is not UTF-8";
             return Err(refuse(words, &work.unmergeable));
         }
-        let marked: Vec<String> =
-            record.marked.iter().filter(|it| has_markers(&root.join(it))).cloned().collect();
-        if !marked.is_empty() {
-            return Err(refuse("the worktree still has conflict markers in", &marked));
+        let unresolved = unresolved(record, work);
+        if !unresolved.is_empty() {
+            return Err(refuse("the worktree still has conflicts to resolve in", &unresolved));
+        }
+        if PrivateRepository::of(&self.git, &record.worktree).has_stash().await? {
+            return Err(io::Error::other(
+                "its agent left a stash, which would be lost; have it pop or drop that",
+            ));
+        }
+        if work.changes.is_empty() && record.marked.is_empty() {
+            return Err(io::Error::other(
+                "it has changed no file that git tracks; discard it if its ignored files can go",
+            ));
         }
         let top = top_of(&into.canonicalize()?, prefix_of(&record.worktree))?;
         let common = record.worktree.common_dir();
@@ -234,7 +244,18 @@ fn is_blocked(top: &Path, change: &Change, all: &[Change]) -> bool {
     }
 }
 
-fn has_markers(file: &Path) -> bool {
-    let text = text_file::read_up_to(file, 16).unwrap_or_default();
-    text.lines().any(|line| line.starts_with("<<<<<<< ") || line.starts_with(">>>>>>> "))
+/// The files that have markers, and those in conflict that nobody has touched, since some cannot hold markers.
+fn unresolved(record: &Record, work: &Work) -> Vec<String> {
+    let root = &record.worktree.root;
+    let has_markers = |path: &&str| {
+        text_file::read_up_to(&root.join(path), 16)
+            .is_ok_and(|it| it.lines().any(snapshot::is_marker))
+    };
+    let marked = work.paths().into_iter().filter(|_| !record.marked.is_empty()).filter(has_markers);
+    let untouched = record
+        .marked
+        .iter()
+        .filter(|(path, stamp)| stamp.is_some() && **stamp == Stamp::of(&root.join(path)));
+    let paths: BTreeSet<&str> = marked.chain(untouched.map(|(path, _)| &**path)).collect();
+    paths.into_iter().map(String::from).collect()
 }

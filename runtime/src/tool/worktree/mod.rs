@@ -146,7 +146,7 @@ impl GitWorktrees {
                 None => self.make(owner, None).await?,
             };
         self.finish_update(&mut record).await?;
-        if record.is_behind {
+        if !record.behind_in.is_empty() {
             self.catch_up(owner, &mut record).await?;
         }
         std::fs::create_dir_all(&record.worktree.path)?;
@@ -155,8 +155,11 @@ impl GitWorktrees {
     }
 
     async fn close_now(&self, owner: &WorktreeOwner, worktree: &Worktree) -> io::Result<Left> {
-        let mut record = Record::read(&worktree.root)?
-            .unwrap_or_else(|| Record::new(owner, worktree.clone(), Stage::Idle));
+        let mut record = match Record::read(&worktree.root)? {
+            Some(record) => record,
+            None if worktree.root.is_dir() => Record::new(owner, worktree.clone(), Stage::Idle),
+            None => return Ok(Left::Gone),
+        };
         let left = self.leave(&mut record).await;
         if left.is_err() && record.stage == Stage::InUse {
             record.save_as(Stage::Idle)?;

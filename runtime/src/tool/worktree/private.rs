@@ -160,7 +160,16 @@ impl<'a> PrivateRepository<'a> {
     /// Whether the agent has made a branch, a tag or a stash.
     pub(super) async fn holds_work(&self) -> io::Result<bool> {
         let is_work = |name: &String| name != "HEAD" && !name.starts_with("refs/remotes/");
-        Ok(self.git_dir.exists() && self.changed_refs().await?.keys().any(is_work))
+        Ok(self.own_refs().await?.keys().any(is_work))
+    }
+
+    pub(super) async fn has_stash(&self) -> io::Result<bool> {
+        Ok(self.own_refs().await?.contains_key("refs/stash"))
+    }
+
+    /// The refs that the agent has made or moved.
+    pub(super) async fn own_refs(&self) -> io::Result<Refs> {
+        if self.git_dir.exists() { self.changed_refs().await } else { Ok(Refs::new()) }
     }
 
     pub(super) async fn remove(&self) -> io::Result<()> {

@@ -23,16 +23,18 @@ pub(crate) struct Record {
     pub(crate) agent: AgentId,
     pub(crate) label: String,
     /// The workspace that it is a copy of.
-    pub(crate) source: PathBuf,
+    source: PathBuf,
+    /// The session's, which takes the work if that was a worktree too and is gone.
+    pub(super) main_workspace: PathBuf,
     pub(crate) worktree: Worktree,
     pub(crate) stage: Stage,
     /// The ignored files that it was given, which are no work unless they change.
     pub(super) included: BTreeMap<String, Stamp>,
     pub(super) submodules: Vec<Submodule>,
-    /// Whether a merge has met a conflict, so that it needs its parent's latest work.
-    pub(super) is_behind: bool,
-    /// The files that were given conflict markers.
-    pub(super) marked: Vec<String>,
+    /// The files in which the last merge met a conflict. With any, it needs its parent's latest work.
+    pub(super) behind_in: Vec<String>,
+    /// The files that it was given in conflict, each as it then was.
+    pub(super) marked: BTreeMap<String, Option<Stamp>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,6 +66,7 @@ impl Record {
     pub(super) fn new(owner: &WorktreeOwner, worktree: Worktree, stage: Stage) -> Self {
         Self {
             stage,
+            main_workspace: owner.workspace.to_path_buf(),
             ..Self::of(&owner.session, owner.agent, &owner.label, &owner.source, worktree)
         }
     }
@@ -80,12 +83,13 @@ impl Record {
             agent,
             label: label.into(),
             source: source.into(),
+            main_workspace: source.into(),
             worktree,
             stage: Stage::Idle,
             included: BTreeMap::new(),
             submodules: Vec::new(),
-            is_behind: false,
-            marked: Vec::new(),
+            behind_in: Vec::new(),
+            marked: BTreeMap::new(),
         }
     }
 
@@ -117,6 +121,11 @@ impl Record {
             .flatten()
             .filter(|it| it.path().extension().is_some_and(|it| it == "json"));
         files.filter_map(|file| Self::read(&file.path().with_extension("")).ok()?).collect()
+    }
+
+    /// Where a person's merge goes.
+    pub(crate) fn home(&self) -> &Path {
+        if self.source.is_dir() { &self.source } else { &self.main_workspace }
     }
 
     pub(super) fn save_as(&mut self, stage: Stage) -> io::Result<()> {

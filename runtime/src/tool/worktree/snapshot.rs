@@ -7,6 +7,10 @@ use tempfile::TempDir;
 
 use super::git::Git;
 
+/// How the markers of a conflict end.
+const OURS: &str = "^{/yours}";
+const THEIRS: &str = "^{/parent}";
+
 /// Git with a scratch folder, which holds its index.
 pub(super) struct Scratch {
     pub(super) git: Git,
@@ -99,8 +103,9 @@ pub(super) async fn merge(
     ours: &str,
     theirs: &str,
 ) -> io::Result<(String, Vec<String>)> {
-    let (ours, theirs) =
-        (git.commit(ours, &[base], "Ours").await?, git.commit(theirs, &[base], "Theirs").await?);
+    // Markers are labelled with what git is given, and `ID^{/TEXT}` names a commit by its message.
+    let ours = git.commit(ours, &[base], "yours").await? + OURS;
+    let theirs = git.commit(theirs, &[base], "parent").await? + THEIRS;
     let options =
         ["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", &ours, &theirs];
     let (is_clean, output) = git.ask(&options).await.map_err(|error| {
@@ -113,4 +118,9 @@ pub(super) async fn merge(
         return Err(io::Error::other("git found a conflict between renamed folders"));
     }
     Ok((tree, conflicts))
+}
+
+/// Whether a line is a marker that [`merge`] made.
+pub(super) fn is_marker(line: &str) -> bool {
+    line.starts_with('<') && line.contains(OURS) || line.starts_with('>') && line.contains(THEIRS)
 }

@@ -1,7 +1,7 @@
 //! The `Worktree` tool. The kernel has already seen that the delegate is the caller's, and is idle.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use deputize_actors::port::{Clearance, Screening, ToolOutput};
@@ -111,12 +111,13 @@ impl Handler {
                     record.worktree.clone(),
                 );
                 self.permit(&context, &worktree, work.paths().into_iter()).await?;
+                let side_branches = self.worktrees.side_branches(&worktree).await;
                 let merge = self
                     .worktrees
                     .merge(turn, record, work, context.workspace())
                     .await
                     .map_err(not_done)?;
-                report(id, &merge, &self.worktrees.side_branches(&worktree).await)
+                report(id, &merge, &side_branches)
             }
         }
     }
@@ -150,7 +151,12 @@ impl Handler {
         let wanted = context.workspace().join(only.unwrap_or_default());
         let mut paths = work.paths();
         paths.retain(|path| top.join(path).starts_with(&wanted));
-        let hidden = paths.extract_if(.., |path| denied.covers(&top.join(path), false)).count();
+        let (all, total) = (work.paths(), paths.len());
+        let closed: Vec<_> =
+            all.iter().filter(|path| denied.covers(&top.join(path), false)).collect();
+        // To git, a file that took a folder's place also names all that was in the folder.
+        paths.retain(|path| !closed.iter().any(|it| Path::new(it).starts_with(path)));
+        let hidden = total - paths.len();
         let patch = self.worktrees.patch(record, &work, &paths).await.map_err(not_done)?;
         Ok(match hidden {
             0 if patch.is_empty() => "No file differs.".into(),
@@ -219,7 +225,7 @@ fn report(id: &str, merge: &Merge, side_branches: &[String]) -> Result<String, T
     match merge {
         Merge::Merged { files } => {
             let mut text = if files.is_empty() {
-                format!("{id} had changed no file that git tracks, and its worktree is removed.")
+                format!("The work of {id} was already in your workspace, and its worktree is removed.")
             } else {
                 format!("Merged the work of {id} into your workspace, uncommitted: {}.", names(files))
             };
