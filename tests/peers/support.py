@@ -1,6 +1,7 @@
 """A scripted provider on loopback, and ways to run the binary against it."""
 import json
 import os
+import re
 import socket
 import subprocess
 import tempfile
@@ -25,6 +26,8 @@ class Seen:
             return [text(it.get("content")) for it in body["messages"] if it["role"] == role]
 
         self.mail, self.results, self.replies = of("user"), of("tool"), len(of("assistant"))
+        # Scripts go by what was asked, and a first message also ends with where its agent is.
+        self.mail[0] = re.sub(r"(?s)\n\n<agent-environment>.*?</agent-environment>", "", self.mail[0])
         self.task, self.path = self.mail[0], path
         self.tools = [tool["function"]["name"] for tool in body.get("tools", [])]
 
