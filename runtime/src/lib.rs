@@ -36,8 +36,9 @@ pub mod sim;
 pub use deputize_actors::port::Tool;
 #[doc(inline)]
 pub use deputize_actors::protocol::{
-    AgentId, AgentOutcome, AgentState, Budget, Cost, Definition, Failure, InvalidId, LimitError,
-    Limits, Outcome, Party, Question, Refusal, RunId, SessionId, Status, Turn, Usage, WhenFull,
+    AgentId, AgentOutcome, AgentState, Allowance, Attachment, Balance, Budget, Cost, Definition,
+    Failure, InvalidId, LimitError, Limits, Outcome, Party, Question, Refusal, RunId, SessionId,
+    Status, Turn, Usage, WhenFull,
 };
 pub use model::remote::Remote;
 #[doc(inline)]
@@ -47,11 +48,20 @@ pub use runtime::{Config, Runtime, RuntimeBuilder};
 pub use runtime::{recipe, session, workflow};
 pub use support::error::Error;
 
+pub mod attachment {
+    //! Images and PDFs, for prompts, tasks, messages and the results of tools.
+
+    #[doc(inline)]
+    pub use deputize_actors::protocol::{AttachmentError, MediaType};
+
+    pub use crate::support::attachment_file::read;
+}
+
 pub mod command {
     //! All that a host can do to a session, as data. Give one to [`Session::command`](crate::Session::command).
 
     #[doc(inline)]
-    pub use deputize_actors::protocol::{HostCommand, HostReply, Outgoing, Spawn};
+    pub use deputize_actors::protocol::{HostCommand, HostReply, Outgoing, Prompt, Spawn};
 }
 
 pub mod hook {
@@ -79,6 +89,11 @@ pub mod event {
         ModelChange, Origin, Reminder, RemoteTask, Setup, Timestamp, UnreadMail,
     };
 }
+
+/// The manual's page on services has an example, which is compiled as a test.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/services.md")]
+struct Services;
 
 /// The README's examples are compiled as tests.
 #[cfg(doctest)]

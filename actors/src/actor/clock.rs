@@ -24,7 +24,8 @@ impl Clock {
         Self::showing(earliest.max(SystemTime::now().into()))
     }
 
-    pub(super) fn now(self) -> Timestamp {
+    /// The time that it shows.
+    pub fn now(self) -> Timestamp {
         self.origin + self.started.elapsed()
     }
 

@@ -4,7 +4,8 @@ use futures::future::OptionFuture;
 
 use super::attend_job::AttendJob;
 use super::children::Role;
-use super::job::{Job, ModelJob};
+use super::job::Job;
+use super::model_job::ModelJob;
 use super::session::{Handled, Input, Supervisor};
 use super::spans::CallSpan;
 use super::tool_job::{ToolJob, context_of};
@@ -91,11 +92,23 @@ impl Supervisor {
     }
 
     fn model_job(&self, tag: CallTag) -> Option<Job> {
-        let (request, patience) = self.machine.model_request(tag)?;
-        let stall_timeout = self.machine.state().limits().stall_timeout;
+        let ((mut request, patience), state) =
+            (self.machine.model_request(tag)?, self.machine.state());
+        request.host_values = self.shared.locals.host_values.clone();
+        let (stall_timeout, budgets) =
+            (state.limits().stall_timeout, state.limits().budgets.clone());
+        let profile = state.agents[tag.agent].profile.clone();
         let chat = |run| CallSpan::chat(run, &request, self.shared.ports.trace_content);
         let span = self.spans.of(tag.agent).map_or_else(CallSpan::none, chat);
-        Some(Job::Model(ModelJob { tag, request, patience, stall_timeout, span }))
+        Some(Job::Model(Box::new(ModelJob {
+            tag,
+            request,
+            profile,
+            budgets,
+            patience,
+            stall_timeout,
+            span,
+        })))
     }
 
     fn attend_job(&self, id: ApprovalId) -> Option<Job> {

@@ -11,15 +11,17 @@ use super::clock::Clock;
 use super::gateway::Gateway;
 use super::session::{Input, SessionActor, Start, Submission, TurnRequest};
 use super::spans::RunSpans;
+use super::store::Store;
 use super::waiters::HeldAnswer;
 use crate::machine::{Machine, Resumption};
 use crate::port::{
-    Attendant, Delta, DynJournal, Epoch, JournalError, ModelDirectory, Remotes, SessionLocals,
-    Tool, Tools, Worktrees,
+    Attendant, Delta, DynJournal, Epoch, JournalError, ModelDirectory, Overseer, Remotes,
+    SessionLocals, Tool, Tools, Worktrees,
 };
 use crate::profile::Profiles;
 use crate::protocol::{
-    HostCommand, HostReply, Outcome, Refusal, RunId, SessionId, Setup, Timestamp, Turn,
+    HostCommand, HostReply, HostValues, Outcome, Prompt, Refusal, RunId, SessionId, Setup,
+    Timestamp, Turn,
 };
 use crate::state::SessionState;
 
@@ -37,6 +39,8 @@ pub struct Ports {
     pub tools: Tools,
     /// `None` if the host has no callback for requests.
     pub attendant: Option<Arc<dyn Attendant>>,
+    /// `None` if the host has no hooks.
+    pub overseer: Option<Arc<dyn Overseer>>,
     /// `None` if agents cannot be isolated.
     pub worktrees: Option<Arc<dyn Worktrees>>,
     /// `None` if there are none.
@@ -45,6 +49,17 @@ pub struct Ports {
     pub clock: Option<Clock>,
     /// Whether spans have the text of messages.
     pub trace_content: bool,
+}
+
+/// All that a live session is joined to, and that its log does not hold.
+#[derive(Debug)]
+pub struct Links {
+    /// Its runtime's models and tools.
+    pub ports: Arc<Ports>,
+    /// Where it is kept.
+    pub journal: Arc<dyn DynJournal>,
+    /// The host's context for it.
+    pub host_values: HostValues,
 }
 
 /// Why a session's actor has stopped.
@@ -71,7 +86,7 @@ pub struct Asked {
 #[derive(Debug)]
 pub(super) struct Shared {
     pub(super) ports: Arc<Ports>,
-    pub(super) journal: Arc<dyn DynJournal>,
+    pub(super) store: Store,
     /// Made by the first subscriber, so that other sessions do not pay for its buffer.
     pub(super) deltas: Arc<OnceLock<broadcast::Sender<Delta>>>,
     pub(super) locals: Arc<SessionLocals>,
@@ -100,7 +115,6 @@ pub struct SessionHandle {
     shared: Arc<Shared>,
     committed: watch::Receiver<u64>,
     clock: Clock,
-    epoch: Epoch,
 }
 
 impl std::fmt::Debug for SessionHandle {
@@ -117,29 +131,31 @@ impl SessionHandle {
         id: SessionId,
         setup: Arc<Setup>,
         profiles: Arc<Profiles>,
-        ports: Arc<Ports>,
-        journal: Arc<dyn DynJournal>,
+        links: Links,
     ) -> Result<Self, Ended> {
-        let clock = ports.clock.unwrap_or_else(|| Clock::start(Timestamp::default()));
+        let clock = links.ports.clock.unwrap_or_else(|| Clock::start(Timestamp::default()));
         let mut machine = Machine::start(id.clone(), setup, profiles, clock.now());
-        let created = machine.take_batch().commit(|events| journal.create(&id, events));
+        let created = machine.take_batch().commit(|it| links.journal.create(&id, it.events));
         let (epoch, _no_effects_yet) = created.await.map_err(Ended::Journal)?;
         let committed = machine.state().seq();
-        Self::launch(machine, committed, epoch, clock, ports, journal).await
+        Self::launch(machine, committed, epoch, clock, links, Tools::new()).await
     }
 
     /// Takes up a session from the fold of all its events, as the writer of `epoch`.
     pub async fn resume(
         state: SessionState,
-        resumption: Resumption,
+        mut resumption: Resumption,
         epoch: Epoch,
-        ports: Arc<Ports>,
-        journal: Arc<dyn DynJournal>,
+        links: Links,
     ) -> Result<Self, Ended> {
-        let clock = ports.clock.unwrap_or_else(|| Clock::start(state.at()));
+        let clock = links.ports.clock.unwrap_or_else(|| Clock::start(state.at()));
         let committed = state.seq();
-        let machine = Machine::resume(state, resumption, ports.directory.clone(), clock.now());
-        Self::launch(machine, committed, epoch, clock, ports, journal).await
+        resumption.tools.retain(|_| !state.is_quiet());
+        let turn_tools =
+            resumption.tools.iter().map(|it| (it.spec().name.clone(), it.clone())).collect();
+        let machine =
+            Machine::resume(state, resumption, links.ports.directory.clone(), clock.now());
+        Self::launch(machine, committed, epoch, clock, links, turn_tools).await
     }
 
     async fn launch(
@@ -147,22 +163,22 @@ impl SessionHandle {
         committed: u64,
         epoch: Epoch,
         clock: Clock,
-        ports: Arc<Ports>,
-        journal: Arc<dyn DynJournal>,
+        Links { ports, journal, host_values }: Links,
+        turn_tools: Tools,
     ) -> Result<Self, Ended> {
         machine.directory.clone_from(&ports.directory);
         let shared = Arc::new(Shared {
             ports,
-            journal,
+            store: Store::new(journal, machine.state().id().clone(), epoch),
             deltas: Arc::default(),
-            locals: Arc::default(),
+            locals: Arc::new(SessionLocals::new(host_values)),
             ended: OnceLock::new(),
         });
         let (sender, committed) = watch::channel(committed);
         let spans = RunSpans::resumed(machine.state(), &Span::current());
         let start = Box::new(Start {
             machine,
-            epoch,
+            turn_tools,
             clock,
             shared: shared.clone(),
             committed: sender,
@@ -170,7 +186,7 @@ impl SessionHandle {
         });
         let spawned = Actor::spawn(None, SessionActor, start).await;
         let (actor, _) = spawned.map_err(|error| Ended::Broken(error.to_string().into()))?;
-        Ok(Self { actor, shared, committed, clock, epoch })
+        Ok(Self { actor, shared, committed, clock })
     }
 
     /// Gives the session a command, and resolves once what it did is committed. The command is sent
@@ -193,12 +209,12 @@ impl SessionHandle {
     /// Prompts the coordinator, and gives the turn that accepted the prompt, which has `tools` too.
     pub async fn ask(
         &self,
-        prompt: Arc<str>,
+        prompt: Prompt,
         key: Option<Arc<str>>,
         tools: Vec<Tool>,
     ) -> Result<Result<Asked, Refusal>, Ended> {
         let (waiter, turn) = oneshot::channel();
-        match self.submit(HostCommand::Ask { prompt }, key, Some((tools, waiter))).await? {
+        match self.submit(HostCommand::Ask(prompt), key, Some((tools, waiter))).await? {
             Ok(HostReply::Asked { first_seq, .. }) => Ok(Ok(Asked { first_seq, turn })),
             Ok(other) => Err(Ended::Broken(format!("a prompt was answered with {other:?}").into())),
             Err(refusal) => Ok(Err(refusal)),
@@ -245,9 +261,14 @@ impl SessionHandle {
         let _ = self.actor.cast(Input::Suspend);
     }
 
+    /// Suspends it if it is quiet or paused, with nothing that time would move on, and says whether it did.
+    pub async fn suspend_if_at_rest(&self) -> bool {
+        self.request(Input::Rest).await.unwrap_or(true)
+    }
+
     /// The right to write that it holds.
     pub fn epoch(&self) -> Epoch {
-        self.epoch
+        self.shared.store.epoch()
     }
 
     /// Ends all its work at once, since the journal has refused its epoch.

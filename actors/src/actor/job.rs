@@ -5,7 +5,6 @@
 use std::any::Any;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::FutureExt;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
@@ -14,13 +13,13 @@ use tracing::Instrument;
 
 use super::attend_job::AttendJob;
 use super::handle::Shared;
+use super::model_job::ModelJob;
 use super::panic_text;
 use super::session::Input;
-use super::spans::CallSpan;
 use super::tool_job::ToolJob;
-use crate::machine::{CallTag, Outage, WorkResult, WorktreeJob, WorktreeResult};
-use crate::port::{Background, DeltaSink, Left, ToolOutput, WorktreeOwner};
-use crate::protocol::{CommandId, Failure, ModelError, ModelErrorKind, Reply, Request, Status};
+use crate::machine::{WorkResult, WorktreeJob, WorktreeResult};
+use crate::port::{Background, Left, ToolOutput, WorktreeOwner};
+use crate::protocol::{CommandId, Failure, Status};
 
 #[derive(Clone)]
 pub(super) struct JobActor {
@@ -29,7 +28,7 @@ pub(super) struct JobActor {
 }
 
 pub(super) enum Job {
-    Model(ModelJob),
+    Model(Box<ModelJob>),
     Tool(Box<ToolJob>),
     Screen(Box<ToolJob>),
     Attend(Box<AttendJob>),
@@ -37,14 +36,6 @@ pub(super) enum Job {
     Worktree(Box<WorktreeOwner>, WorktreeJob),
     /// A model call panicked. The panic goes on in the actor, for the supervisor to see.
     Panic(Box<dyn Any + Send>),
-}
-
-pub(super) struct ModelJob {
-    pub(super) tag: CallTag,
-    pub(super) request: Request,
-    pub(super) patience: Duration,
-    pub(super) stall_timeout: Duration,
-    pub(super) span: CallSpan,
 }
 
 impl Actor for JobActor {
@@ -91,55 +82,21 @@ impl Actor for JobActor {
 }
 
 impl JobActor {
-    fn report(&self, result: WorkResult) {
+    pub(super) fn report(&self, result: WorkResult) {
         // This fails only when the session has stopped, and then nobody needs the result.
         let _ = self.session.cast(Input::Result(result));
     }
 
-    async fn run_model(self, job: ModelJob, myself: ActorRef<Job>) {
-        let (tag, span) = (job.tag, job.span.span.clone());
-        let called = AssertUnwindSafe(self.call_model(&job)).catch_unwind().instrument(span).await;
-        if let Ok(Some((result, _))) = &called {
-            job.span.replied(result);
-        }
+    async fn run_model(self, mut job: Box<ModelJob>, myself: ActorRef<Job>) {
+        let span = job.span.span.clone();
+        let called = AssertUnwindSafe(job.run(&self)).catch_unwind().instrument(span).await;
         // The request shares the thread, which would be copied if it grew while this still lived.
         drop(job);
         match called {
-            Ok(Some((result, outage))) => self.report(WorkResult::Model(tag, result, outage)),
+            Ok(Some(result)) => self.report(result),
             Ok(None) => {}
             Err(panic) => drop(myself.cast(Job::Panic(panic))),
         }
-    }
-
-    async fn call_model(&self, job: &ModelJob) -> Option<(Result<Reply, ModelError>, Outage)> {
-        let provider = job.request.model().provider();
-        let Some(gateway) = self.shared.ports.providers.get(provider) else {
-            let message = format!("this runtime has no provider named {provider:?}; add it");
-            return Some((
-                Err(ModelError::new(ModelErrorKind::NotConfigured, message)),
-                Outage::default(),
-            ));
-        };
-        let on_hold = |is_held| self.report(WorkResult::ModelHeld(job.tag, is_held));
-        let admission = match gateway.admit(&job.request, job.patience, on_hold).await {
-            Ok(admission) => admission,
-            Err(error) => return Some((Err(error), gateway.outage(job.request.model()))),
-        };
-        if self.shared.has_ended() {
-            return None;
-        }
-        let mut deltas = DeltaSink::new(job.tag.agent, self.shared.deltas.clone());
-        if job.request.origin().is_remote() {
-            let (actor, tag) = (self.clone(), job.tag);
-            deltas.on_attach(move |task| actor.report(WorkResult::RemoteAttached(tag, task)));
-        }
-        let result = gateway.call(admission, &job.request, &deltas, job.stall_timeout).await;
-        for warning in deltas.take_warnings() {
-            self.report(WorkResult::ModelWarning(job.tag.agent, warning));
-        }
-        let outage =
-            if result.is_ok() { Outage::default() } else { gateway.outage(job.request.model()) };
-        Some((result, outage))
     }
 
     async fn run_tool(self, job: Box<ToolJob>) {
@@ -147,9 +104,12 @@ impl JobActor {
             return;
         }
         let (tag, index) = (job.tag, job.index);
-        match job.run().await {
-            Ok(ToolOutput::Text(text)) => self.report(WorkResult::Tool(tag, index, Ok(text))),
-            Err(text) => self.report(WorkResult::Tool(tag, index, Err(text))),
+        let (output, attached) = job.run().await;
+        match output {
+            Ok(ToolOutput::Text(text)) => {
+                self.report(WorkResult::Tool(tag, index, Ok(text), attached));
+            }
+            Err(text) => self.report(WorkResult::Tool(tag, index, Err(text), attached)),
             Ok(ToolOutput::Background(work)) => {
                 let _ = self.session.cast(Input::Detach(tag, index, work));
             }
@@ -179,7 +139,8 @@ impl JobActor {
                 WorktreeResult::Opened(port.open(owner, known).await.map(Arc::new))
             }
             (WorktreeJob::Open(_), None) => WorktreeResult::Opened(Err(
-                "deputize was built without its `commands` feature".into(),
+                "this runtime has no file tools, or was built without the `commands` feature"
+                    .into(),
             )),
             (WorktreeJob::Close(worktree), Some(port)) => {
                 WorktreeResult::Closed(port.close(owner, worktree).await)

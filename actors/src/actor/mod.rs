@@ -16,16 +16,18 @@ mod effects;
 mod gateway;
 mod handle;
 mod job;
+mod model_job;
 mod permits;
 mod session;
 mod spans;
+mod store;
 pub(crate) mod tool_job;
 mod waiters;
 
 pub use crate::machine::Resumption;
 pub use clock::Clock;
 pub use gateway::{Gateway, Rates};
-pub use handle::{Asked, Ended, Ports, SessionHandle};
+pub use handle::{Asked, Ended, Links, Ports, SessionHandle};
 
 /// The text of a panic.
 pub fn panic_text(panic: &(dyn std::any::Any + Send)) -> &str {

@@ -23,7 +23,7 @@ use super::permits::Permits;
 use super::spans::RunSpans;
 use super::waiters::{HeldAnswer, Waiters};
 use crate::machine::{CallTag, Effect, Machine, WorkResult, WorktreeJob};
-use crate::port::{Background, Epoch, JournalError, Tool, Tools};
+use crate::port::{Background, JournalError, Tool, Tools};
 use crate::protocol::{
     AgentId, CommandId, HostCommand, HostReply, Outcome, Refusal, RunId, Timestamp, Turn,
 };
@@ -44,6 +44,8 @@ pub(super) enum Input {
     Committed(Result<Vec<Effect>, JournalError>),
     Flush,
     Suspend,
+    /// Suspend if that would hold nothing up, and say whether it did.
+    Rest(Sender<bool>),
     /// The journal has said that this is no longer the session's writer.
     Fenced(JournalError),
 }
@@ -65,7 +67,7 @@ pub(super) struct SessionActor;
 
 pub(super) struct Start {
     pub(super) machine: Machine,
-    pub(super) epoch: Epoch,
+    pub(super) turn_tools: Tools,
     pub(super) clock: Clock,
     pub(super) shared: Arc<Shared>,
     pub(super) committed: watch::Sender<u64>,
@@ -90,7 +92,6 @@ pub(super) struct Supervisor {
     /// How many remotes are being asked to cancel a task.
     pub(super) cancellations: usize,
     permits: Permits,
-    epoch: Epoch,
     clock: Clock,
     stage: Stage,
     flush_queued: bool,
@@ -122,7 +123,7 @@ impl Actor for SessionActor {
         myself: ActorRef<Input>,
         start: Box<Start>,
     ) -> Result<Box<Supervisor>, ActorProcessingErr> {
-        let Start { machine, epoch, clock, shared, committed, spans } = *start;
+        let Start { machine, turn_tools, clock, shared, committed, spans } = *start;
         let mut supervisor = Box::new(Supervisor {
             children: Children::new(JobActor { session: myself.clone(), shared: shared.clone() }),
             myself,
@@ -130,12 +131,11 @@ impl Actor for SessionActor {
             shared,
             waiters: Waiters::default(),
             spans,
-            turn_tools: Tools::new(),
+            turn_tools,
             unstarted_commands: HashMap::new(),
             worktree_jobs: Vec::new(),
             cancellations: 0,
             permits: Permits::new(),
-            epoch,
             clock,
             stage: Stage::Working,
             flush_queued: false,
@@ -228,14 +228,25 @@ impl Supervisor {
                 self.alarm = None;
                 self.machine.ring_alarms();
             }
-            Input::Suspend => {
-                self.stage = Stage::Draining;
-                self.children.stop_all();
+            Input::Suspend => self.drain(),
+            Input::Rest(to) => {
+                // Inputs that are recorded and not yet acted on may still wake a paused turn.
+                let rests = !self.flush_queued && self.machine.is_at_rest();
+                if rests {
+                    self.shared.end(Ended::Suspended);
+                    self.drain();
+                }
+                let _ = to.send(rests);
             }
         }
         self.carry_out_early_effects();
         self.queue_flush();
         Ok(())
+    }
+
+    fn drain(&mut self) {
+        self.stage = Stage::Draining;
+        self.children.stop_all();
     }
 
     fn submit(&mut self, Submission { command, key, span, reply, turn }: Submission) {
@@ -334,10 +345,11 @@ impl Supervisor {
         let state = self.machine.state();
         self.spans.follow(self.machine.events(), state, &Span::none());
         self.committing = Some((state.seq(), self.waiters.take_uncommitted()));
-        let (journal, id, epoch) = (self.shared.journal.clone(), state.id().clone(), self.epoch);
-        let stored = self.machine.take_batch().commit(move |events| async move {
-            if events.is_empty() { Ok(()) } else { journal.append(&id, epoch, events).await }
-        });
+        let shared = self.shared.clone();
+        let stored = self
+            .machine
+            .take_batch()
+            .commit(|writes| async move { shared.store.commit(writes).await });
         let mut committed =
             Box::pin(AssertUnwindSafe(stored).catch_unwind().map(|result| match result {
                 Ok(stored) => stored.map(|((), effects)| effects),

@@ -8,7 +8,8 @@ use tracing::{Level, Span, info_span};
 
 use crate::port::ToolOutput;
 use crate::protocol::{
-    AgentId, Event, EventKind, Message, ModelError, Party, Reply, Request, ToolCall, Usage,
+    AgentId, Attachment, Event, EventKind, Message, ModelError, Party, Reply, Request, ToolCall,
+    Usage,
 };
 use crate::state::SessionState;
 
@@ -212,6 +213,10 @@ fn parts(reply: &Reply) -> Value {
 fn as_json(message: &Message) -> Value {
     match message {
         Message::User(text) => json!({ "role": "user", "parts": [text_part(text)] }),
+        Message::Attachments(files) => {
+            let part = |it: &Attachment| json!({ "type": "file", "mime_type": it.media_type(), "file_id": it.sha256() });
+            json!({ "role": "user", "parts": files.iter().map(part).collect::<Value>() })
+        }
         Message::Assistant(reply) => json!({ "role": "assistant", "parts": parts(reply) }),
         Message::ToolResults(results) => {
             let parts = results.iter().map(

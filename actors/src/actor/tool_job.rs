@@ -12,7 +12,7 @@ use super::spans::CallSpan;
 use crate::machine::{CallTag, Machine};
 use crate::port::{Clearance, Screening, SessionLocals, Tool, ToolContext, ToolError, ToolOutput};
 use crate::prompt::calls;
-use crate::protocol::AgentId;
+use crate::protocol::{AgentId, Attachment};
 
 pub(crate) struct ToolJob {
     pub(crate) tag: CallTag,
@@ -40,12 +40,13 @@ impl ToolJob {
     }
 
     /// The tool is dropped by the time that this returns, as a turn's own tools must be.
-    pub(crate) async fn run(self: Box<Self>) -> Result<ToolOutput, String> {
+    pub(crate) async fn run(self: Box<Self>) -> (Result<ToolOutput, String>, Vec<Attachment>) {
         let Self { tool, arguments, context, span, timeout, .. } = *self;
+        let attached = context.attached.clone();
         let call = async { tool.as_ref().ok_or(calls::TOOL_GONE)?.call(context, arguments).await };
         let output = guarded(timeout, call).instrument(span.span.clone()).await;
         span.returned(&output);
-        output
+        (output, std::mem::take(&mut attached.lock()))
     }
 
     pub(super) async fn screen(self: Box<Self>) -> Result<Screening, String> {
@@ -87,11 +88,13 @@ pub(super) fn context_of(
         locals: locals.clone(),
         clearance,
         granted: state.granted.clone(),
+        setup: state.setup.clone(),
+        attached: Arc::default(),
     })
 }
 
 /// The host's code may panic or never return.
-async fn guarded<T>(
+pub(super) async fn guarded<T>(
     timeout: Duration,
     work: impl Future<Output = Result<T, ToolError>>,
 ) -> Result<T, String> {

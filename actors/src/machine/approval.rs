@@ -163,14 +163,14 @@ impl Machine {
     }
 
     fn ask_user(&mut self, agent: AgentId, index: u32, call: &ToolCall) {
-        let refusal = match serde_json::from_str::<Question>(&call.arguments) {
+        let refusal = match calls::arguments::<Question>(&call.arguments) {
             // A fork has its parent's tools, so that the provider's cache serves it.
             _ if agent != AgentId::MAIN => permissions::ONLY_THE_COORDINATOR_ASKS.into(),
             Ok(asked) => match check_text("the question", &asked.question) {
                 Ok(()) => return self.open_request(agent, index, None),
                 Err(refusal) => receipts::refused(&refusal),
             },
-            Err(error) => self.with_right_form(agent, index, calls::misfit(&error)),
+            Err(error) => self.with_right_form(agent, index, error),
         };
         self.finish_call(agent, index, Err(refusal));
     }

@@ -8,8 +8,9 @@ impl Machine {
     /// Ends an agent's first message with its surroundings, once there is such a message.
     pub(super) fn brief(&mut self, id: AgentId) {
         let (state, agent) = (&self.state, &self.state.agents[id]);
-        let is_due =
-            agent.needs_briefing && matches!(agent.thread.context().last(), Some(Message::User(_)));
+        let last = agent.thread.context().last();
+        let is_due = agent.needs_briefing
+            && matches!(last, Some(Message::User(_) | Message::Attachments(_)));
         if let Some(facts) = state.setup.catalog.project.as_ref().filter(|_| is_due) {
             let worktree = state.worktree(id).map(|it| &**it);
             let text = project::briefing(facts, state.workspace_of(id), worktree, self.now).into();

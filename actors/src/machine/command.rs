@@ -6,9 +6,7 @@ use std::sync::Arc;
 use super::Machine;
 use super::end::Halt;
 use super::spawn::Spawner;
-use crate::protocol::{
-    EventKind, HostCommand, HostReply, KeyUse, Outgoing, Party, Refusal, check_text,
-};
+use crate::protocol::{EventKind, HostCommand, HostReply, KeyUse, Party, Refusal, check_text};
 
 const MAX_KEY_BYTES: usize = 256;
 
@@ -40,9 +38,9 @@ impl Machine {
 
     fn carry_out(&mut self, command: HostCommand) -> Result<HostReply, Refusal> {
         match command {
-            HostCommand::Ask { prompt } => {
+            HostCommand::Ask(prompt) => {
                 let first_seq = self.state.seq + 1;
-                self.send(Party::Host, Outgoing::new("main", prompt), None)?;
+                self.send(Party::Host, prompt.into(), None)?;
                 return Ok(HostReply::Asked { turn: self.state.turn_number(), first_seq });
             }
             HostCommand::Spawn(spawn) => {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::Machine;
 use crate::prompt::compaction;
 use crate::prompt::text::head;
-use crate::protocol::{AgentId, EventKind, Message, Reply, Request};
+use crate::protocol::{AgentId, BYTES_PER_TOKEN, EventKind, Message, Reply, Request};
 use crate::state::run::LiveRun;
-use crate::state::thread::BYTES_PER_TOKEN;
+use crate::state::thread::first_message;
 
 /// Each overflow halves what is kept, so past this many nothing would be left.
 const MAX_OVERFLOWS: u32 = 6;
@@ -46,7 +46,7 @@ impl Machine {
     /// Whether compacting could mend one more overflow.
     pub(super) fn can_compact(&self, id: AgentId) -> bool {
         let agent = &self.state.agents[id];
-        agent.thread.context().len() > 1
+        agent.thread.context().len() > first_message(agent.thread.context()).len()
             && agent.run().is_some_and(|run| run.retry.overflows < MAX_OVERFLOWS)
     }
 
@@ -107,9 +107,8 @@ impl Machine {
         let kept = kept.try_into().unwrap_or_default();
         // Or a first message that fills the window would be carried through every compaction.
         let most = (room / 2).max(2_000);
-        let first_chars = u32::try_from(most)
-            .ok()
-            .filter(|_| context.first().is_some_and(|it| it.bytes() > most));
+        let first_bytes: usize = first_message(&context).iter().map(Message::bytes).sum();
+        let first_chars = u32::try_from(most).ok().filter(|_| first_bytes > most);
         self.emit(id, EventKind::ThreadCompacted { summary, kept, first_chars, usage, unread });
     }
 
@@ -154,7 +153,7 @@ fn kept_tail(context: &[Message], room: usize) -> usize {
             _ if bytes > room => break,
             Message::Assistant(_) => return index + 1,
             Message::User(_) => kept = index + 1,
-            Message::ToolResults(_) => {}
+            Message::Attachments(_) | Message::ToolResults(_) => {}
         }
     }
     kept

@@ -25,7 +25,7 @@ impl From<Refusal> for NotDone {
 }
 
 pub(super) fn parse<T: DeserializeOwned>(arguments: &str) -> Result<T, NotDone> {
-    serde_json::from_str(arguments).map_err(|error| NotDone(calls::misfit(&error)))
+    calls::arguments(arguments).map_err(NotDone)
 }
 
 /// Models often send `""` for an argument that they mean to leave out.
@@ -138,6 +138,7 @@ impl Machine {
         let foreground = (arguments.run_in_background == Some(false)).then_some(call);
         let spawn = Spawn {
             definition: given(arguments.subagent_type),
+            attachments: self.named_attachments(by, &arguments.prompt),
             task: arguments.prompt,
             description: given(arguments.description),
             name: given(arguments.name),
@@ -157,6 +158,8 @@ impl Machine {
     fn send_message(&mut self, by: AgentId, arguments: SendArguments) -> ToolAnswer {
         let message = Outgoing {
             to: arguments.to,
+            attachments: self.named_attachments(by, &arguments.message),
+            schema: None,
             message: arguments.message.into(),
             summary: given(arguments.summary),
             notify: arguments.notify.unwrap_or(true),
@@ -231,7 +234,8 @@ impl Machine {
                 let background = arguments.background == Some(true)
                     || self.state.agents[target].origin.is_remote()
                     || self.state.agents[target].profile.definition.background;
-                let message = Outgoing::new(name, body);
+                let attachments = self.named_attachments(by, &body);
+                let message = Outgoing { attachments, ..Outgoing::new(name, body) };
                 let receipt =
                     self.send(Party::Agent(by), message, (!background).then_some(call))?;
                 Ok(background.then(|| self.describe(by, receipt)))

@@ -1,16 +1,19 @@
 //! What the machine asks of the actor around it, and when the actor may do it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::WorktreeJob;
-use crate::protocol::{AgentId, ApprovalId, CommandId, Event, ModelName, RemoteTask, RunId, Turn};
+use crate::protocol::{
+    AgentId, ApprovalId, Attachment, CommandId, Event, ModelName, RemoteTask, RunId, Spending, Turn,
+};
 
 /// Tags a call with the `seq` that announced it, so that a late result is known to be stale.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct CallTag {
     /// The agent that makes the call.
     pub(crate) agent: AgentId,
-    pub(super) seq: u64,
+    pub(crate) seq: u64,
 }
 
 /// Something that the outside world can notice. The only way to get one is [`Batch::commit`], so
@@ -58,10 +61,20 @@ pub(crate) enum EarlyEffect {
     DropTurnTools,
 }
 
-/// The events of one commit, and the effects that wait for it.
+/// All that one commit puts in the journal.
+#[derive(Debug, Default)]
+pub(crate) struct Writes {
+    pub(crate) events: Vec<Event>,
+    /// Those that the events refer to, with their bytes.
+    pub(crate) attachments: Vec<Attachment>,
+    /// What the events spent of each shared budget.
+    pub(crate) charges: BTreeMap<String, Spending>,
+}
+
+/// One commit, and the effects that wait for it.
 #[derive(Debug, Default)]
 pub(crate) struct Batch {
-    pub(super) events: Vec<Event>,
+    pub(super) writes: Writes,
     pub(super) effects: Vec<Effect>,
 }
 
@@ -69,16 +82,16 @@ impl Batch {
     /// Has `store` write the events, all or none, and only then gives up the effects.
     pub(crate) async fn commit<F, T, E>(
         self,
-        store: impl FnOnce(Vec<Event>) -> F,
+        store: impl FnOnce(Writes) -> F,
     ) -> Result<(T, Vec<Effect>), E>
     where
         F: Future<Output = Result<T, E>>,
     {
-        Ok((store(self.events).await?, self.effects))
+        Ok((store(self.writes).await?, self.effects))
     }
 
     /// The events alone, for a replay, in which nothing is carried out.
     pub(crate) fn into_events(self) -> Vec<Event> {
-        self.events
+        self.writes.events
     }
 }

@@ -151,14 +151,13 @@ impl Machine {
         let Some(run) = self.state.agents[agent].run() else { return };
         let (id, owner, call, in_flight) = (run.id, run.owner, run.call, run.in_flight());
         let queued_at = self.state.run(id).map_or(self.now, |run| run.queued_at);
+        // What it said while it waited for its own work is no part of a whole answer.
+        let answer = (status == Status::Completed).then(|| {
+            let json = self.checked_answer(agent).and_then(Result::ok);
+            json.map(Arc::from).or_else(|| run.answers.clone())
+        });
         let outcome = Arc::new(Outcome {
-            // What it said while it waited for its own work is no part of a whole answer.
-            text: run
-                .answers
-                .clone()
-                .filter(|_| status == Status::Completed)
-                .or(run.output.clone())
-                .unwrap_or_default(),
+            text: answer.flatten().or_else(|| run.output.clone()).unwrap_or_default(),
             usage: run.usage,
             tool_uses: run.tool_uses,
             duration: self.now.since(queued_at),

@@ -4,7 +4,7 @@ use super::Machine;
 use crate::prompt::mail::{self, DelegateLine, EndedRun};
 use crate::prompt::receipts;
 use crate::prompt::text::fair_share;
-use crate::protocol::{AgentId, Envelope, EventKind, MailLeft, Party, RunId};
+use crate::protocol::{AgentId, Envelope, EventKind, MailLeft, Party, RunId, as_text_bytes};
 use crate::state::mailbox::Mail;
 
 /// Results that arrive together share this many times `max_result_chars`.
@@ -97,7 +97,7 @@ impl Machine {
         let share =
             share.min(fair_share(results, room_for_results).max(LEAST_TO_FIT.min(room / 2)));
 
-        let (mut text, mut read_bytes) = (String::new(), mailbox.read_bytes());
+        let (mut text, mut read_bytes, mut attached) = (String::new(), mailbox.read_bytes(), 0);
         let left = |index: usize, read_bytes: usize| {
             let [items, read_bytes] =
                 [items.len() - index, read_bytes].map(|it| it.try_into().unwrap_or(u32::MAX));
@@ -120,7 +120,8 @@ impl Machine {
             } else {
                 self.write_notification(&mut text, item, share);
             }
-            if index > 0 && text.len() > room {
+            attached += as_text_bytes(item.attachments());
+            if index > 0 && text.len() + attached > room {
                 text.truncate(before);
                 return (text + mail::MORE_MAIL, left(index, 0));
             }
@@ -132,7 +133,9 @@ impl Machine {
     /// The size of the part of an item that cannot be cut.
     fn whole_bytes(&self, item: &Mail) -> usize {
         match item {
-            Mail::Message(envelope) => envelope.body.len() + LEAST,
+            Mail::Message(envelope) => {
+                envelope.body.len() + LEAST + as_text_bytes(&envelope.attachments)
+            }
             Mail::Returned(envelope) => {
                 envelope.body.len().min(self.state.limits.max_result_chars as usize)
             }

@@ -11,6 +11,7 @@
 
 mod approval;
 mod arguments;
+mod attachments;
 mod background;
 mod board;
 mod board_tools;
@@ -39,17 +40,18 @@ mod worktrees;
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
-pub(crate) use effect::{Batch, CallTag, EarlyEffect, Effect};
+pub(crate) use effect::{Batch, CallTag, EarlyEffect, Effect, Writes};
+pub(crate) use model::mend_calls;
 pub(crate) use model_failure::Outage;
 pub(crate) use replay::EventSource;
 pub(crate) use result::WorkResult;
 pub(crate) use worktrees::{WorktreeJob, WorktreeResult};
 
-use crate::port::ModelDirectory;
+use crate::port::{ModelDirectory, Tool};
 use crate::profile::Profiles;
 use crate::protocol::{
     AgentId, ApprovalId, Event, EventKind, HostCommand, Limits, ModelChange, Origin, SessionId,
-    Setup, Timestamp,
+    Setup, Spending, Timestamp,
 };
 use crate::state::run::Permit;
 use crate::state::{Inconsistent, SessionState};
@@ -63,6 +65,8 @@ pub struct Resumption {
     pub model: Option<ModelChange>,
     /// The commands that waited in its inbox, with their keys.
     pub inbox: Vec<(Arc<str>, HostCommand)>,
+    /// The tools of the turn in progress, if there is one.
+    pub tools: Vec<Tool>,
 }
 
 /// A session's state, with the events and effects that the actor has yet to take.
@@ -114,9 +118,10 @@ impl Machine {
             reply_schema: None,
             asked_name: None,
             for_step: false,
+            attachments: Vec::new(),
         };
         let kind = EventKind::SessionStarted { setup };
-        machine.batch.events.push(Event { seq: 1, at: now, session: id, agent: None, kind });
+        machine.batch.writes.events.push(Event { seq: 1, at: now, session: id, agent: None, kind });
         machine.emit(AgentId::MAIN, EventKind::AgentSpawned(Arc::new(origin)));
         machine
     }
@@ -124,13 +129,16 @@ impl Machine {
     /// Takes up a session from the fold of its log.
     pub(crate) fn resume(
         state: SessionState,
-        Resumption { limits, model, inbox }: Resumption,
+        Resumption { limits, model, inbox, tools }: Resumption,
         directory: Option<Arc<dyn ModelDirectory>>,
         now: Timestamp,
     ) -> Self {
         let mut machine = Self { directory, ..Self::new(state) };
         machine.set_time(now);
         machine.emit(None, EventKind::SessionResumed { limits: Box::new(limits) });
+        if !tools.is_empty() {
+            machine.attach(tools.iter().map(|tool| tool.spec().clone()).collect());
+        }
         if let Some(change) = model {
             machine.change_model(change);
         }
@@ -191,9 +199,15 @@ impl Machine {
         }
     }
 
+    /// Whether it could be put aside until it is next wanted, with nothing lost or late.
+    pub(crate) fn is_at_rest(&self) -> bool {
+        // The profiles are others only while the turn has tools of its own, which are not stored.
+        self.state.can_rest() && self.attended.is_empty() && self.usual_profiles.is_none()
+    }
+
     /// The events that have not been taken.
     pub(crate) fn events(&self) -> &[Event] {
-        &self.batch.events
+        &self.batch.writes.events
     }
 
     /// Takes the events that are not yet in the journal, and the effects that wait for them.
@@ -212,12 +226,18 @@ impl Machine {
     }
 
     fn emit(&mut self, agent: impl Into<Option<AgentId>>, kind: EventKind) {
+        if let Some(usage) = kind.usage().filter(|usage| usage.total() > 0) {
+            for budget in &self.state.limits.budgets {
+                let charge = self.batch.writes.charges.entry(budget.clone()).or_default();
+                *charge = charge.and(Spending::new(usage.total(), usage.cost.unwrap_or_default()));
+            }
+        }
         let (seq, session) = (self.state.seq + 1, self.state.id.clone());
         let event = Event { seq, at: self.now, session, agent: agent.into(), kind };
         if let Err(fault) = self.state.apply(&event) {
             self.fault.get_or_insert((seq, fault));
         }
-        self.batch.events.push(event);
+        self.batch.writes.events.push(event);
     }
 
     fn after_commit(&mut self, effect: Effect) {

@@ -9,8 +9,8 @@ use super::{CallTag, Effect, Machine, Outage, arguments};
 use crate::profile::Profile;
 use crate::prompt::{reminders, system};
 use crate::protocol::{
-    AgentId, Budget, Cost, EventKind, Failure, MAX_REPLY_BYTES, ModelError, ModelErrorKind,
-    ModelInfo, Reply, Request, Status,
+    AgentId, Budget, Cost, EventKind, Failure, HostValues, MAX_REPLY_BYTES, ModelError,
+    ModelErrorKind, ModelInfo, Reply, Request, Status,
 };
 use crate::state::run::{LiveRun, Phase};
 
@@ -35,10 +35,12 @@ impl Machine {
             max_output_tokens: self.state.limits.max_output_tokens,
             compaction,
             must_report: !compaction && run.must_report.is_some(),
-            attachment: agent.attachment.as_deref().cloned(),
-            seed: self.state.setup.seed,
+            remote_progress: agent.remote_progress.as_deref().cloned(),
+            reply_schema: agent.told_schema().cloned(),
+            setup: self.state.setup.clone(),
+            host_values: HostValues::default(),
         };
-        if let Some(schema) = &agent.origin.reply_schema {
+        if let Some(schema) = agent.told_schema() {
             request.system = system::with_reply_schema(&request.system, schema).into();
         }
         if compaction {
@@ -147,7 +149,7 @@ impl Machine {
             } else {
                 return None;
             };
-        Some(Status::Exhausted { limit })
+        Some(Status::exhausted(limit))
     }
 
     /// A cost that cannot be counted cannot be bounded, so the agent must not spend.
@@ -182,7 +184,7 @@ fn usable(reply: Reply, compaction: bool) -> Result<Reply, ModelError> {
 
 /// Gives each call an id of its own, without which its result could not be told from another's, and
 /// the name and arguments that it plainly meant.
-fn mend_calls(reply: &mut Reply, seq: u64, profile: &Profile) {
+pub(crate) fn mend_calls(reply: &mut Reply, seq: u64, profile: &Profile) {
     let mut seen = BTreeSet::new();
     for (index, call) in reply.calls.iter_mut().enumerate() {
         let repeated = !call.id.is_empty() && !seen.insert(call.id.clone());

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use super::Machine;
 use crate::prompt::reminders;
-use crate::protocol::{AgentId, Budget, Cost, EventKind, Failure, Reminder, Status};
+use crate::protocol::{
+    AgentId, Budget, Cost, EventKind, Failure, Message, Reminder, Status, fitting_json,
+};
 use crate::state::agent::Agent;
 use crate::state::run::LiveRun;
 
@@ -34,6 +36,28 @@ impl Machine {
         }
     }
 
+    /// If an agent's answer is held to a schema, the JSON in it that fits, or why there is none.
+    pub(super) fn checked_answer(&self, id: AgentId) -> Option<Result<&str, String>> {
+        let agent = &self.state.agents[id];
+        let schema = agent.checked_schema()?;
+        let Message::Assistant(reply) = agent.thread.context().last()? else { return None };
+        Some(fitting_json(&reply.text, schema))
+    }
+
+    /// Asks again for an answer that did not fit its schema, or gives up.
+    pub(super) fn send_back(&mut self, id: AgentId, cause: &str) {
+        if self.state.agents[id]
+            .run()
+            .is_some_and(|run| run.repairs >= self.state.limits.max_repairs)
+        {
+            let cause = format!("its answer does not fit the schema: {cause:.500}");
+            return self.end_run(id, Status::failed(Failure::Misfit, cause));
+        }
+        let text = reminders::misfit(cause).into();
+        self.emit(id, EventKind::AgentReminded { reason: Reminder::Misfit, text });
+        self.mark(id);
+    }
+
     pub(super) fn own_limits(&self, id: AgentId) -> OwnLimits {
         let definition = &self.state.agents[id].profile.definition;
         // The session's limits for one agent are for delegates; a definition's are for anyone.
@@ -52,7 +76,7 @@ impl Machine {
             Some(no_answer(reminders::ONLY_NAMELESS_CALLS))
         } else {
             (fails && times >= self.state.limits.max_repeats)
-                .then_some(Status::Exhausted { limit: Budget::MaxRepeats })
+                .then_some(Status::exhausted(Budget::MaxRepeats))
         }
     }
 

@@ -31,9 +31,9 @@ impl Machine {
     pub(super) fn cancel_remote_task(&mut self, id: AgentId) {
         let agent = &self.state.agents[id];
         let unanswered =
-            agent.attachment.as_deref().filter(|it| it.sent == agent.thread.messages.len());
-        if let Some((attachment, model)) = unanswered.zip(agent.origin.model.clone()) {
-            self.after_commit(Effect::CancelRemoteTask(model, attachment.remote.clone()));
+            agent.remote_progress.as_deref().filter(|it| it.sent == agent.thread.messages.len());
+        if let Some((progress, model)) = unanswered.zip(agent.origin.model.clone()) {
+            self.after_commit(Effect::CancelRemoteTask(model, progress.remote.clone()));
         }
     }
 }

@@ -1,9 +1,12 @@
 //! How work that the machine asked for comes back to it.
 
+use std::sync::Arc;
+
 use super::{CallTag, Machine, Outage, WorktreeResult};
 use crate::port::Screening;
 use crate::protocol::{
-    AgentId, ApprovalId, CommandId, Decision, EventKind, ModelError, RemoteTask, Reply, Status,
+    AgentId, ApprovalId, Attachment, CommandId, Decision, EventKind, ModelError, RemoteTask, Reply,
+    Status,
 };
 
 /// What an effect came to. One that is stale, since its run has moved on, is ignored.
@@ -12,10 +15,12 @@ pub(crate) enum WorkResult {
     Model(CallTag, Result<Reply, ModelError>, Outage),
     /// A model call began to wait for its provider's rates, or ended that wait.
     ModelHeld(CallTag, bool),
+    /// A model call was not made, since the shared budget of this name is spent.
+    BudgetSpent(CallTag, Arc<str>),
     /// A model had something to say about a request, such as that it left a setting out.
     ModelWarning(AgentId, String),
     /// The output or the error of the call at this index.
-    Tool(CallTag, u32, Result<String, String>),
+    Tool(CallTag, u32, Result<String, String>, Vec<Attachment>),
     Screened(CallTag, u32, Result<Screening, String>),
     Announced(ApprovalId, Result<(), String>),
     /// The host's callbacks are done with a request, and may have decided it.
@@ -37,7 +42,14 @@ impl Machine {
             WorkResult::ModelWarning(agent, message) => {
                 self.emit(agent, EventKind::Warning { message: message.into() });
             }
-            WorkResult::Tool(tag, index, output) => self.tool_returned(tag, index, output),
+            WorkResult::BudgetSpent(tag, budget) => {
+                if self.calling(tag).is_some() {
+                    self.emit(tag.agent, EventKind::BudgetSpent { budget });
+                }
+            }
+            WorkResult::Tool(tag, index, output, attachments) => {
+                self.tool_returned(tag, index, output, attachments);
+            }
             WorkResult::Screened(tag, index, screening) => {
                 self.tool_screened(tag, index, screening);
             }

@@ -99,7 +99,7 @@ impl Machine {
         }
         let summary = Some(schedules::firing(*id, *next_at));
         let message =
-            Outgoing { to: agent.to_string(), message: prompt.clone(), summary, notify: false };
+            Outgoing { summary, notify: false, ..Outgoing::new(agent.to_string(), prompt.clone()) };
         match self.send(Party::Session, message, None) {
             Ok(receipt) => Some(receipt.message),
             Err(refusal) => {

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::Machine;
 use super::spawn::{MAX_LABEL_CHARS, below};
 use crate::prompt::text::head;
 use crate::protocol::{
     AgentId, Delivery, Envelope, EventKind, MessageId, Outgoing, Party, Receipt, Refusal,
-    check_text,
+    check_attachments, check_schema, check_text,
 };
 
 impl Machine {
@@ -21,6 +23,10 @@ impl Machine {
         check_text("the message", &message.message)?;
         let to = self.state.find_among(&message.to, |to| self.may_message(from, to).is_ok())?;
         self.check_recipient(from, to)?;
+        if from == Party::Host {
+            check_attachments(&message.attachments)?;
+        }
+        message.schema.iter().try_for_each(|schema| self.check_answer_schema(to, schema))?;
         let busy = self.state.agents[to].run().map(|run| run.id);
         if busy.is_none() && to != AgentId::MAIN {
             self.check_room(from, call)?;
@@ -29,7 +35,9 @@ impl Machine {
         let id = MessageId(self.state.messages.saturating_add(1));
         let summary = message.summary.map(|summary| head(&summary, MAX_LABEL_CHARS).into());
         self.open_turn();
-        let envelope = Envelope { id, from, to, summary, body: message.message };
+        let (attachments, schema) = (self.store(message.attachments), message.schema);
+        let envelope =
+            Envelope { id, from, to, summary, body: message.message, attachments, schema };
         self.emit(to, EventKind::MessageSent(Arc::new(envelope)));
         if let Some(run) = busy {
             self.mark(to);
@@ -44,6 +52,15 @@ impl Machine {
         };
         let run = self.queue_run(to, owner, from, call);
         Ok(Receipt { message: id, to, run, delivery: Delivery::NewRun { owner } })
+    }
+
+    /// A run has one answer, so two callers cannot each have it in a form of their own.
+    fn check_answer_schema(&self, to: AgentId, schema: &Arc<Value>) -> Result<(), Refusal> {
+        let agent = &self.state.agents[to];
+        if agent.run().is_some() && agent.told_schema().is_some_and(|told| told != schema) {
+            return Err(Refusal::OtherSchema { agent: self.state.address(to) });
+        }
+        check_schema(schema)
     }
 
     fn may_message(&self, from: Party, to: AgentId) -> Result<(), &'static str> {

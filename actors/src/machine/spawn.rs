@@ -6,7 +6,7 @@ use super::Machine;
 use crate::prompt::text::head;
 use crate::protocol::{
     AgentId, DEFAULT_DEFINITION, Definition, EventKind, FORK, Isolation, ModelName, Origin, Party,
-    Refusal, RunId, Spawn, WhenFull, check_text, check_value,
+    Refusal, RunId, Spawn, WhenFull, check_attachments, check_text, check_value,
 };
 
 /// A description or a summary is a label, and is repeated in notifications and lists.
@@ -40,6 +40,9 @@ impl Machine {
         let parent = &self.state.agents[parent_id];
         check_text("the prompt", &spawn.task)?;
         spawn.reply_schema.iter().try_for_each(|schema| check_value("the schema", schema))?;
+        if by == Party::Host {
+            check_attachments(&spawn.attachments)?;
+        }
         self.check_spawn_limits(parent.depth)?;
         let asked_name = spawn.name.as_deref().map(valid_name).transpose()?;
         let name = asked_name.as_ref().map(|name| self.free_name(name, by)).transpose()?;
@@ -73,6 +76,7 @@ impl Machine {
             isolation,
             reply_schema: spawn.reply_schema,
             for_step: spawner == Spawner::Step,
+            attachments: self.store(spawn.attachments),
         };
 
         let agent = self.state.agents.next_id();

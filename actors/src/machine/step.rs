@@ -113,12 +113,13 @@ impl Machine {
                 }
             }
             ReplyKind::Cut => {
-                self.end_run(id, Status::Exhausted { limit: Budget::MaxOutputTokens });
+                self.end_run(id, Status::exhausted(Budget::MaxOutputTokens));
             }
             // A delegate that has given its answer may have nothing to say to a late message.
             ReplyKind::Empty if run.answers.is_none() => {
                 self.ask_again(id, Reminder::EmptyReply, reminders::ONLY_EMPTY_REPLIES);
             }
+            _ if let Some(Err(cause)) = self.checked_answer(id) => self.send_back(id, &cause),
             _ => {
                 if !self.awaits_worktree_closing(id) {
                     self.end_run(id, Status::Completed);
@@ -144,12 +145,12 @@ impl Machine {
 
     /// Once a session's budget is spent and the calls in flight have settled, ends every run.
     fn exhaust_if_spent(&mut self) -> bool {
-        let Some(limit) = self.state.spent() else { return false };
+        let Some(status) = self.state.spent() else { return false };
         let mut runs = self.state.live.iter().filter_map(|&agent| self.state.agents[agent].run());
         if self.state.live.is_empty() || runs.any(crate::state::run::LiveRun::in_flight) {
             return false;
         }
-        self.end_all(&Status::Exhausted { limit });
+        self.end_all(&status);
         true
     }
 

@@ -11,7 +11,9 @@ use crate::prompt::calls::{self, NEVER_STARTED, OUTCOME_UNKNOWN};
 use crate::prompt::permissions;
 use crate::prompt::text::clip;
 use crate::protocol::DelegationTool;
-use crate::protocol::{AgentId, EventKind, Party, Reply, ToolCall, ToolResult, ToolSpec};
+use crate::protocol::{
+    AgentId, Attachment, EventKind, Party, Reply, ToolCall, ToolResult, ToolSpec,
+};
 use crate::state::run::{CallState, Calls};
 
 /// No result is cut below this for the sake of its batch.
@@ -42,6 +44,7 @@ impl Machine {
         tag: CallTag,
         index: u32,
         output: Result<String, String>,
+        attachments: Vec<Attachment>,
     ) {
         if self.tool_request(tag, index).is_some() {
             let (Ok(text) | Err(text)) = &output;
@@ -49,7 +52,8 @@ impl Machine {
             let output = output
                 .map(|text| clip(text, most))
                 .map_err(|text| self.with_right_form(tag.agent, index, clip(text, most)));
-            self.finish_call(tag.agent, index, output);
+            let attachments = self.store(attachments);
+            self.finish_call_with(tag.agent, index, output, attachments);
         }
     }
 
@@ -168,6 +172,16 @@ impl Machine {
         index: u32,
         output: Result<String, String>,
     ) {
+        self.finish_call_with(agent, index, output, Vec::new());
+    }
+
+    fn finish_call_with(
+        &mut self,
+        agent: AgentId,
+        index: u32,
+        output: Result<String, String>,
+        attachments: Vec<Attachment>,
+    ) {
         let open = |calls: &&Calls| !matches!(calls.slot(index), Some(CallState::Done(_)));
         if let Some((calls, call)) =
             self.calls(agent).filter(open).and_then(|it| Some((it, it.call(index)?)))
@@ -177,7 +191,7 @@ impl Machine {
                 Some(rewritten) => permissions::rewritten(&rewritten.arguments, &text),
                 None => text,
             };
-            let result = ToolResult::new(call, output.map(told).map_err(told));
+            let result = ToolResult::new(call, output.map(told).map_err(told), attachments);
             self.emit(agent, EventKind::ToolFinished { call: index, result });
             self.mark(agent);
         }
@@ -220,6 +234,9 @@ fn check<'a>(
     // Even if it parses: a call cut before its first argument looks like one that has none.
     if reply.cut && index as usize + 1 == reply.calls.len() {
         return Err(calls::CUT_OFF.into());
+    }
+    if let Some(refusal) = &call.refusal {
+        return Err(refusal.to_string());
     }
     let grant = grant.ok_or_else(|| calls::unknown_tool(&call.name, &profile.specs))?;
     match serde_json::from_str::<IgnoredAny>(&call.arguments) {

@@ -1,14 +1,20 @@
 //! What a tool is told of each call.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::ToolError;
 use crate::profile::Profile;
-use crate::protocol::{AgentId, Origin, Scope, SessionId, ToolRule, Worktree};
+use crate::prompt::attachments;
+use crate::protocol::{
+    AgentId, Attachment, HostValues, MAX_ATTACHMENTS, Origin, Scope, SessionId, Setup, ToolRule,
+    Worktree,
+};
 
 /// Who is calling a tool, and from where.
 #[derive(Clone, Debug)]
@@ -27,6 +33,8 @@ pub struct ToolContext {
     pub(crate) clearance: Clearance,
     /// The rules that a person has approved for the session.
     pub(crate) granted: Arc<Vec<ToolRule>>,
+    pub(crate) setup: Arc<Setup>,
+    pub(crate) attached: Arc<Mutex<Vec<Attachment>>>,
 }
 
 /// What a call has been through before it runs.
@@ -42,13 +50,21 @@ pub enum Clearance {
     Rewritten,
 }
 
-/// What tools keep for as long as a session is live: one value of each type.
+/// What lasts for as long as a session is live, and is not stored.
 #[derive(Debug, Default)]
-pub(crate) struct SessionLocals(Mutex<Vec<Arc<dyn Any + Send + Sync>>>);
+pub(crate) struct SessionLocals {
+    pub(crate) host_values: HostValues,
+    /// What the built-in tools keep: one value of each type.
+    of_tools: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
+}
 
 impl SessionLocals {
+    pub(crate) fn new(host_values: HostValues) -> Self {
+        Self { host_values, of_tools: Mutex::default() }
+    }
+
     pub(crate) fn clear(&self) {
-        self.0.lock().clear();
+        self.of_tools.lock().clear();
     }
 }
 
@@ -66,6 +82,31 @@ impl ToolContext {
     /// How that agent was spawned: its name, its definition, its task.
     pub fn origin(&self) -> &Origin {
         &self.origin
+    }
+
+    /// The value of this type that the host gave the session as its context.
+    pub fn get<T: Any>(&self) -> Option<&T> {
+        self.locals.host_values.get()
+    }
+
+    /// The session's labels.
+    pub fn labels(&self) -> &BTreeMap<String, String> {
+        &self.setup.labels
+    }
+
+    /// Adds an image or a PDF to the call's result, which can have 20.
+    pub fn attach(&self, attachment: Attachment) -> Result<(), ToolError> {
+        let mut attached = self.attached.lock();
+        if attached.len() >= MAX_ATTACHMENTS {
+            return Err(attachments::too_many().into());
+        }
+        attached.push(attachment);
+        Ok(())
+    }
+
+    /// Takes back all that was attached, so that a hook can keep it from the model.
+    pub fn take_attachments(&self) -> Vec<Attachment> {
+        std::mem::take(&mut self.attached.lock())
     }
 
     /// The call's id, which is the same if the call is run again after a crash.
@@ -139,7 +180,7 @@ impl ToolContext {
     /// The session's one value of a type, which is not stored.
     #[doc(hidden)]
     pub fn shared<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
-        let mut held = self.locals.0.lock();
+        let mut held = self.locals.of_tools.lock();
         held.iter().find_map(|it| it.clone().downcast().ok()).unwrap_or_else(|| {
             let value = Arc::new(T::default());
             held.push(value.clone());

@@ -1,13 +1,12 @@
 //! Where events are kept.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::BoxFuture;
-
-use crate::protocol::{Event, SessionId};
+use crate::protocol::{Allowance, Balance, Event, SessionId, Spending};
 
 /// A writer's right to append to one session. A later claim on the session voids it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,7 +36,8 @@ impl InboxEntry {
 /// `deputize::testing::check_journal` tests an implementation against all of this.
 ///
 /// The inbox and the heartbeat are optional, and go together. Without them, no other process can
-/// steer a session.
+/// steer a session. Attachments are optional too, and last only while their session is live without
+/// [`put_attachment`](Self::put_attachment). So are shared budgets.
 #[expect(unused_variables, reason = "the defaults do nothing")]
 pub trait Journal: Send + Sync + 'static {
     /// Begins a session with its first events, and makes the caller its writer.
@@ -150,8 +150,81 @@ pub trait Journal: Send + Sync + 'static {
     ) -> impl Future<Output = Result<bool, JournalError>> + Send {
         async { Err(NO_INBOX) }
     }
+
+    /// [Claims](Self::claim) a session unless its last heartbeat still lasts. Of callers that race, one
+    /// should get it. By default it looks and then claims, so that one may fence another.
+    fn claim_unless_hosted(
+        &self,
+        session: &SessionId,
+    ) -> impl Future<Output = Result<Option<Epoch>, JournalError>> + Send {
+        async {
+            match self.is_hosted(session).await {
+                Ok(true) => Ok(None),
+                Ok(false) | Err(JournalError::Unsupported(_)) => {
+                    self.claim(session).await.map(Some)
+                }
+                Err(error) => Err(error),
+            }
+        }
+    }
+
+    /// As [`sessions`](Self::sessions), but at least those whose first event has all these labels. The
+    /// runtime passes over any others, and by default all are given.
+    fn sessions_labelled(
+        &self,
+        labels: &BTreeMap<String, String>,
+    ) -> impl Future<Output = Result<Vec<(SessionId, u64)>, JournalError>> + Send {
+        self.sessions(0..usize::MAX)
+    }
+
+    /// Keeps bytes under their hash, once, until every session that has put them is deleted.
+    fn put_attachment(
+        &self,
+        session: &SessionId,
+        sha256: &str,
+        bytes: Arc<[u8]>,
+    ) -> impl Future<Output = Result<(), JournalError>> + Send {
+        async { Err(JournalError::Unsupported("attachments")) }
+    }
+
+    /// The bytes that this session has put under a hash. It never gets those of another.
+    fn attachment(
+        &self,
+        session: &SessionId,
+        sha256: &str,
+    ) -> impl Future<Output = Result<Option<Arc<[u8]>>, JournalError>> + Send {
+        async { Ok(None) }
+    }
+
+    /// Makes a shared budget, or changes what it allows. What has been spent stays.
+    fn set_budget(
+        &self,
+        name: &str,
+        allowance: Allowance,
+    ) -> impl Future<Output = Result<(), JournalError>> + Send {
+        async { Err(NO_BUDGETS) }
+    }
+
+    /// Adds to what has been spent of a budget, if there is one of that name. No charge may be lost to
+    /// another that races with it.
+    fn charge(
+        &self,
+        name: &str,
+        spent: Spending,
+    ) -> impl Future<Output = Result<(), JournalError>> + Send {
+        async { Ok(()) }
+    }
+
+    /// How a budget stands, if there is one of that name.
+    fn budget(
+        &self,
+        name: &str,
+    ) -> impl Future<Output = Result<Option<Balance>, JournalError>> + Send {
+        async { Err(NO_BUDGETS) }
+    }
 }
 
+const NO_BUDGETS: JournalError = JournalError::Unsupported("shared budgets");
 const NO_INBOX: JournalError = JournalError::Unsupported("an inbox or a heartbeat");
 
 /// Why a journal did not do what it was asked.
@@ -193,111 +266,5 @@ impl JournalError {
     /// A failure of whatever the journal is stored in.
     pub fn storage(cause: impl std::fmt::Display) -> Self {
         Self::Storage(cause.to_string().into())
-    }
-}
-
-type Pending<'a, T> = BoxFuture<'a, Result<T, JournalError>>;
-
-/// [`Journal`] behind a pointer.
-#[expect(missing_docs, reason = "see `Journal`")]
-pub trait DynJournal: Send + Sync {
-    fn create<'a>(&'a self, session: &'a SessionId, events: Vec<Event>) -> Pending<'a, Epoch>;
-    fn claim<'a>(&'a self, session: &'a SessionId) -> Pending<'a, Epoch>;
-    fn append<'a>(
-        &'a self,
-        session: &'a SessionId,
-        epoch: Epoch,
-        events: Vec<Event>,
-    ) -> Pending<'a, ()>;
-    fn read<'a>(&'a self, session: &'a SessionId, seqs: Range<u64>) -> Pending<'a, Vec<Event>>;
-    fn sessions(&self, positions: Range<usize>) -> Pending<'_, Vec<(SessionId, u64)>>;
-    fn delete<'a>(&'a self, session: &'a SessionId) -> Pending<'a, ()>;
-    fn registry(&self) -> Pending<'_, Vec<String>>;
-    fn append_registry(&self, length: usize, records: Vec<String>) -> Pending<'_, bool>;
-    fn tidy(&self) -> Pending<'_, ()>;
-    fn files(&self) -> Vec<PathBuf>;
-    fn post<'a>(&'a self, session: &'a SessionId, entry: InboxEntry) -> Pending<'a, ()>;
-    fn inbox<'a>(&'a self, session: &'a SessionId) -> Pending<'a, Vec<InboxEntry>>;
-    fn inboxes(&self) -> Pending<'_, Vec<SessionId>>;
-    fn remove_from_inbox<'a>(
-        &'a self,
-        session: &'a SessionId,
-        keys: Vec<String>,
-    ) -> Pending<'a, ()>;
-    fn heartbeat(
-        &self,
-        writers: Vec<(SessionId, Epoch)>,
-        lasts: Duration,
-    ) -> Pending<'_, Vec<SessionId>>;
-    fn is_hosted<'a>(&'a self, session: &'a SessionId) -> Pending<'a, bool>;
-}
-
-impl<J: Journal> DynJournal for J {
-    fn create<'a>(&'a self, session: &'a SessionId, events: Vec<Event>) -> Pending<'a, Epoch> {
-        Box::pin(Journal::create(self, session, events))
-    }
-    fn claim<'a>(&'a self, session: &'a SessionId) -> Pending<'a, Epoch> {
-        Box::pin(Journal::claim(self, session))
-    }
-    fn append<'a>(
-        &'a self,
-        session: &'a SessionId,
-        epoch: Epoch,
-        events: Vec<Event>,
-    ) -> Pending<'a, ()> {
-        Box::pin(Journal::append(self, session, epoch, events))
-    }
-    fn read<'a>(&'a self, session: &'a SessionId, seqs: Range<u64>) -> Pending<'a, Vec<Event>> {
-        Box::pin(Journal::read(self, session, seqs))
-    }
-    fn sessions(&self, positions: Range<usize>) -> Pending<'_, Vec<(SessionId, u64)>> {
-        Box::pin(Journal::sessions(self, positions))
-    }
-    fn delete<'a>(&'a self, session: &'a SessionId) -> Pending<'a, ()> {
-        Box::pin(Journal::delete(self, session))
-    }
-    fn registry(&self) -> Pending<'_, Vec<String>> {
-        Box::pin(Journal::registry(self))
-    }
-    fn append_registry(&self, length: usize, records: Vec<String>) -> Pending<'_, bool> {
-        Box::pin(Journal::append_registry(self, length, records))
-    }
-    fn tidy(&self) -> Pending<'_, ()> {
-        Box::pin(Journal::tidy(self))
-    }
-    fn files(&self) -> Vec<PathBuf> {
-        Journal::files(self)
-    }
-    fn post<'a>(&'a self, session: &'a SessionId, entry: InboxEntry) -> Pending<'a, ()> {
-        Box::pin(Journal::post(self, session, entry))
-    }
-    fn inbox<'a>(&'a self, session: &'a SessionId) -> Pending<'a, Vec<InboxEntry>> {
-        Box::pin(Journal::inbox(self, session))
-    }
-    fn inboxes(&self) -> Pending<'_, Vec<SessionId>> {
-        Box::pin(Journal::inboxes(self))
-    }
-    fn remove_from_inbox<'a>(
-        &'a self,
-        session: &'a SessionId,
-        keys: Vec<String>,
-    ) -> Pending<'a, ()> {
-        Box::pin(Journal::remove_from_inbox(self, session, keys))
-    }
-    fn heartbeat(
-        &self,
-        writers: Vec<(SessionId, Epoch)>,
-        lasts: Duration,
-    ) -> Pending<'_, Vec<SessionId>> {
-        Box::pin(Journal::heartbeat(self, writers, lasts))
-    }
-    fn is_hosted<'a>(&'a self, session: &'a SessionId) -> Pending<'a, bool> {
-        Box::pin(Journal::is_hosted(self, session))
-    }
-}
-
-impl std::fmt::Debug for dyn DynJournal + '_ {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Journal")
     }
 }

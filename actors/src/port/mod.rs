@@ -5,8 +5,10 @@
 
 mod attendant;
 mod context;
+mod dyn_journal;
 mod journal;
 mod model;
+mod overseer;
 mod remotes;
 mod tool;
 mod worktrees;
@@ -15,10 +17,11 @@ pub use attendant::Attendant;
 pub use context::Clearance;
 pub(crate) use context::SessionLocals;
 pub use context::ToolContext;
-pub use journal::InboxEntry;
-pub use journal::{DynJournal, Epoch, Journal, JournalError};
+pub use dyn_journal::DynJournal;
+pub use journal::{Epoch, InboxEntry, Journal, JournalError};
 pub use model::{Delta, DeltaKind, DeltaSink, DynModel, Model, ModelChoice, ModelDirectory};
+pub use overseer::Overseer;
 pub use remotes::Remotes;
 pub use tool::Screening;
-pub use tool::{Background, Tool, ToolError, ToolHandler, ToolOutput, Tools, inline_schema};
+pub use tool::{Background, Tool, ToolError, ToolHandler, ToolOutput, Tools};
 pub use worktrees::{Left, WorktreeOwner, Worktrees};

@@ -1,12 +1,13 @@
 //! Language models, and the stream of their output.
 
 use std::fmt;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
+use serde::Serialize;
 use tokio::sync::{Notify, broadcast};
 use tokio::time::{Instant, sleep_until};
 
@@ -107,7 +108,7 @@ impl<M: Model> From<M> for ModelChoice {
 
 /// A piece of a reply, as it is generated. Deltas are not stored, and those of a call that is
 /// retried come again.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Delta {
     /// The agent whose model wrote it.
@@ -116,10 +117,25 @@ pub struct Delta {
     pub kind: DeltaKind,
     /// The piece.
     pub text: Arc<str>,
+    /// The `seq` of the `model.requested` that it answers. A retry has another.
+    pub call: u64,
+    /// Its place among that call's deltas, from 0.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub index: usize,
+}
+
+impl Delta {
+    /// The part of a reply's text that was not streamed.
+    #[doc(hidden)]
+    pub fn rest(agent: AgentId, call: u64, text: &str) -> Self {
+        Self { agent, kind: DeltaKind::Text, text: text.into(), call, index: 0 }
+    }
 }
 
 /// The parts of a reply.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum DeltaKind {
     /// The reply's text.
@@ -133,6 +149,9 @@ pub enum DeltaKind {
 /// Takes the pieces of one reply. They reach subscribers, and show that the call has not stalled.
 pub struct DeltaSink {
     agent: AgentId,
+    call: u64,
+    pieces: AtomicUsize,
+    is_withheld: AtomicBool,
     subscribers: Arc<OnceLock<broadcast::Sender<Delta>>>,
     progress: Mutex<Progress>,
     bytes: AtomicUsize,
@@ -158,10 +177,27 @@ impl fmt::Debug for DeltaSink {
 impl DeltaSink {
     pub(crate) fn new(
         agent: AgentId,
+        call: u64,
         subscribers: Arc<OnceLock<broadcast::Sender<Delta>>>,
     ) -> Self {
-        let (progress, bytes) = (Mutex::default(), AtomicUsize::default());
-        Self { agent, subscribers, progress, bytes, too_large: Notify::new(), on_attach: None }
+        let (progress, bytes, pieces, is_withheld, too_large) = Default::default();
+        Self {
+            agent,
+            call,
+            pieces,
+            is_withheld,
+            subscribers,
+            progress,
+            bytes,
+            too_large,
+            on_attach: None,
+        }
+    }
+
+    /// Lets no more pieces reach subscribers. They still show that the call has not stalled.
+    #[doc(hidden)]
+    pub fn withhold(&self) {
+        self.is_withheld.store(true, Ordering::Relaxed);
     }
 
     pub(crate) fn on_attach(&mut self, report: impl Fn(RemoteTask) + Send + Sync + 'static) {
@@ -221,9 +257,13 @@ impl DeltaSink {
         }
         if self.bytes.fetch_add(text.len(), Ordering::Relaxed) + text.len() > MAX_REPLY_BYTES {
             self.too_large.notify_one();
-        } else if let Some(subscribers) = self.subscribers.get().filter(|_| !text.is_empty()) {
-            // An error means only that every subscriber has gone.
-            let _ = subscribers.send(Delta { agent: self.agent, kind, text: text.into() });
+        } else if !text.is_empty() && !self.is_withheld.load(Ordering::Relaxed) {
+            let (agent, call, index) =
+                (self.agent, self.call, self.pieces.fetch_add(1, Ordering::Relaxed));
+            if let Some(subscribers) = self.subscribers.get() {
+                // An error means only that every subscriber has gone.
+                let _ = subscribers.send(Delta { agent, kind, text: text.into(), call, index });
+            }
         }
     }
 

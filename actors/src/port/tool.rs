@@ -6,14 +6,13 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use schemars::JsonSchema;
-use schemars::generate::SchemaSettings;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::ToolContext;
 use crate::prompt::calls;
-use crate::protocol::{Status, ToolSpec, ToolTraits};
+use crate::protocol::{Status, ToolSpec, ToolTraits, inline_schema};
 
 /// Something that an agent can call.
 ///
@@ -83,7 +82,40 @@ impl Tool {
         O: Serialize,
         F: Future<Output = Result<O, ToolError>> + Send + 'static,
     {
-        Self::typed(name.into(), description.into(), move |arguments, _| call(arguments))
+        Self::with_context(name, description, move |arguments, _| call(arguments))
+    }
+
+    /// The same from a closure that is also told who calls, and for which session.
+    ///
+    /// ```
+    /// # use deputize_actors::port::Tool;
+    /// struct Tenant(String);
+    ///
+    /// let plan = Tool::with_context("plan", "The customer's plan", |(): (), context| async move {
+    ///     let Tenant(name) = context.get().ok_or("The session has no tenant.")?;
+    ///     Ok(format!("{name} is on the free plan"))
+    /// });
+    /// ```
+    pub fn with_context<A, O, F>(
+        name: impl Into<Arc<str>>,
+        description: impl Into<String>,
+        call: impl Fn(A, ToolContext) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        O: Serialize,
+        F: Future<Output = Result<O, ToolError>> + Send + 'static,
+    {
+        Self::detachable(name.into(), description.into(), move |arguments, context| {
+            let running = call(arguments, context);
+            async move {
+                Ok(ToolOutput::Text(match serde_json::to_value(running.await?)? {
+                    Value::String(text) => text,
+                    Value::Null => calls::DONE.into(),
+                    other => other.to_string(),
+                }))
+            }
+        })
     }
 
     /// A tool from a [`ToolHandler`].
@@ -93,7 +125,7 @@ impl Tool {
         handler: H,
     ) -> Self {
         let handler = Arc::new(handler);
-        Self::typed(name.into(), description.into(), move |arguments: H::Arguments, context| {
+        Self::with_context(name, description, move |arguments: H::Arguments, context| {
             let handler = handler.clone();
             async move { handler.call(arguments, context).await }
         })
@@ -221,28 +253,6 @@ impl Tool {
     pub fn call(&self, context: ToolContext, arguments: Arc<str>) -> Call {
         (self.handler)(context, arguments)
     }
-
-    fn typed<A, O, F>(
-        name: Arc<str>,
-        description: String,
-        call: impl Fn(A, ToolContext) -> F + Send + Sync + 'static,
-    ) -> Self
-    where
-        A: DeserializeOwned + JsonSchema,
-        O: Serialize,
-        F: Future<Output = Result<O, ToolError>> + Send + 'static,
-    {
-        Self::detachable(name, description, move |arguments, context| {
-            let running = call(arguments, context);
-            async move {
-                Ok(ToolOutput::Text(match serde_json::to_value(running.await?)? {
-                    Value::String(text) => text,
-                    Value::Null => calls::DONE.into(),
-                    other => other.to_string(),
-                }))
-            }
-        })
-    }
 }
 
 impl fmt::Debug for Tool {
@@ -258,18 +268,7 @@ fn takes_nothing<A: JsonSchema>() -> bool {
 
 fn parse<A: DeserializeOwned + JsonSchema>(arguments: &str) -> Result<A, ToolError> {
     let arguments = if takes_nothing::<A>() { "null" } else { arguments };
-    serde_json::from_str(arguments).map_err(|error| ToolError(calls::misfit(&error)))
-}
-
-/// Inlined and untitled, since some providers take no `$ref` and all charge for every word.
-pub fn inline_schema<T: JsonSchema>() -> schemars::Schema {
-    let settings = SchemaSettings::draft07().with(|settings| {
-        settings.meta_schema = None;
-        settings.inline_subschemas = true;
-    });
-    let mut schema = settings.into_generator().into_root_schema_for::<T>();
-    schema.remove("title");
-    schema
+    calls::arguments(arguments).map_err(ToolError)
 }
 
 fn schema<A: JsonSchema>() -> Value {

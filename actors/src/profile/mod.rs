@@ -308,8 +308,7 @@ impl Profiles {
 
         Profile {
             definition: definition.clone(),
-            system: system::of_definition(definition, &skills, self.catalog.project.as_deref())
-                .into(),
+            system: system::of_definition(definition, &skills, &self.catalog).into(),
             specs: grants.iter().map(|grant| grant.spec.clone()).collect(),
             grants,
             spawnable,

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::text::head;
-use crate::protocol::ToolSpec;
+use crate::protocol::{ToolSpec, read_json};
 
 pub(crate) const DONE: &str = "Done.";
 pub(crate) const TOOL_GONE: &str = "The tool is gone.";
@@ -40,13 +41,11 @@ pub(crate) fn not_json(error: &serde_json::Error) -> String {
     format!("Not run: the arguments are not JSON ({error}). Send the call again.")
 }
 
-/// For arguments that are JSON, but not of the tool's shape.
-/// For arguments that do not fit their tool.
-pub fn misfit(error: &serde_json::Error) -> String {
-    format!(
-        "Not run: the arguments do not fit this tool ({:.500}). Send the call again.",
-        error.to_string()
-    )
+/// Reads a call's arguments. The error names the field that does not fit.
+pub fn arguments<T: DeserializeOwned>(json: &str) -> Result<T, String> {
+    read_json(json).map_err(|cause| {
+        format!("Not run: the arguments do not fit this tool ({cause:.500}). Send the call again.")
+    })
 }
 
 pub(crate) fn panicked(cause: &str) -> String {

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use super::attachments::label;
 use super::markup::body;
 use super::text::{clip, fair_share};
 use crate::protocol::{CommandId, Message};
@@ -57,6 +58,7 @@ pub(crate) fn summary<'a>(
 fn as_text(message: &Message) -> Vec<String> {
     match message {
         Message::User(text) => vec![format!("User: {text}")],
+        Message::Attachments(files) => files.iter().map(|it| label(it, false)).collect(),
         Message::Assistant(reply) => {
             let text = (!reply.text.is_empty()).then(|| format!("Agent: {}", reply.text));
             let calls =

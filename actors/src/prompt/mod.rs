@@ -5,6 +5,7 @@
 //! [`Status`](crate::protocol::Status) display themselves, since the host reads the same words. And a
 //! tool behind the port has its own arguments and output, whether it is built in or the host's.
 
+pub mod attachments;
 pub(crate) mod board;
 pub mod built_in;
 pub mod calls;

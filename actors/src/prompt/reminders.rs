@@ -37,10 +37,16 @@ pub(crate) fn text(reason: Reminder) -> String {
         Reminder::AgentMaxTokens | Reminder::AgentMaxCost => report("Your budget is nearly spent."),
         Reminder::RunTimeout => report("Your time is nearly up."),
         Reminder::Worktree => tagged("Read this on your worktree before you go on."),
+        Reminder::Misfit => misfit("it has no valid JSON"),
         Reminder::Retry => {
             tagged("You were cut short, and may go on now. Finish your task from where you stood.")
         }
     }
+}
+
+/// The cause can quote the reply.
+pub(crate) fn misfit(cause: &str) -> String {
+    tagged(super::markup::body(super::system::answer_misfit(cause)))
 }
 
 /// For an owner whose delegates, which it may have heard were cut short, run again.

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::protocol::{Definition, Project, Skill};
+use crate::protocol::{Catalog, Definition, Skill};
 
 pub(crate) fn of_definition(
     definition: &Definition,
     skills: &[Arc<Skill>],
-    project: Option<&Project>,
+    catalog: &Catalog,
 ) -> String {
     let own =
         if definition.prompt.is_empty() { &definition.description } else { &definition.prompt };
@@ -21,8 +21,11 @@ pub(crate) fn of_definition(
     for skill in skills {
         let _ = write!(prompt, "\n- {}: {}", skill.name, skill.description);
     }
-    if let Some(project) = project {
+    if let Some(project) = &catalog.project {
         super::project::write_rules(&mut prompt, project, definition);
+    }
+    if let Some(instructions) = &catalog.instructions {
+        let _ = write!(prompt, "\n\n{instructions}");
     }
     prompt
 }

@@ -2,7 +2,8 @@
 
 #![expect(missing_docs, reason = "each is named after its tool")]
 
-pub const READ: &str = "Read a text file with line numbers, or list a folder.";
+pub const READ: &str =
+    "Read a text file with line numbers, view an image or PDF, or list a folder.";
 pub const GLOB: &str = "Find files by a pattern such as src/**/*.rs.";
 pub const GREP: &str = "Search the text of files with a regular expression.";
 pub const SKILL: &str = "Load one of your skills, or a file that it refers to.";

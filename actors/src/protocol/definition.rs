@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{Cost, Memory};
 
@@ -60,6 +61,9 @@ pub struct Definition {
     pub max_tokens: Option<u64>,
     /// Replaces the session's `agent_max_cost`.
     pub max_cost: Option<Cost>,
+    /// The JSON schema that its answers must fit. Whoever spawns it then gets only that JSON.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_schema: Option<Arc<Value>>,
     /// Marks it as a coordinator, and lists all that it may spawn: `name`, `name@version` or `self`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub roster: Option<Vec<String>>,
@@ -163,6 +167,18 @@ impl Definition {
     #[must_use]
     pub fn memory(self, memory: Memory) -> Self {
         Self { memory, ..self }
+    }
+
+    /// Has its answers be JSON of this type. One that does not fit is sent back, and then fails the run.
+    #[must_use]
+    pub fn output<T: schemars::JsonSchema>(self) -> Self {
+        self.output_schema(super::inline_schema::<T>().into())
+    }
+
+    /// The same for a JSON schema.
+    #[must_use]
+    pub fn output_schema(self, schema: Value) -> Self {
+        Self { output_schema: Some(Arc::new(schema)), ..self }
     }
 
     /// Bounds the model calls of each of its runs.

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::{AgentId, CommandId, MessageId, Party, RunId};
+use super::{AgentId, Attachment, CommandId, MessageId, Party, RunId};
 
 /// A message to an agent.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,6 +22,12 @@ pub struct Envelope {
     pub summary: Option<Arc<str>>,
     /// The text.
     pub body: Arc<str>,
+    /// Its images and PDFs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Attachment>,
+    /// The JSON schema that the answer must fit, if the host gave one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema: Option<Arc<Value>>,
 }
 
 /// Proof that a message was accepted: it will be read once, or returned.

@@ -10,8 +10,8 @@ use serde_json::Value;
 
 use super::time::millis;
 use super::{
-    AgentId, ApprovalId, ApprovalRequest, BoardTask, CommandId, Decision, Effort, Envelope,
-    Isolation, KeyUse, Limits, MailLeft, MemoryEntry, MessageId, ModelChange, ModelError,
+    AgentId, ApprovalId, ApprovalRequest, Attachment, BoardTask, CommandId, Decision, Effort,
+    Envelope, Isolation, KeyUse, Limits, MailLeft, MemoryEntry, MessageId, ModelChange, ModelError,
     ModelName, Outcome, Party, Reminder, RemoteTask, Reply, RunId, Schedule, ScheduleId, SessionId,
     Setup, StepKind, Timestamp, ToolResult, Turn, UnreadMail, Usage, WorkflowError, Worktree,
     WorktreeChanges,
@@ -163,6 +163,11 @@ pub enum EventKind {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         cause: Option<Arc<str>>,
     },
+    /// The call was not made, since the shared budget of this name is spent. The turn's runs end once
+    /// the calls in flight have settled.
+    #[serde(rename = "budget.spent")]
+    #[non_exhaustive]
+    BudgetSpent { budget: Arc<str> },
     /// The host moved the session to another model.
     #[serde(rename = "model.changed")]
     ModelChanged(Arc<ModelChange>),
@@ -365,6 +370,16 @@ impl EventKind {
         })
     }
 
+    /// The images and PDFs that this brings into the session.
+    pub fn attachments(&self) -> &[Attachment] {
+        match self {
+            Self::AgentSpawned(origin) => &origin.attachments,
+            Self::MessageSent(envelope) => &envelope.attachments,
+            Self::ToolFinished { result, .. } => &result.attachments,
+            _ => &[],
+        }
+    }
+
     /// The tokens that this adds to the accounts of the event's agent, if any.
     pub fn usage(&self) -> Option<Usage> {
         match self {
@@ -411,6 +426,9 @@ pub struct Origin {
     /// Whether it serves a workflow's step, and so has no parent to talk to.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub for_step: bool,
+    /// The images and PDFs of its task.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Attachment>,
 }
 
 impl Origin {

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    AgentId, ApprovalId, BoardTask, Decision, Effort, Isolation, Receipt, Refusal, RunId, Schedule,
-    ScheduleId, StepInfo, TaskChange, TaskId, Timing, WorkflowCommand,
+    AgentId, ApprovalId, Attachment, BoardTask, Decision, Effort, Isolation, Receipt, Refusal,
+    RunId, Schedule, ScheduleId, StepInfo, TaskChange, TaskId, Timing, WorkflowCommand,
 };
 
 /// Something that a host does to a session. In JSON the variant is the command's `type`.
@@ -28,8 +28,7 @@ use super::{
 #[expect(missing_docs, reason = "each variant's text covers its fields")]
 pub enum HostCommand {
     /// Gives the coordinator a prompt. The reply is [`HostReply::Asked`].
-    #[non_exhaustive]
-    Ask { prompt: Arc<str> },
+    Ask(Prompt),
     /// Starts a delegate whose run the host owns. The reply is [`HostReply::Spawned`].
     Spawn(Spawn),
     /// Messages an agent. The reply is [`HostReply::Sent`].
@@ -86,7 +85,7 @@ pub enum HostCommand {
 impl HostCommand {
     /// An [`Ask`](Self::Ask).
     pub fn ask(prompt: impl Into<Arc<str>>) -> Self {
-        Self::Ask { prompt: prompt.into() }
+        Self::Ask(Prompt::new(prompt))
     }
 
     /// An [`Interrupt`](Self::Interrupt).
@@ -160,7 +159,7 @@ impl HostCommand {
     /// Its `type` in JSON.
     pub(crate) fn name(&self) -> &'static str {
         match self {
-            Self::Ask { .. } => "ask",
+            Self::Ask(_) => "ask",
             Self::Spawn(_) => "spawn",
             Self::Send(_) => "send",
             Self::Interrupt { .. } => "interrupt",
@@ -190,7 +189,7 @@ impl HostCommand {
             | Self::Stop { .. }
             | Self::Close { .. } => true,
             Self::Workflow(command) => command.ends_work(),
-            Self::Ask { .. }
+            Self::Ask(_)
             | Self::Spawn(_)
             | Self::Send(_)
             | Self::Retry {}
@@ -204,6 +203,35 @@ impl HostCommand {
             | Self::UpdateTask { .. }
             | Self::Warn { .. } => false,
         }
+    }
+}
+
+/// What the host asks the coordinator.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Prompt {
+    /// The text.
+    #[serde(rename = "prompt")]
+    pub text: Arc<str>,
+    /// Its images and PDFs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Attachment>,
+    /// The JSON schema that the turn's answer must fit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema: Option<Arc<Value>>,
+}
+
+impl Prompt {
+    /// A prompt of text alone.
+    pub fn new(text: impl Into<Arc<str>>) -> Self {
+        Self { text: text.into(), attachments: Vec::new(), schema: None }
+    }
+}
+
+impl From<Prompt> for Outgoing {
+    fn from(Prompt { text, attachments, schema }: Prompt) -> Self {
+        Self { attachments, schema, ..Self::new("main", text) }
     }
 }
 
@@ -235,6 +263,9 @@ pub struct Spawn {
     /// The JSON schema that it is told to fit its answer to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reply_schema: Option<Arc<Value>>,
+    /// The images and PDFs of its task.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Attachment>,
 }
 
 impl Spawn {
@@ -259,6 +290,12 @@ pub struct Outgoing {
     /// Whether the sender owns the run that this starts, if it starts one. The default is `true`.
     #[serde(default = "notifies")]
     pub notify: bool,
+    /// Its images and PDFs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Attachment>,
+    /// The JSON schema that the answer of the recipient's run must fit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema: Option<Arc<Value>>,
 }
 
 fn notifies() -> bool {
@@ -268,7 +305,14 @@ fn notifies() -> bool {
 impl Outgoing {
     /// A message with no summary, whose sender is told of any run that it starts.
     pub fn new(to: impl Into<String>, message: impl Into<Arc<str>>) -> Self {
-        Self { to: to.into(), message: message.into(), summary: None, notify: notifies() }
+        Self {
+            to: to.into(),
+            message: message.into(),
+            summary: None,
+            notify: notifies(),
+            attachments: Vec::new(),
+            schema: None,
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cost, did_you_mean};
+use super::{Cost, did_you_mean, is_budget_name};
 
 /// The largest message, task, definition file or config file.
 pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
@@ -99,6 +99,16 @@ impl Setting for WhenFull {
     }
 }
 
+impl Setting for Vec<String> {
+    fn parse(text: &str) -> Option<Self> {
+        let names = text.split(',').map(str::trim).filter(|_| !text.eq_ignore_ascii_case("none"));
+        Some(names.map(String::from).collect())
+    }
+    fn show(&self) -> String {
+        self.join(",")
+    }
+}
+
 impl<T: Setting> Setting for Option<T> {
     fn parse(text: &str) -> Option<Self> {
         if text.eq_ignore_ascii_case("none") { Some(None) } else { T::parse(text).map(Some) }
@@ -123,6 +133,14 @@ fn positive<T: Default + PartialOrd>(value: &T) -> bool {
 #[expect(clippy::ref_option, reason = "every check takes its field by reference")]
 fn positive_if_set<T: Default + PartialOrd>(value: &Option<T>) -> bool {
     value.as_ref().is_none_or(positive)
+}
+
+#[expect(clippy::ptr_arg, reason = "every check takes its field by reference")]
+fn budget_names(names: &Vec<String>) -> bool {
+    let is_first = |(index, name)| !names.iter().take(index).any(|earlier| earlier == name);
+    names.len() <= 8
+        && names.iter().all(|it| is_budget_name(it))
+        && names.iter().enumerate().all(is_first)
 }
 
 fn any<T>(_: &T) -> bool {
@@ -220,10 +238,15 @@ limits! {
     /// How often in a row a run may make a call that fails, or a short cycle with one, and get the
     /// same results. Default 20.
     max_repeats: u32 = 20, within(2..=u32::MAX), "a whole number from 2";
+    /// How often in a run an answer that does not fit its schema is sent back. Default 2.
+    max_repairs: u32 = 2, within(0..=100), "from 0 to 100";
     /// Input and output tokens over the session's life.
     max_tokens: Option<u64> = None, positive_if_set, "a whole number above 0, or none";
     /// Cost over the session's life. Every model then needs a price.
     max_cost: Option<Cost> = None, positive_if_set, "dollars above 0, or none";
+    /// The shared budgets that it draws on, by name. Each must be set in the journal.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    budgets: Vec<String> = Vec::new(), budget_names, "up to 8 different names with commas between, or none";
     /// Input and output tokens over each delegate's life.
     agent_max_tokens: Option<u64> = None, positive_if_set, "a whole number above 0, or none";
     /// Cost over each delegate's life.

@@ -1,12 +1,16 @@
 //! Plain data: commands, events, and what is in them.
 
+mod answer;
 mod approval;
+mod attachment;
 mod board;
+mod budget;
 mod definition;
 mod delegation_tool;
 mod envelope;
 mod event;
 mod host_command;
+mod host_values;
 mod id;
 mod limits;
 mod model_error;
@@ -28,14 +32,20 @@ mod workflow;
 mod workflow_command;
 mod worktree;
 
+pub(crate) use answer::fitting_json;
+pub use answer::{check_schema, find_json, inline_schema, read_json};
 pub use approval::{ASK_USER, ApprovalRequest, Decision};
+pub(crate) use attachment::MAX_ATTACHMENTS;
+pub use attachment::{Attachment, AttachmentError, MediaType};
 pub use board::{BoardTask, TaskChange, TaskStatus};
+pub use budget::{Allowance, Balance, Spending, is_budget_name};
 pub use definition::{Definition, Effort, Isolation, Skill};
 pub use delegation_tool::DELEGATION_TOOLS;
 pub(crate) use delegation_tool::{DEFAULT_DEFINITION, DelegationTool, FORK};
 pub use envelope::{Delivery, Envelope, MailLeft, Receipt, UnreadMail};
 pub use event::{AgentState, CloseReason, Event, EventKind, Origin};
-pub use host_command::{HostCommand, HostReply, KeyUse, Outgoing, Spawn};
+pub use host_command::{HostCommand, HostReply, KeyUse, Outgoing, Prompt, Spawn};
+pub use host_values::HostValues;
 pub use id::{
     AgentId, ApprovalId, CommandId, InvalidId, MessageId, Party, RunId, ScheduleId, SessionId,
     TaskId,
@@ -45,16 +55,17 @@ pub use model_error::{ModelError, ModelErrorKind};
 pub use models::{ModelChange, ModelInfo, ModelName, Models};
 pub use outcome::{AgentOutcome, Budget, Failure, Outcome, Question, Status, Turn};
 pub use project::{GitState, Project, RuleFile};
-pub(crate) use refusal::check_value;
 pub use refusal::{Refusal, check_text};
+pub(crate) use refusal::{check_attachments, check_value};
 pub use reminder::Reminder;
-pub use remote::{Attachment, RemoteTask};
+pub use remote::{RemoteProgress, RemoteTask};
 pub use request::{Request, ToolSpec, ToolTraits};
 pub use rule::{InvalidRule, Scope, ToolRule};
 pub use schedule::{SCHEDULE_TOOLS, Schedule, Timing};
 pub use setup::{Catalog, Marks, Setup};
 pub use spelling::did_you_mean;
 pub use time::Timestamp;
+pub(crate) use transcript::{BYTES_PER_TOKEN, as_text_bytes};
 pub use transcript::{Message, Reply, ToolCall, ToolResult};
 pub use usage::{Cost, Price, Usage};
 pub use workflow::{

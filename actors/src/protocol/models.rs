@@ -118,7 +118,7 @@ impl Models {
     }
 
     /// Takes in what a later runtime knows. The aliases and choices stay, since models were shown them.
-    pub(crate) fn learn(&mut self, change: &ModelChange) {
+    pub fn learn(&mut self, change: &ModelChange) {
         let later = change.models.clone();
         self.default = Some(change.model.clone());
         self.providers.retain(|name| !later.providers.contains(name));

@@ -58,6 +58,9 @@ pub enum Status {
     Exhausted {
         /// Which one.
         limit: Budget,
+        /// Its name, if it is a [shared](Budget::Shared) one.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        budget: Option<Arc<str>>,
     },
 }
 
@@ -65,6 +68,10 @@ impl Status {
     #[doc(hidden)]
     pub fn failed(failure: Failure, cause: impl Into<Arc<str>>) -> Self {
         Self::Failed { failure, cause: cause.into() }
+    }
+
+    pub(crate) fn exhausted(limit: Budget) -> Self {
+        Self::Exhausted { limit, budget: None }
     }
 
     /// The word used in events and notifications, such as `timed_out`.
@@ -97,7 +104,7 @@ impl Status {
     /// The name of the limit that ended the run, if one did.
     fn limit(&self) -> Option<String> {
         match self {
-            Self::Exhausted { limit } => Some(limit.to_string()),
+            Self::Exhausted { limit, .. } => Some(limit.to_string()),
             Self::TimedOut => Some("run_timeout".into()),
             _ => None,
         }
@@ -113,10 +120,13 @@ impl fmt::Display for Status {
             Self::Failed { cause, .. } => write!(f, "failed: {cause}"),
             Self::Stopped => f.write_str("was stopped"),
             Self::TimedOut => f.write_str("timed out; raise run_timeout to allow longer"),
-            Self::Exhausted { limit: Budget::MaxRepeats } => {
+            Self::Exhausted { budget: Some(name), .. } => {
+                write!(f, "found the budget {name:?} spent; raise it to allow more")
+            }
+            Self::Exhausted { limit: Budget::MaxRepeats, .. } => {
                 f.write_str("kept repeating calls that failed, and reached max_repeats")
             }
-            Self::Exhausted { limit } => write!(f, "reached {limit}; raise it to allow more"),
+            Self::Exhausted { limit, .. } => write!(f, "reached {limit}; raise it to allow more"),
         }
     }
 }
@@ -137,6 +147,8 @@ pub enum Failure {
     /// The model gave no answer, though it was asked again: its replies were empty, or were calls
     /// that could not be made.
     NoAnswer,
+    /// The model's answer did not fit its schema, though it was sent back `max_repairs` times.
+    Misfit,
 }
 
 /// A limit that can end a run. It displays as the name of its setting.
@@ -153,6 +165,9 @@ pub enum Budget {
     AgentMaxCost,
     MaxOutputTokens,
     MaxRepeats,
+    /// One of `budgets`, which other sessions draw on too.
+    #[serde(rename = "budgets")]
+    Shared,
 }
 
 impl fmt::Display for Budget {

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{ApprovalId, LimitError, MAX_MESSAGE_BYTES, ScheduleId, TaskId};
+use super::{
+    ApprovalId, Attachment, LimitError, MAX_ATTACHMENTS, MAX_MESSAGE_BYTES, ScheduleId, TaskId,
+};
 
 /// JSON is read to a depth of 127, and an event has a value up to three deep.
 const MAX_DEPTH: usize = 124;
@@ -111,6 +113,20 @@ pub enum Refusal {
     #[error("{what} is nested more than {MAX_DEPTH} deep, and could not be read back from the log")]
     #[non_exhaustive]
     TooDeep { what: &'static str },
+    #[error("the schema is not valid JSON Schema: {cause:.500}")]
+    #[non_exhaustive]
+    InvalidSchema { cause: String },
+    #[error("{agent} is at work on an answer to another schema; wait until it has given that")]
+    #[non_exhaustive]
+    OtherSchema { agent: String },
+    #[error(
+        "{count} files are attached, past the limit of {MAX_ATTACHMENTS}; send them in several messages"
+    )]
+    #[non_exhaustive]
+    TooManyAttachments { count: usize },
+    #[error("the attachment {name:?} has no data; give its bytes")]
+    #[non_exhaustive]
+    EmptyAttachment { name: String },
     #[error("a key must have 1 to 256 bytes")]
     InvalidKey,
     #[error("the key {key:?} was used for a command of the type `{command}`; choose another key")]
@@ -131,6 +147,15 @@ pub fn check_text(what: &'static str, text: &str) -> Result<(), Refusal> {
     } else {
         Ok(())
     }
+}
+
+/// Refuses the host's attachments if they are too many, or are only an event's references.
+pub(crate) fn check_attachments(attachments: &[Attachment]) -> Result<(), Refusal> {
+    if attachments.len() > MAX_ATTACHMENTS {
+        return Err(Refusal::TooManyAttachments { count: attachments.len() });
+    }
+    let empty = attachments.iter().find(|it| it.bytes().is_none());
+    empty.map_or(Ok(()), |it| Err(Refusal::EmptyAttachment { name: format!("{:.80}", it.name()) }))
 }
 
 /// Refuses JSON that would spoil the log.

@@ -29,6 +29,8 @@ pub enum Reminder {
     Retry,
     /// Its worktree lacks some of its parent's work, or has conflicts to resolve.
     Worktree,
+    /// Its answer did not fit its schema.
+    Misfit,
 }
 
 impl Reminder {
@@ -43,9 +45,10 @@ impl Reminder {
             | Self::CallAsText
             | Self::Repeating
             | Self::Retry
+            | Self::Misfit
             | Self::Worktree => return None,
         };
-        Some(Status::Exhausted { limit })
+        Some(Status::exhausted(limit))
     }
 }
 

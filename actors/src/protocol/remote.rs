@@ -27,7 +27,7 @@ impl RemoteTask {
 
 /// A delegate's last remote task, and how much of its thread had been sent by then.
 #[derive(Clone, Debug)]
-pub struct Attachment {
+pub struct RemoteProgress {
     /// The task.
     pub remote: Arc<RemoteTask>,
     /// The number of messages.

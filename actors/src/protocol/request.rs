@@ -1,10 +1,15 @@
 //! What a model is asked.
 
+use std::any::Any;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{AgentId, Attachment, Effort, Message, ModelName, Origin, SessionId, ToolResult};
+use super::{
+    AgentId, Attachment, Effort, HostValues, Message, ModelName, Origin, Price, RemoteProgress,
+    SessionId, Setup, ToolResult,
+};
 
 /// A tool, as a model is told of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,9 +74,10 @@ pub struct Request {
     pub(crate) max_output_tokens: Option<u64>,
     pub(crate) compaction: bool,
     pub(crate) must_report: bool,
-    pub(crate) attachment: Option<Attachment>,
-    /// Tells its session from any other of the same id.
-    pub(crate) seed: u32,
+    pub(crate) remote_progress: Option<RemoteProgress>,
+    pub(crate) reply_schema: Option<Arc<Value>>,
+    pub(crate) setup: Arc<Setup>,
+    pub(crate) host_values: HostValues,
 }
 
 impl Request {
@@ -93,6 +99,21 @@ impl Request {
     /// The model that it is for.
     pub fn model(&self) -> &ModelName {
         &self.model
+    }
+
+    /// What that model charges, if that is known.
+    pub fn price(&self) -> Option<Price> {
+        self.setup.catalog.models.info(&self.model).price
+    }
+
+    /// The value of this type that the host gave the session as its context.
+    pub fn get<T: Any>(&self) -> Option<&T> {
+        self.host_values.get()
+    }
+
+    /// The session's labels.
+    pub fn labels(&self) -> &BTreeMap<String, String> {
+        &self.setup.labels
     }
 
     /// How hard the model should think.
@@ -118,7 +139,7 @@ impl Request {
 
     /// The text of the last message, if that is a user's: a task, mail or notifications.
     pub fn last_text(&self) -> Option<&str> {
-        match self.messages().last()? {
+        match self.messages().iter().rfind(|it| !matches!(it, Message::Attachments(_)))? {
             Message::User(text) => Some(text),
             _ => None,
         }
@@ -126,16 +147,22 @@ impl Request {
 
     /// The results of the model's last reply. There are none if it called no tool.
     pub fn last_results(&self) -> &[Arc<ToolResult>] {
-        match self.messages().iter().rfind(|message| !matches!(message, Message::User(_))) {
+        let is_mail = |it: &Message| matches!(it, Message::User(_) | Message::Attachments(_));
+        match self.messages().iter().rfind(|message| !is_mail(message)) {
             Some(Message::ToolResults(results)) => results,
             _ => &[],
         }
     }
 
+    /// Every image and PDF of the transcript, in order.
+    pub fn attachments(&self) -> impl Iterator<Item = &Attachment> {
+        self.messages().iter().flat_map(Message::attachments)
+    }
+
     /// The JSON schema that a final reply must fit, if the host asked for a type. The system prompt
     /// has it too.
     pub fn reply_schema(&self) -> Option<&Value> {
-        self.origin.reply_schema.as_deref().filter(|_| !self.compaction)
+        self.reply_schema.as_deref().filter(|_| !self.compaction)
     }
 
     /// The most tokens that the reply may have, if the host set a limit.
@@ -146,12 +173,19 @@ impl Request {
     /// A name for the request that every attempt at it shares, in this process or a later one.
     #[doc(hidden)]
     pub fn key(&self) -> String {
-        format!("{}.{:08x}.{}.{}", self.session, self.seed, self.agent.index(), self.thread.len())
+        // The seed tells its session from any other of the same id.
+        format!(
+            "{}.{:08x}.{}.{}",
+            self.session,
+            self.setup.seed,
+            self.agent.index(),
+            self.thread.len()
+        )
     }
 
     #[doc(hidden)]
-    pub fn attachment(&self) -> Option<&Attachment> {
-        self.attachment.as_ref()
+    pub fn remote_progress(&self) -> Option<&RemoteProgress> {
+        self.remote_progress.as_ref()
     }
 
     /// Whether the agent has been told that a limit is near, and that it must report now.

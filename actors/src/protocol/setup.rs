@@ -74,6 +74,9 @@ pub struct Catalog {
     /// What agents are told of where they work, if anything.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub project: Option<Arc<Project>>,
+    /// What the host adds to the system prompt of each of this session's agents.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<Arc<str>>,
     /// If the user's own files were read, the definitions and skills that came from them. A replay takes
     /// those as recorded, since another machine does not have them.
     #[serde(default, skip_serializing_if = "Option::is_none")]

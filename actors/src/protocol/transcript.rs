@@ -6,7 +6,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Usage;
+use super::{Attachment, Usage};
+
+/// A rough figure for English and code, used only until a provider reports the real count.
+pub(crate) const BYTES_PER_TOKEN: usize = 4;
 
 /// One item of a thread.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,6 +18,8 @@ use super::Usage;
 pub enum Message {
     /// A task, or all the messages and notifications that were ready before a model call.
     User(Arc<str>),
+    /// The images and PDFs of the user message before it.
+    Attachments(Arc<[Attachment]>),
     /// A model's reply.
     Assistant(Arc<Reply>),
     /// One result for each call of the reply before it, in the order of the calls.
@@ -100,6 +105,9 @@ pub struct ToolCall {
     /// The arguments as the model wrote them, but for values that were mended to fit the tool's
     /// schema. Only a JSON object is ever passed to a tool.
     pub arguments: Arc<str>,
+    /// What the model is told in place of a result, if a hook refused this call of a delegation tool.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<Arc<str>>,
 }
 
 impl ToolCall {
@@ -109,7 +117,7 @@ impl ToolCall {
         name: impl Into<Arc<str>>,
         arguments: impl Into<Arc<str>>,
     ) -> Self {
-        Self { id: id.into(), name: name.into(), arguments: arguments.into() }
+        Self { id: id.into(), name: name.into(), arguments: arguments.into(), refusal: None }
     }
 }
 
@@ -126,24 +134,65 @@ pub struct ToolResult {
     /// Whether the call failed or was refused.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub is_error: bool,
+    /// The images and PDFs that the tool gave.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Attachment>,
 }
 
 impl ToolResult {
-    pub(crate) fn new(call: &ToolCall, output: Result<String, String>) -> Arc<Self> {
+    pub(crate) fn new(
+        call: &ToolCall,
+        output: Result<String, String>,
+        attachments: Vec<Attachment>,
+    ) -> Arc<Self> {
         let is_error = output.is_err();
         let (Ok(content) | Err(content)) = output;
         let (id, name) = (call.id.clone(), call.name.clone());
-        Arc::new(Self { id, name, content: content.into(), is_error })
+        Arc::new(Self { id, name, content: content.into(), is_error, attachments })
     }
 }
 
 impl Message {
+    /// Its images and PDFs.
+    pub fn attachments(&self) -> impl Iterator<Item = &Attachment> {
+        let (own, results): (&[Attachment], &[Arc<ToolResult>]) = match self {
+            Self::Attachments(attachments) => (attachments, &[]),
+            Self::ToolResults(results) => (&[], results),
+            Self::User(_) | Self::Assistant(_) => (&[], &[]),
+        };
+        own.iter().chain(results.iter().flat_map(|result| &result.attachments))
+    }
+
     /// Roughly how much of a model's window this takes.
     pub(crate) fn bytes(&self) -> usize {
-        match self {
+        let text = match self {
             Self::User(text) => text.len(),
+            Self::Attachments(_) => 0,
             Self::Assistant(reply) => reply.bytes(),
             Self::ToolResults(results) => results.iter().map(|result| result.content.len()).sum(),
+        };
+        text + as_text_bytes(self.attachments())
+    }
+
+    /// The same with each attachment replaced.
+    pub(crate) fn map_attachments(&self, change: impl Fn(&Attachment) -> Attachment) -> Self {
+        let result = |result: &Arc<ToolResult>| {
+            if result.attachments.is_empty() {
+                return result.clone();
+            }
+            let attachments = result.attachments.iter().map(&change).collect();
+            Arc::new(ToolResult { attachments, ..(**result).clone() })
+        };
+        match self {
+            Self::Attachments(own) => Self::Attachments(own.iter().map(&change).collect()),
+            Self::ToolResults(results) => Self::ToolResults(results.iter().map(result).collect()),
+            Self::User(_) | Self::Assistant(_) => self.clone(),
         }
     }
+}
+
+/// The size of a text that would take as much of a window as these do.
+pub(crate) fn as_text_bytes<'a>(attachments: impl IntoIterator<Item = &'a Attachment>) -> usize {
+    let tokens = |it: &Attachment| u32::try_from(it.tokens()).unwrap_or(u32::MAX) as usize;
+    attachments.into_iter().map(|it| tokens(it).saturating_mul(BYTES_PER_TOKEN)).sum()
 }

@@ -17,6 +17,16 @@ impl Cost {
     pub fn dollars(self) -> f64 {
         self.0 as f64 / 1e9
     }
+
+    /// The exact amount, in billionths of a dollar.
+    pub fn billionths(self) -> u64 {
+        self.0
+    }
+
+    /// An exact amount.
+    pub fn from_billionths(billionths: u64) -> Self {
+        Self(billionths)
+    }
 }
 
 /// From dollars. Anything below zero is zero.
@@ -72,7 +82,9 @@ impl Usage {
         self.input_tokens.saturating_add(self.output_tokens)
     }
 
-    pub(crate) fn priced(self, price: Option<Price>) -> Self {
+    #[doc(hidden)]
+    #[must_use]
+    pub fn priced(self, price: Option<Price>) -> Self {
         Self { cost: price.map(|price| price.of(&self)), ..self }
     }
 }

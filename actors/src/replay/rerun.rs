@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::actor::tool_job::ToolJob;
 use crate::machine::{CallTag, EventSource, Machine, WorkResult};
 use crate::port::{Clearance, SessionLocals, ToolOutput, Tools};
-use crate::protocol::Event;
+use crate::protocol::{Event, HostValues};
 use crate::state::{Inconsistent, SessionState};
 
 /// Which tools a replay runs again. The others give their recorded results.
@@ -43,6 +43,12 @@ impl Replayer {
         Self { machine, pending, tools, rerun, workspace, locals: Arc::default(), tools_run: 0 }
     }
 
+    /// Gives the tools that are run again the host's context.
+    #[must_use]
+    pub fn with_host_values(self, values: HostValues) -> Self {
+        Self { locals: Arc::new(SessionLocals::new(values)), ..self }
+    }
+
     /// How many tool calls have been run again.
     pub fn tools_run(&self) -> u64 {
         self.tools_run
@@ -60,9 +66,9 @@ impl Replayer {
             match self.machine.source_of(recorded) {
                 EventSource::Step(agent) => self.machine.step_once(agent),
                 EventSource::Tool(tag, index)
-                    if let Some(output) = self.run_again(tag, index).await =>
+                    if let Some(result) = self.run_again(tag, index).await =>
                 {
-                    self.machine.result(WorkResult::Tool(tag, index, output));
+                    self.machine.result(result);
                 }
                 EventSource::Tool(..) | EventSource::Outside => {
                     return self.machine.assume(recorded).map(|()| Some(recorded.clone()));
@@ -74,7 +80,7 @@ impl Replayer {
     }
 
     /// `None` if the recorded result stands.
-    async fn run_again(&mut self, tag: CallTag, index: u32) -> Option<Result<String, String>> {
+    async fn run_again(&mut self, tag: CallTag, index: u32) -> Option<WorkResult> {
         let mut job =
             ToolJob::new(&self.machine, (tag, index), &self.locals, |name| self.tools.get(name))?;
         let spec = job.tool.as_ref()?.spec();
@@ -92,13 +98,14 @@ impl Replayer {
         let recorded = std::mem::replace(&mut job.context.workspace, self.workspace.clone());
         let (then, now) = (recorded.to_str()?, self.workspace.to_str()?);
         job.arguments = rebase(&job.arguments, then, now).into();
-        let output = match Box::new(job).run().await {
+        let (output, attached) = Box::new(job).run().await;
+        let output = match output {
             Ok(ToolOutput::Text(text)) => Ok(rebase(&text, now, then)),
             Ok(ToolOutput::Background(_)) => return None,
             Err(text) => Err(rebase(&text, now, then)),
         };
         self.tools_run += 1;
-        Some(output)
+        Some(WorkResult::Tool(tag, index, output, attached))
     }
 }
 

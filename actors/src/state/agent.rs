@@ -3,12 +3,14 @@
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::mailbox::Mailbox;
 use super::run::{LiveRun, Permit, Phase};
 use super::thread::Thread;
 use crate::profile::Profile;
 use crate::protocol::{
-    AgentId, AgentState, Attachment, Limits, ModelName, Origin, RunId, Timestamp, Usage,
+    AgentId, AgentState, Limits, ModelName, Origin, RemoteProgress, RunId, Timestamp, Usage,
 };
 
 #[derive(Debug)]
@@ -29,8 +31,10 @@ pub(crate) struct Agent {
     pub(crate) schedules: u32,
     /// Whether it has yet to be told where it is.
     pub(crate) needs_briefing: bool,
+    /// The schema that came with the message that it works on.
+    pub(crate) asked_schema: Option<Arc<Value>>,
     pub(crate) thread: Thread,
-    pub(crate) attachment: Option<Box<Attachment>>,
+    pub(crate) remote_progress: Option<Box<RemoteProgress>>,
     pub(crate) mailbox: Mailbox,
     pub(crate) usage: Usage,
     pub(crate) last_run: Option<RunId>,
@@ -64,6 +68,22 @@ impl Agent {
     /// The model that it is on now.
     pub(crate) fn model(&self) -> Option<&ModelName> {
         self.fallback.as_ref().or(self.origin.model.as_ref())
+    }
+
+    /// The schema that its answer is held to. A fork has its parent's definition, and another task.
+    pub(crate) fn checked_schema(&self) -> Option<&Arc<Value>> {
+        let is_own = !self.origin.fork && self.origin.reply_schema.is_none();
+        self.asked_schema.as_ref().or(self
+            .profile
+            .definition
+            .output_schema
+            .as_ref()
+            .filter(|_| is_own))
+    }
+
+    /// That, or one that the host spawned it with and checks for itself.
+    pub(crate) fn told_schema(&self) -> Option<&Arc<Value>> {
+        self.checked_schema().or(self.origin.reply_schema.as_ref())
     }
 
     pub(crate) fn is_closed(&self) -> bool {

@@ -9,8 +9,8 @@ use super::session::{OpenTurn, SessionState};
 use super::thread::Thread;
 use super::worktree::AgentWorktree;
 use crate::protocol::{
-    AgentId, Attachment, BoardTask, Envelope, Event, EventKind, Isolation, Limits, Message, Origin,
-    Outcome, Party, Reminder, RunId, Status, Timestamp, Usage,
+    AgentId, BoardTask, Envelope, Event, EventKind, Isolation, Limits, Origin, Outcome, Party,
+    Reminder, RemoteProgress, RunId, Status, Timestamp, Usage,
 };
 
 /// An event that cannot follow those before it.
@@ -84,12 +84,7 @@ impl SessionState {
             EventKind::Warning { .. } => {}
             EventKind::AgentStopped {} => agent.stopped_by_host = true,
             EventKind::AgentClosed { .. } => self.closed(id)?,
-            EventKind::AgentRestarted { .. } => {
-                let run = agent.run_mut()?;
-                run.restarts.push(at);
-                run.release(at);
-                run.lose_calls();
-            }
+            EventKind::AgentRestarted { .. } => agent.run_mut()?.restart(at),
             &EventKind::RunQueued { run, owner, started_by, call } => {
                 self.run_queued(id, LiveRun::new(run, owner, started_by, call))?;
             }
@@ -117,7 +112,11 @@ impl SessionState {
                 // It has answered, so any later outage gets a retry window of its own.
                 agent.calling()?.retry.failing_since = None;
                 let (remote, sent) = (remote.clone(), agent.thread.messages.len());
-                agent.attachment = Some(Box::new(Attachment { remote, sent }));
+                agent.remote_progress = Some(Box::new(RemoteProgress { remote, sent }));
+            }
+            EventKind::BudgetSpent { budget } => {
+                agent.calling()?.phase = Phase::Ready;
+                self.turn.as_mut()?.spent_budget = Some(budget.clone());
             }
             EventKind::ModelHeld {} => agent.calling()?.held_since = Some(at),
             EventKind::ModelReleased {} => agent.calling()?.release(at),
@@ -194,7 +193,7 @@ impl SessionState {
         self.worktrees.values_mut().for_each(|held| (held.worktree, held.ready) = (None, false));
         self.turn.iter_mut().for_each(|turn| (turn.model_calls, turn.is_paused) = (0, false));
         for id in self.agents.ids() {
-            self.agents[id].attachment = None;
+            self.agents[id].remote_progress = None;
         }
         self.resumed(&self.limits.clone(), stopped_at)
     }
@@ -219,6 +218,10 @@ impl SessionState {
     fn set_limits(&mut self, limits: &Limits) -> Option<()> {
         limits.validate().ok()?;
         self.limits = limits.clone();
+        if let Some(turn) = &mut self.turn {
+            // It may have been raised or replaced, and the next call will look.
+            turn.spent_budget = None;
+        }
         self.agents.ids().for_each(|id| self.set_alarm(id));
         Some(())
     }
@@ -239,7 +242,7 @@ impl SessionState {
                 let may_delegate = depth < self.limits.max_depth;
                 self.profiles.delegate(origin, &parent.profile, may_delegate)?
             };
-            thread.push(Message::User(origin.task.clone()));
+            thread.push_mail(origin.task.clone(), &origin.attachments);
             profile
         } else {
             self.profiles.coordinator(self.limits.max_depth > 0, self.setup.team)
@@ -262,8 +265,9 @@ impl SessionState {
             asks: false,
             schedules: 0,
             needs_briefing: self.setup.catalog.project.is_some() && !origin.is_remote(),
+            asked_schema: None,
             thread,
-            attachment: None,
+            remote_progress: None,
             mailbox: Mailbox::default(),
             usage: Usage::default(),
             last_run: None,
@@ -374,7 +378,14 @@ impl SessionState {
         let is_prompt = envelope.from == Party::Host && id == AgentId::MAIN;
         self.turn.as_mut()?.messages += u32::from(!is_prompt);
         self.messages += 1;
-        self.agents[id].mailbox.push(Mail::Message(envelope.clone()));
+        let agent = &mut self.agents[id];
+        // A delegate that wakes the coordinator does not change what its turn was asked for.
+        let is_new_task =
+            agent.run().is_none() && (id != AgentId::MAIN || envelope.from.agent().is_none());
+        if is_new_task || envelope.schema.is_some() {
+            agent.asked_schema.clone_from(&envelope.schema);
+        }
+        agent.mailbox.push(Mail::Message(envelope.clone()));
         Some(())
     }
 

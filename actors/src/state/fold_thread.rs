@@ -18,7 +18,7 @@ impl Agent {
     }
 
     pub(super) fn replied(&mut self, reply: &Arc<Reply>, at: Timestamp) -> Option<()> {
-        let (is_remote, is_typed) = (self.origin.is_remote(), self.origin.reply_schema.is_some());
+        let (is_remote, is_typed) = (self.origin.is_remote(), self.told_schema().is_some());
         let kind =
             reply.calls.is_empty().then(|| match ReplyKind::of(reply, &self.profile, is_typed) {
                 // What a remote's task came to is for the remote to say.
@@ -124,8 +124,8 @@ impl Agent {
         if run.model_calls == 0 {
             run.opening = Some(text.clone());
         }
-        self.mailbox.read(left, self.thread.messages.len())?;
-        self.thread.push(Message::User(text.clone()));
+        let attachments = self.mailbox.read(left, self.thread.messages.len())?;
+        self.thread.push_mail(text.clone(), &attachments);
         Some(())
     }
 
@@ -140,6 +140,7 @@ impl Agent {
         if !run.reminded.contains(&reason) {
             run.reminded.push(reason);
         }
+        run.repairs += u32::from(reason == Reminder::Misfit);
         if reason.cuts_short().is_some() {
             run.must_report = Some(reason);
         }

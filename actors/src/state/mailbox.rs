@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use crate::protocol::{CommandId, Envelope, MailLeft, RunId, UnreadMail};
+use crate::protocol::{Attachment, CommandId, Envelope, MailLeft, RunId, UnreadMail};
 
 #[derive(Debug)]
 pub(crate) enum Mail {
@@ -14,6 +14,12 @@ pub(crate) enum Mail {
     Command(CommandId),
     /// The notification that a message of its own was never read.
     Returned(Arc<Envelope>),
+}
+
+impl Mail {
+    pub(crate) fn attachments(&self) -> &[Attachment] {
+        if let Self::Message(envelope) = self { &envelope.attachments } else { &[] }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -93,27 +99,34 @@ impl Mailbox {
         Some(())
     }
 
-    /// Takes out all but what is `left`, which goes to this position in the thread. The first message
-    /// of a thread is never taken back, since every compaction keeps it.
-    pub(crate) fn read(&mut self, left: Option<MailLeft>, position: usize) -> Option<()> {
+    /// Takes out all but what is `left`, which goes to this position in the thread, and gives its
+    /// attachments, which go to the next. The first message of a thread is never taken back, since every
+    /// compaction keeps it.
+    pub(crate) fn read(
+        &mut self,
+        left: Option<MailLeft>,
+        position: usize,
+    ) -> Option<Vec<Attachment>> {
         let (items, read_bytes) =
             left.map_or((0, 0), |left| (left.items as usize, left.read_bytes));
         let count = self.unread.len().checked_sub(items)?;
         let before = std::mem::replace(&mut self.read_bytes, read_bytes);
+        let attachments: Vec<Attachment> =
+            self.unread.iter().take(count).flat_map(Mail::attachments).cloned().collect();
         let read = self.unread.drain(..count);
         if position > 0 {
             let unanswered = self.unanswered.get_or_insert_default();
             if unanswered.positions.is_empty() {
                 unanswered.read_bytes = before;
             }
-            unanswered.positions.push(position);
+            unanswered.positions.extend(position..=position + usize::from(!attachments.is_empty()));
             unanswered.is_partial = left.is_some();
             unanswered.mail.extend(read);
         } else {
             drop(read);
         }
         self.recount();
-        Some(())
+        Some(attachments)
     }
 
     /// The outcome of a run in the foreground is about to be a tool's result.

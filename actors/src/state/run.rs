@@ -52,6 +52,8 @@ pub(crate) struct LiveRun {
     pub(crate) answers: Option<Arc<str>>,
     /// How many replies in a row were neither an answer nor a call that could be made.
     pub(crate) non_answers: u32,
+    /// How often its answer was sent back for not fitting its schema.
+    pub(crate) repairs: u32,
     pub(crate) repeats: Repeats,
     /// The reminders that are given only once: for a limit in a run, and for repeats in a cycle.
     pub(crate) reminded: Vec<Reminder>,
@@ -143,6 +145,7 @@ impl LiveRun {
             output: None,
             answers: None,
             non_answers: 0,
+            repairs: 0,
             repeats: Repeats::default(),
             reminded: Vec::new(),
             must_report: None,
@@ -195,6 +198,13 @@ impl LiveRun {
     pub(crate) fn in_flight(&self) -> bool {
         matches!(self.phase, Phase::Calling { .. })
             || self.calls().is_some_and(Calls::any_executing)
+    }
+
+    /// Its actor has panicked, and is started again.
+    pub(crate) fn restart(&mut self, at: Timestamp) {
+        self.restarts.push(at);
+        self.release(at);
+        self.lose_calls();
     }
 
     /// Forgets the calls in flight, whose results can no longer arrive.

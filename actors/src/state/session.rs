@@ -13,7 +13,7 @@ use crate::profile::Profiles;
 use crate::protocol::{
     AgentId, AgentOutcome, ApprovalId, ApprovalRequest, BoardTask, Budget, CommandId, Envelope,
     KeyUse, Limits, ModelName, Outcome, Party, Refusal, RunId, ScheduleId, SessionId, Setup,
-    TaskId, Timestamp, ToolRule, Turn, Usage,
+    Status, TaskId, Timestamp, ToolRule, Turn, Usage,
 };
 
 /// The fold of a session's events.
@@ -88,6 +88,8 @@ pub(crate) struct OpenTurn {
     pub(crate) coordinator: Option<Arc<Outcome>>,
     pub(crate) unfinished: Vec<RunId>,
     pub(crate) returned: Vec<Arc<Envelope>>,
+    /// The shared budget that a call found spent.
+    pub(crate) spent_budget: Option<Arc<str>>,
     /// Whether no agent has moved since `turn.paused`.
     pub(crate) is_paused: bool,
 }
@@ -327,17 +329,26 @@ impl SessionState {
         std::mem::replace(&mut self.profiles, profiles)
     }
 
-    /// The session-wide budget that is spent, if one is.
-    pub(crate) fn spent(&self) -> Option<Budget> {
+    /// How every run must end, if a budget of the whole session is spent.
+    pub(crate) fn spent(&self) -> Option<Status> {
         let Limits { max_model_calls, max_tokens, max_cost, .. } = self.limits;
-        if self.turn.as_ref().is_some_and(|turn| turn.model_calls >= max_model_calls) {
-            Some(Budget::MaxModelCalls)
+        let limit = if self.turn.as_ref().is_some_and(|turn| turn.model_calls >= max_model_calls) {
+            Budget::MaxModelCalls
         } else if max_tokens.is_some_and(|max| self.usage.total() >= max) {
-            Some(Budget::MaxTokens)
+            Budget::MaxTokens
         } else if max_cost.zip(self.usage.cost).is_some_and(|(max, cost)| cost >= max) {
-            Some(Budget::MaxCost)
+            Budget::MaxCost
         } else {
-            None
-        }
+            let budget = self.turn.as_ref()?.spent_budget.clone()?;
+            return Some(Status::Exhausted { limit: Budget::Shared, budget: Some(budget) });
+        };
+        Some(Status::exhausted(limit))
+    }
+
+    /// Whether nothing would be lost or late if it were put aside until it is next wanted.
+    pub(crate) fn can_rest(&self) -> bool {
+        let is_still = self.turn.as_ref().is_none_or(|turn| turn.is_paused);
+        let has_deadline = self.approvals().any(|it| it.expires_at.is_some());
+        is_still && !has_deadline && self.schedules.is_empty() && self.live_workflow().is_none()
     }
 }

@@ -4,10 +4,7 @@ use std::sync::Arc;
 
 use crate::prompt::calls;
 use crate::prompt::text::clip;
-use crate::protocol::{Message, ToolResult};
-
-/// A rough figure for English and code, used only until a provider reports the real count.
-pub(crate) const BYTES_PER_TOKEN: usize = 4;
+use crate::protocol::{Attachment, BYTES_PER_TOKEN, Message, ToolResult};
 
 /// A transcript that only ever grows. Compaction appends a shorter one and moves `start`.
 #[derive(Clone, Debug, Default)]
@@ -36,9 +33,19 @@ impl Thread {
         Arc::make_mut(&mut self.messages).push(message);
     }
 
+    /// Adds a user message, and its attachments if it has any.
+    pub(crate) fn push_mail(&mut self, text: Arc<str>, attachments: &[Attachment]) {
+        self.push(Message::User(text));
+        if !attachments.is_empty() {
+            self.push(Message::Attachments(attachments.into()));
+        }
+    }
+
     /// Adds to the last message, which must be a user's that no request has held.
     pub(crate) fn extend_last(&mut self, more: &str) -> Option<()> {
-        let Message::User(text) = Arc::make_mut(&mut self.messages).last_mut()? else {
+        let mut messages = Arc::make_mut(&mut self.messages).iter_mut();
+        let Message::User(text) = messages.rfind(|it| !matches!(it, Message::Attachments(_)))?
+        else {
             return None;
         };
         *text = format!("{text}{more}").into();
@@ -56,7 +63,7 @@ impl Thread {
             let results = reply
                 .calls
                 .iter()
-                .map(|call| ToolResult::new(call, Ok(calls::GOES_TO_PARENT.into())));
+                .map(|call| ToolResult::new(call, Ok(calls::GOES_TO_PARENT.into()), Vec::new()));
             fork.push(Message::ToolResults(results.collect()));
         }
         fork
@@ -78,14 +85,14 @@ impl Thread {
         taken_back: &[usize],
     ) -> Option<()> {
         let summarised = self.context_without(taken_back);
-        let (first, rest) = summarised.split_first()?;
-        let first = match (first, first_chars) {
+        let (first, rest) = summarised.split_at(first_message(&summarised).len());
+        let mut context = match (first.first()?, first_chars) {
             (Message::User(text), Some(most)) => {
-                Message::User(clip(text.to_string(), most as usize).into())
+                vec![Message::User(clip(text.to_string(), most as usize).into())]
             }
-            _ => first.clone(),
+            _ => first.to_vec(),
         };
-        let mut context = vec![first, Message::User(summary)];
+        context.push(Message::User(summary));
         context.extend_from_slice(rest.get(rest.len().checked_sub(kept)?..)?);
         self.start = self.messages.len();
         self.tokens = (context.iter().map(Message::bytes).sum::<usize>() / BYTES_PER_TOKEN) as u64;
@@ -93,4 +100,10 @@ impl Thread {
         Arc::make_mut(&mut self.messages).append(&mut context);
         Some(())
     }
+}
+
+/// A context's first message, with its attachments.
+pub(crate) fn first_message(context: &[Message]) -> &[Message] {
+    let has_attachments = matches!(context.get(1), Some(Message::Attachments(_)));
+    context.get(..=usize::from(has_attachments)).unwrap_or_default()
 }

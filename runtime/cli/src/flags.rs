@@ -86,6 +86,16 @@ pub(crate) fn name_and_value(text: &str) -> Result<(String, String), &'static st
     Ok((name.into(), value.into()))
 }
 
+pub(crate) fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+    match name_and_value(text) {
+        Ok((key, _)) if key.starts_with("deputize.") => {
+            Err("keys that begin with deputize. are reserved")
+        }
+        Ok((key, value)) if !key.is_empty() => Ok((key, value)),
+        _ => Err("write it as KEY=VALUE, such as tenant=acme"),
+    }
+}
+
 fn set_help() -> String {
     let names = deputize::Limits::NAMES.join(", ");
     format!(

@@ -14,6 +14,7 @@ mod output;
 mod output_file;
 mod permissions;
 mod progress;
+mod prompt;
 mod request;
 mod result;
 mod signal;

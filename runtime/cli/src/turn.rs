@@ -1,13 +1,15 @@
 //! Seeing a turn through: its progress, the signals that cut it short, and its result.
 
-use std::io::{self, Read};
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use deputize::command::Prompt;
 use deputize::event::EventKind;
 use deputize::report::Report;
-use deputize::{Error, Session, Status, Turn};
+use deputize::session::AskRequest;
+use deputize::{Error, Failure, Outcome, Session, Status, Turn};
 
 use crate::approval::{self, Prompter};
 use crate::exit::{Exit, Usage};
@@ -18,30 +20,12 @@ use crate::result::ResultFlags;
 use crate::{output, request};
 
 const FRAME: Duration = Duration::from_millis(100);
-/// One byte past what a session takes, so that an endless input is refused at once.
-const MAX_PROMPT_BYTES: u64 = (1 << 20) + 1;
-
-/// The prompt itself, or for `-`, standard input.
-pub(crate) fn read_prompt(argument: String) -> Result<String> {
-    if argument != "-" {
-        return Ok(argument);
-    }
-    let mut bytes = Vec::new();
-    io::stdin().take(MAX_PROMPT_BYTES).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 == MAX_PROMPT_BYTES {
-        Err(Usage(
-            "the prompt is past the limit of 1 MiB; put it in a file and name the file".into(),
-        ))?;
-    }
-    let text = String::from_utf8(bytes).map_err(|_| Usage("the prompt is not UTF-8".into()))?;
-    Ok(text.trim_start_matches('\u{feff}').into())
-}
 
 /// What a command starts once its session is quiet.
 #[derive(PartialEq, Eq)]
 pub(crate) enum Next {
     Nothing,
-    Prompt(String),
+    Prompt(Prompt),
     Retry,
 }
 
@@ -62,6 +46,7 @@ pub(crate) struct Watch<'a> {
 impl Watch<'_> {
     /// Finishes any turn in progress, and then the next.
     pub(crate) async fn run(self, next: Next, signal: impl Future<Output = Exit>) -> Result<Exit> {
+        let wants_json = matches!(&next, Next::Prompt(prompt) if prompt.schema.is_some());
         let mut progress = Progress::new(self.json, self.from_seq);
         let mut events = self.session.events();
         let (mut work, mut signal) = (pin!(self.turns(next)), pin!(signal));
@@ -127,7 +112,14 @@ impl Watch<'_> {
                         "Cut short. To go on once the cause is mended: {command}"
                     ));
                 }
-                Ok(self.result.judge(conclude(turn.as_ref(), self.json)?, turn.as_ref(), &standing))
+                // A script that reads the JSON must not be given an answer that was never checked.
+                let is_unchecked =
+                    wants_json && coordinator.is_some_and(|it| it.status.is_abnormal());
+                Ok(self.result.judge(
+                    conclude(turn.as_ref(), self.json || is_unchecked)?,
+                    turn.as_ref(),
+                    &standing,
+                ))
             }
             (Err(exit), None) => Ok(exit),
             (Err(exit), Some(journal)) => {
@@ -181,12 +173,17 @@ async fn last_turn(session: &Session, next: Next) -> Result<Option<Turn>, Error>
             session.retry().await?;
             end().await
         }
-        Next::Prompt(prompt) => match session.ask(prompt).await {
+        Next::Prompt(prompt) => match ask(session, prompt).await {
             Err(Error::Paused(_)) => end().await,
             Err(Error::Incomplete(turn)) => Ok(Some(*turn)),
             turn => turn.map(Some),
         },
     }
+}
+
+fn ask(session: &Session, prompt: Prompt) -> AskRequest {
+    let ask = prompt.attachments.into_iter().fold(session.ask(prompt.text), AskRequest::attach);
+    prompt.schema.into_iter().map(Arc::unwrap_or_clone).fold(ask, AskRequest::schema)
 }
 
 fn say_what_waits(turn: &Turn, session: &Session, journal: Option<&JournalFlag>) {
@@ -202,11 +199,13 @@ fn say_what_waits(turn: &Turn, session: &Session, journal: Option<&JournalFlag>)
     output::note(format_args!("Then to go on: {}", journal.command("resume", session.id())));
 }
 
-/// Prints a turn's answer and all that it left undone.
-pub(crate) fn conclude(turn: Option<&Turn>, json: bool) -> Result<Exit> {
+/// Prints a turn's answer, unless it `is_silent`, and all that it left undone.
+pub(crate) fn conclude(turn: Option<&Turn>, is_silent: bool) -> Result<Exit> {
     let turn =
         turn.ok_or_else(|| Usage("the session has not been asked anything; give a prompt".into()))?;
-    if !json && !turn.text().is_empty() {
+    let is_misfit =
+        |it: &Outcome| matches!(it.status, Status::Failed { failure: Failure::Misfit, .. });
+    if !is_silent && !turn.text().is_empty() && !turn.coordinator().is_some_and(is_misfit) {
         output::answer(turn.text())?;
     }
     for report in turn.unfinished() {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use deputize_actors::protocol::ToolRule;
+use deputize_actors::protocol::{ToolRule, check_schema};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -133,6 +133,13 @@ fn apply(definition: &mut Definition, field: &Field<'_>) -> Result<Option<String
                 Some(Roster::from_value(&written).map_err(|error| error.to_string())?.to_strings());
         }
         _ if text.is_empty() => {}
+        "outputschema" => {
+            let schema = field.yaml.clone().filter(Value::is_object);
+            let schema = schema
+                .ok_or_else(|| format!("{key} must be a JSON schema, written as YAML or JSON"))?;
+            check_schema(&schema).map_err(|error| error.to_string())?;
+            definition.output_schema = Some(schema.into());
+        }
         "name" => definition.name = text.into(),
         "description" => definition.description = text,
         "remote" => definition.remote = Some(text),

@@ -8,7 +8,7 @@
 use serde_json::Value;
 
 /// The keys that mean something, as [`normal`] spells them. These always start a field.
-const KNOWN: [&str; 16] = [
+const KNOWN: [&str; 17] = [
     "name",
     "description",
     "tools",
@@ -24,6 +24,7 @@ const KNOWN: [&str; 16] = [
     "roster",
     "hooks",
     "mcpservers",
+    "outputschema",
     "disablemodelinvocation",
 ];
 /// Those whose loss would give an agent more tools.

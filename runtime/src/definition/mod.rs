@@ -11,9 +11,9 @@ mod teams;
 mod tool_list;
 
 pub use agent_file::AgentFile;
-use deputize_actors::protocol::ToolRule;
 #[doc(inline)]
 pub use deputize_actors::protocol::{Isolation, Skill};
+use deputize_actors::protocol::{ToolRule, check_schema};
 pub(crate) use files::AgentFolder;
 pub use files::Files;
 pub(crate) use registry::Versions;
@@ -38,10 +38,25 @@ pub(crate) fn check_definition(definition: &Definition) -> Result<(), Error> {
     for rule in definition.tools.iter().flatten().chain(&definition.denied_tools) {
         rule.parse::<ToolRule>().map_err(|error| refuse(error.to_string()))?;
     }
+    if let Some(schema) = &definition.output_schema {
+        check_schema(schema).map_err(|error| refuse(error.to_string()))?;
+    }
     if let Some(roster) = &definition.roster {
         Roster::parse(roster)?;
     }
     Ok(())
+}
+
+/// Reads a JSON schema from a file of at most 1 MiB, and checks that answers can be held to it.
+pub fn read_schema(path: impl AsRef<std::path::Path>) -> Result<serde_json::Value, Error> {
+    let path = path.as_ref();
+    let text =
+        crate::support::text_file::read(path).map_err(|error| Error::in_file(path, None, error))?;
+    let schema = serde_json::from_str(&text).map_err(|error| {
+        Error::in_file(path, Some(error.line()), format!("this is not JSON: {error}"))
+    })?;
+    check_schema(&schema).map_err(|error| Error::in_file(path, None, error))?;
+    Ok(schema)
 }
 
 /// A name must be able to stand in a roster and in `Agent(a, b)`.

@@ -28,6 +28,7 @@ pub(crate) struct Teams {
     asks: bool,
     marks: Marks,
     personal: Option<Vec<String>>,
+    coordinator_tools: Vec<String>,
     pub(crate) usual: CoordinatorChoice,
     /// The team of `usual`, unless it draws on the registry and so can change.
     pub(crate) fixed: Option<Arc<Catalog>>,
@@ -48,6 +49,7 @@ impl Teams {
             asks: false,
             marks: Marks::default(),
             personal: None,
+            coordinator_tools: Vec::new(),
             usual: CoordinatorChoice::default(),
             fixed: None,
         }
@@ -61,6 +63,11 @@ impl Teams {
     /// Sets the calls that no agent may make.
     pub(crate) fn with_denials(self, denied: Vec<Vec<String>>) -> Self {
         Self { denied, ..self }
+    }
+
+    /// Gives the built-in coordinator more tools.
+    pub(crate) fn with_coordinator_tools(self, coordinator_tools: Vec<String>) -> Self {
+        Self { coordinator_tools, ..self }
     }
 
     /// Sets what needs a person.
@@ -139,6 +146,7 @@ impl Teams {
             asks: self.asks,
             marks: self.marks.clone(),
             project: None,
+            instructions: None,
             personal: self.personal.clone(),
         }))
     }
@@ -149,7 +157,11 @@ impl Teams {
         name: Option<&str>,
         registry: &Versions,
     ) -> Result<(Definition, bool), Error> {
-        let Some(name) = name else { return Ok((built_in::coordinator(), false)) };
+        let Some(name) = name else {
+            let mut coordinator = built_in::coordinator();
+            coordinator.tools.get_or_insert_default().extend_from_slice(&self.coordinator_tools);
+            return Ok((coordinator, false));
+        };
         let unusable = |cause: String| Error::Definition { definition: name.into(), cause };
         let Ok(Entry::Agent { name, version }) = name.parse() else {
             return Err(unusable("write it as NAME or NAME@VERSION".into()));

@@ -1,10 +1,11 @@
-//! The events of one commit as they are stored: JSON Lines, with a checksum.
+//! What both SQL journals store alike. The events of one commit are JSON Lines, with a checksum.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use crate::SessionId;
-use crate::event::Event;
-use crate::journal::JournalError;
+use crate::event::{Event, EventKind};
+use crate::journal::{Allowance, Balance, JournalError, Spending};
+use crate::{Cost, SessionId};
 
 /// The version of the tables and of the events in them, in SQLite and PostgreSQL alike.
 pub(super) const FORMAT: u32 = 2;
@@ -99,4 +100,32 @@ pub(super) fn missing(session: &SessionId, seq: u64) -> JournalError {
 /// The integers of SQL are signed.
 pub(super) fn signed(number: impl TryInto<i64>) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
+}
+
+/// What sessions are found by. A digest can be another label's too, and 0 stands for labels that are not
+/// known, so the reader checks the session's own.
+pub(super) fn label_digests(labels: &BTreeMap<String, String>) -> Vec<i64> {
+    let digest =
+        |(key, value)| i64::from(crc32fast::hash(format!("{key}\0{value}").as_bytes())) + 1;
+    labels.iter().map(digest).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+/// The same for the session that these events begin.
+pub(super) fn label_digests_of(events: &[Event]) -> Vec<i64> {
+    match events.first().map(|it| &it.kind) {
+        Some(EventKind::SessionStarted { setup, .. }) => label_digests(&setup.labels),
+        _ => Vec::new(),
+    }
+}
+
+/// From the columns `max_tokens`, `max_cost`, `tokens` and `cost`. Money is in billionths of a dollar.
+pub(super) fn balance(
+    max_tokens: Option<i64>,
+    max_cost: Option<i64>,
+    tokens: i64,
+    cost: i64,
+) -> Balance {
+    let money = |billionths: i64| Cost::from_billionths(billionths.unsigned_abs());
+    let allowance = Allowance::new(max_tokens.map(i64::unsigned_abs), max_cost.map(money));
+    Balance::new(allowance, Spending::new(tokens.unsigned_abs(), money(cost)))
 }

@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
 
-use super::{Epoch, HEARTBEAT_LASTS, InboxEntry, Journal, JournalError, check_sequence};
+use super::{
+    Allowance, Balance, Epoch, HEARTBEAT_LASTS, InboxEntry, Journal, JournalError, Spending,
+    check_sequence,
+};
 use crate::SessionId;
 use crate::event::Event;
 
@@ -23,6 +26,9 @@ struct Store {
     sessions: RwLock<BTreeMap<SessionId, Mutex<Log>>>,
     /// None is empty.
     inboxes: Mutex<BTreeMap<SessionId, Vec<InboxEntry>>>,
+    /// By hash. The logs that refer to them hold them.
+    attachments: Mutex<BTreeMap<String, Weak<[u8]>>>,
+    budgets: Mutex<BTreeMap<String, Balance>>,
     registry: Mutex<Vec<String>>,
     epochs: AtomicU64,
 }
@@ -35,6 +41,13 @@ struct Log {
     /// When its last heartbeat was, and for how long that lasts.
     heartbeat: (Instant, Duration),
     events: Vec<Event>,
+    attachments: BTreeMap<String, Arc<[u8]>>,
+}
+
+impl Log {
+    fn is_hosted(&self) -> bool {
+        self.heartbeat.0.elapsed() < self.heartbeat.1
+    }
 }
 
 impl MemoryJournal {
@@ -45,6 +58,11 @@ impl MemoryJournal {
 
     fn next_epoch(&self) -> Epoch {
         Epoch(self.0.epochs.fetch_add(1, Ordering::Relaxed) + 1)
+    }
+
+    fn take_over(&self, log: &mut Log) -> Epoch {
+        (log.epoch, log.heartbeat) = (self.next_epoch(), (Instant::now(), HEARTBEAT_LASTS));
+        log.epoch
     }
 
     fn with_log<T>(
@@ -74,16 +92,21 @@ impl Journal for MemoryJournal {
                 epoch,
                 heartbeat: (Instant::now(), HEARTBEAT_LASTS),
                 events,
+                attachments: BTreeMap::new(),
             }),
         );
         Ok(epoch)
     }
 
     async fn claim(&self, session: &SessionId) -> Result<Epoch, JournalError> {
-        self.with_log(session, |log| {
-            (log.epoch, log.heartbeat) = (self.next_epoch(), (Instant::now(), HEARTBEAT_LASTS));
-            log.epoch
-        })
+        self.with_log(session, |log| self.take_over(log))
+    }
+
+    async fn claim_unless_hosted(
+        &self,
+        session: &SessionId,
+    ) -> Result<Option<Epoch>, JournalError> {
+        self.with_log(session, |log| (!log.is_hosted()).then(|| self.take_over(log)))
     }
 
     async fn append(
@@ -128,7 +151,49 @@ impl Journal for MemoryJournal {
     async fn delete(&self, session: &SessionId) -> Result<(), JournalError> {
         let removed = self.0.sessions.write().remove(session);
         self.0.inboxes.lock().remove(session);
-        removed.map(drop).ok_or_else(|| JournalError::UnknownSession(session.clone()))
+        let log = removed.ok_or_else(|| JournalError::UnknownSession(session.clone()))?;
+        if !std::mem::take(&mut log.lock().attachments).is_empty() {
+            self.0.attachments.lock().retain(|_, bytes| bytes.strong_count() > 0);
+        }
+        Ok(())
+    }
+
+    async fn put_attachment(
+        &self,
+        session: &SessionId,
+        sha256: &str,
+        bytes: Arc<[u8]>,
+    ) -> Result<(), JournalError> {
+        self.with_log(session, |log| {
+            let mut all = self.0.attachments.lock();
+            let bytes = all.get(sha256).and_then(Weak::upgrade).unwrap_or(bytes);
+            all.insert(sha256.into(), Arc::downgrade(&bytes));
+            log.attachments.insert(sha256.into(), bytes);
+        })
+    }
+
+    async fn attachment(
+        &self,
+        session: &SessionId,
+        sha256: &str,
+    ) -> Result<Option<Arc<[u8]>>, JournalError> {
+        Ok(self.with_log(session, |log| log.attachments.get(sha256).cloned()).unwrap_or_default())
+    }
+
+    async fn set_budget(&self, name: &str, allowance: Allowance) -> Result<(), JournalError> {
+        self.0.budgets.lock().entry(name.into()).or_default().allowance = allowance;
+        Ok(())
+    }
+
+    async fn charge(&self, name: &str, spent: Spending) -> Result<(), JournalError> {
+        if let Some(balance) = self.0.budgets.lock().get_mut(name) {
+            balance.spent = balance.spent.and(spent);
+        }
+        Ok(())
+    }
+
+    async fn budget(&self, name: &str) -> Result<Option<Balance>, JournalError> {
+        Ok(self.0.budgets.lock().get(name).copied())
     }
 
     async fn post(&self, session: &SessionId, entry: InboxEntry) -> Result<(), JournalError> {
@@ -176,7 +241,7 @@ impl Journal for MemoryJournal {
     }
 
     async fn is_hosted(&self, session: &SessionId) -> Result<bool, JournalError> {
-        self.with_log(session, |log| log.heartbeat.0.elapsed() < log.heartbeat.1)
+        self.with_log(session, |log| log.is_hosted())
     }
 
     async fn registry(&self) -> Result<Vec<String>, JournalError> {

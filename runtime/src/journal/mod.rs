@@ -11,6 +11,8 @@ mod summary;
 
 #[doc(inline)]
 pub use deputize_actors::port::{Epoch, InboxEntry, Journal, JournalError};
+#[doc(inline)]
+pub use deputize_actors::protocol::Spending;
 pub use memory::MemoryJournal;
 #[cfg(feature = "postgres")]
 pub use postgres::PostgresJournal;
@@ -19,8 +21,8 @@ pub use sqlite::SqliteJournal;
 pub(crate) use summary::summarise;
 pub use summary::{SessionSummary, WorkflowSummary};
 
-use crate::SessionId;
 use crate::event::Event;
+use crate::{Allowance, Balance, SessionId};
 
 /// For how long a heartbeat shows that a session is hosted.
 pub(crate) const HEARTBEAT_LASTS: std::time::Duration = std::time::Duration::from_secs(5);

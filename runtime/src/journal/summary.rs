@@ -1,7 +1,6 @@
 //! A line on each session, from the two ends of its log.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -64,10 +63,10 @@ pub struct WorkflowSummary {
 
 pub(crate) async fn summarise(
     journal: &dyn DynJournal,
-    positions: Range<usize>,
+    sessions: impl IntoIterator<Item = (SessionId, u64)>,
 ) -> Result<Vec<SessionSummary>, JournalError> {
     let mut summaries = Vec::new();
-    for (id, events) in journal.sessions(positions).await? {
+    for (id, events) in sessions {
         let mut summary = SessionSummary {
             id,
             events,
@@ -157,6 +156,12 @@ fn shows_quiet(kind: &EventKind) -> Option<bool> {
         | EventKind::AgentClosed { .. }
         | EventKind::TaskCreated { .. }
         | EventKind::TaskUpdated { .. }
+        | EventKind::ScheduleCreated { .. }
+        | EventKind::ScheduleFired { .. }
+        | EventKind::ScheduleDeleted { .. }
+        | EventKind::WorktreeClaimed { .. }
+        | EventKind::WorktreeClosed { .. }
+        | EventKind::ApprovalAnnounced { .. }
         | EventKind::Warning { .. } => None,
         _ => Some(false),
     }

@@ -88,6 +88,9 @@ mod from_rig {
             output_ceiling: spec.max_output_tokens.map(u64::from).filter(|&it| it > 0),
             efforts: is_listed.then(|| efforts.collect()),
             thinking_budget: reasoning.budget.clone(),
+            images: Some(spec.input.image),
+            // Not every entry says so, but the makers give a model that sees its PDFs as pictures.
+            pdfs: Some(spec.input.pdf || spec.input.image),
             thinks_silently: Some(reasoning.supported),
             refuses_sampling: match spec.sampling {
                 Some(Sampling::Never) => true,

@@ -80,6 +80,18 @@ impl ModelOptions {
         self
     }
 
+    /// Says whether the model takes images. One that does not gets a note in their place.
+    pub fn images(mut self, takes: bool) -> Self {
+        self.0.images = Some(takes);
+        self
+    }
+
+    /// Says the same of PDFs.
+    pub fn pdfs(mut self, takes: bool) -> Self {
+        self.0.pdfs = Some(takes);
+        self
+    }
+
     /// Adds words by which the server says that the window is full.
     pub fn window_full(mut self, words: impl Into<String>) -> Self {
         self.0.window_full.push(words.into());
@@ -103,6 +115,8 @@ pub(crate) struct OptionFields {
     pub(super) thinks_silently: Option<bool>,
     pub(super) tools_without_reasoning: Option<bool>,
     pub(super) turn_after_tool_results: Option<bool>,
+    pub(super) images: Option<bool>,
+    pub(super) pdfs: Option<bool>,
     pub(super) window_full: Vec<String>,
     /// The most that the model can write.
     #[serde(skip)]
@@ -139,6 +153,8 @@ impl OptionFields {
             turn_after_tool_results: self
                 .turn_after_tool_results
                 .or(others.turn_after_tool_results),
+            images: self.images.or(others.images),
+            pdfs: self.pdfs.or(others.pdfs),
             window_full: [self.window_full, others.window_full].concat(),
             output_ceiling: self.output_ceiling.or(others.output_ceiling),
             usual_output_tokens: self.usual_output_tokens.or(others.usual_output_tokens),

@@ -31,7 +31,9 @@ struct Draft<'a>(&'static str, String, &'a str);
 
 impl Thread {
     pub(super) fn of(agent: &Agent) -> Self {
-        let timed = |(at, kind)| drafts(kind).into_iter().map(move |draft| (at, draft));
+        let timed = |(at, kind)| {
+            drafts(kind).into_iter().chain(attached(kind)).map(move |draft| (at, draft))
+        };
         let mut all: Vec<_> =
             agent.events.iter().map(|(at, kind)| (*at, kind)).flat_map(timed).collect();
         if let Some(extra @ 1..) = all.len().checked_sub(MAX_ENTRIES) {
@@ -59,6 +61,12 @@ impl Thread {
             entries: all.into_iter().map(entry).collect(),
         }
     }
+}
+
+fn attached(kind: &EventKind) -> impl Iterator<Item = Draft<'_>> {
+    kind.attachments()
+        .iter()
+        .map(|it| Draft("note", format!("Attached: {}", it.media_type()), it.name()))
 }
 
 fn drafts(kind: &EventKind) -> Vec<Draft<'_>> {

@@ -11,7 +11,7 @@ use deputize_actors::actor::SessionHandle;
 use deputize_actors::port::DynJournal;
 use futures::future::join_all;
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
+use tokio::sync::{RwLock, mpsc};
 use tokio::task::AbortHandle;
 
 use crate::SessionId;
@@ -27,6 +27,8 @@ const LONGEST_FAREWELL: Duration = Duration::from_secs(2);
 pub(crate) struct Hosting {
     journal: Arc<dyn DynJournal>,
     hosted: Arc<Mutex<Hosted>>,
+    /// Held alone while heartbeats are written, so that none lands after its session was released.
+    beating: Arc<RwLock<()>>,
 }
 
 #[derive(Debug, Default)]
@@ -39,7 +41,7 @@ struct Hosted {
 
 impl Hosting {
     pub(crate) fn new(journal: Arc<dyn DynJournal>) -> Self {
-        Self { journal, hosted: Arc::default() }
+        Self { journal, hosted: Arc::default(), beating: Arc::default() }
     }
 
     pub(crate) fn enter(&self, id: SessionId, handle: SessionHandle) {
@@ -49,6 +51,27 @@ impl Hosting {
             if hosted.task.as_ref().is_none_or(AbortHandle::is_finished) {
                 hosted.task = Some(tokio::spawn(self.clone().serve()).abort_handle());
             }
+        }
+    }
+
+    /// Ends the heartbeat of a session that has stopped here, so that any process can open it now.
+    pub(crate) async fn release(&self, id: &SessionId) -> Result<(), JournalError> {
+        let _beating = self.beating.read().await;
+        let stopped: BTreeMap<_, _> =
+            self.hosted.lock().sessions.extract_if(id..=id, |_, it| has_stopped(it)).collect();
+        self.end_heartbeats(&stopped).await
+    }
+
+    async fn end_heartbeats(
+        &self,
+        stopped: &BTreeMap<SessionId, SessionHandle>,
+    ) -> Result<(), JournalError> {
+        if stopped.is_empty() {
+            return Ok(());
+        }
+        match self.journal.heartbeat(writers(stopped), Duration::ZERO).await {
+            Ok(_) | Err(JournalError::Unsupported(_)) => Ok(()),
+            Err(error) => Err(error),
         }
     }
 
@@ -91,13 +114,10 @@ impl Hosting {
     }
 
     async fn tend(&self, beats: bool) -> Result<(), JournalError> {
-        let has_stopped =
-            |_: &SessionId, handle: &mut SessionHandle| handle.committed().has_changed().is_err();
+        let beating = self.beating.write().await;
         let stopped: BTreeMap<_, _> =
-            self.hosted.lock().sessions.extract_if(.., has_stopped).collect();
-        if !stopped.is_empty() {
-            self.journal.heartbeat(writers(&stopped), Duration::ZERO).await?;
-        }
+            self.hosted.lock().sessions.extract_if(.., |_, it| has_stopped(it)).collect();
+        self.end_heartbeats(&stopped).await?;
         let hosted = |id: SessionId| Some((self.hosted.lock().sessions.get(&id)?.clone(), id));
         if beats {
             let writers = writers(&self.hosted.lock().sessions);
@@ -114,6 +134,7 @@ impl Hosting {
                 }
             }
         }
+        drop(beating);
         let posted_to = self.journal.inboxes().await?.into_iter().filter_map(hosted);
         join_all(posted_to.map(|(handle, id)| self.apply_inbox(id, handle)))
             .await
@@ -143,6 +164,10 @@ pub(crate) async fn read_inbox(
     Ok(entries
         .filter_map(|entry| Some((entry.key.into(), serde_json::from_str(&entry.command).ok()?)))
         .collect())
+}
+
+fn has_stopped(session: &SessionHandle) -> bool {
+    session.committed().has_changed().is_err()
 }
 
 fn writers(sessions: &BTreeMap<SessionId, SessionHandle>) -> Vec<(SessionId, Epoch)> {

@@ -1,8 +1,10 @@
-//! The runtime: what sessions share, and the table of those that are live.
+//! The runtime: what sessions share.
 
+mod budgets;
 mod builder;
 mod config;
 mod hosting;
+mod live;
 pub mod recipe;
 pub mod session;
 pub mod workflow;
@@ -11,10 +13,9 @@ use std::collections::BTreeMap;
 use std::ops::RangeBounds;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::SystemTime;
 
-use dashmap::DashMap;
-use deputize_actors::actor::SessionHandle;
+use deputize_actors::actor::Clock;
 use deputize_actors::port::DynJournal;
 use deputize_actors::profile::Offer;
 use deputize_actors::replay::Loader;
@@ -23,13 +24,17 @@ use parking_lot::Mutex;
 pub use self::builder::RuntimeBuilder;
 pub use self::config::Config;
 use self::hosting::Hosting;
-use self::session::{BranchBuilder, PostRequest, ResumeBuilder, SessionBuilder, View, positions};
+pub(crate) use self::live::LiveSessions;
+use self::session::{
+    BranchBuilder, FindRequest, Opened, PostRequest, ResumeBuilder, SessionBuilder, View, positions,
+};
 use self::workflow::{Contexts, LiveWorkflows, WorkflowBuilder};
 use crate::command::HostCommand;
 use crate::definition::{Files, Registry, Teams};
+use crate::event::Timestamp;
 use crate::journal::{SessionSummary, summarise};
 use crate::tool::Toolbox;
-use crate::{Error, Limits, SessionId};
+use crate::{Error, Limits};
 
 /// Models, tools, definitions and a journal, and the sessions that use them.
 ///
@@ -60,6 +65,9 @@ pub(crate) struct Inner {
     pub(crate) defaults: SessionDefaults,
     pub(crate) random: Mutex<fastrand::Rng>,
     pub(crate) live: Arc<LiveSessions>,
+    pub(crate) opened: Arc<Opened>,
+    /// `None` is the system's.
+    pub(crate) clock: Option<Clock>,
     pub(crate) workflows: Arc<LiveWorkflows>,
     pub(crate) contexts: Arc<Contexts>,
 }
@@ -84,6 +92,40 @@ impl Runtime {
     /// Begins to describe a new session.
     pub fn session(&self) -> SessionBuilder {
         SessionBuilder::new(self.clone())
+    }
+
+    /// Gives the session with this id when it is awaited: the live one, or else the journal's, resumed, or
+    /// else a new one. Any number of tasks may open one id at once. The runtime keeps the session live until it
+    /// has been [at rest for a while](RuntimeBuilder::evict_after), so a request handler need not hold it.
+    ///
+    /// What the builder sets is for a new session. An existing one takes only its
+    /// [context](SessionBuilder::context) and [budgets](SessionBuilder::budget), and is refused unless it has
+    /// the [labels](SessionBuilder::label) that are given. One that another process hosts is
+    /// [`Error::HostedElsewhere`], and can be reached with [`post`](Self::post).
+    ///
+    /// ```
+    /// # async fn answer(runtime: deputize::Runtime) -> Result<(), deputize::Error> {
+    /// let session = runtime.open("ticket-17").label("tenant", "acme").await?;
+    /// let turn = session.ask("Where is my order?").await?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn open(&self, id: impl Into<String>) -> SessionBuilder {
+        self.session().id(id).opening()
+    }
+
+    /// Begins to describe a search of the journal's sessions, by label or by age.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # async fn tidy(runtime: deputize::Runtime) -> Result<(), deputize::Error> {
+    /// let newest = runtime.find().label("tenant", "acme").page(..20).await?;
+    /// let deleted = runtime.find().older_than(Duration::from_hours(90 * 24)).delete().await?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn find(&self) -> FindRequest {
+        FindRequest::new(self.clone())
     }
 
     /// Begins to describe a [workflow](crate::workflow). Its name says which code it is.
@@ -122,7 +164,8 @@ impl Runtime {
         &self,
         range: impl RangeBounds<usize>,
     ) -> Result<Vec<SessionSummary>, Error> {
-        Ok(summarise(&**self.journal()?, positions(range)).await?)
+        let journal = &**self.journal()?;
+        Ok(summarise(journal, journal.sessions(positions(range)).await?).await?)
     }
 
     /// The session that was last at work in a folder, among the journal's newest. Workflows are left out.
@@ -194,6 +237,10 @@ impl Runtime {
         }
     }
 
+    pub(crate) fn now(&self) -> Timestamp {
+        self.inner.clock.map_or_else(|| SystemTime::now().into(), Clock::now)
+    }
+
     pub(crate) fn random_id(&self) -> String {
         format!("{:012x}", self.inner.random.lock().u64(..1 << 48))
     }
@@ -208,52 +255,5 @@ impl Drop for Inner {
         self.live.close();
         drop(self.hosting.as_ref().map(Hosting::close));
         drop(self.toolbox.close());
-    }
-}
-
-/// The sessions whose actors have not stopped.
-#[derive(Debug, Default)]
-pub(crate) struct LiveSessions {
-    table: DashMap<SessionId, SessionHandle>,
-    closed: AtomicBool,
-}
-
-impl LiveSessions {
-    /// Succeeds once no actor of this runtime has the id, waiting for one that is on its way out.
-    pub(crate) async fn vacate(&self, id: &SessionId) -> Result<(), Error> {
-        if self.closed.load(Ordering::SeqCst) {
-            return Err(Error::Suspended);
-        }
-        match self.get(id) {
-            Some(handle) if handle.has_ended() => handle.stopped().await,
-            Some(_) => return Err(Error::SessionLive(id.clone())),
-            None => {}
-        }
-        Ok(())
-    }
-
-    pub(crate) fn enter(&self, id: SessionId, handle: &SessionHandle) {
-        if let Some(replaced) = self.table.insert(id, handle.clone()) {
-            replaced.suspend();
-        }
-        // After the insert, so that either this or `close` sees the other.
-        if self.closed.load(Ordering::SeqCst) {
-            handle.suspend();
-        }
-    }
-
-    pub(crate) fn leave(&self, id: &SessionId, handle: &SessionHandle) {
-        self.table.remove_if(id, |_, held| held.is(handle));
-    }
-
-    pub(crate) fn get(&self, id: &SessionId) -> Option<SessionHandle> {
-        self.table.get(id).map(|handle| handle.clone())
-    }
-
-    /// Suspends every session, in id order so that a simulation repeats.
-    fn close(&self) -> Vec<SessionHandle> {
-        self.closed.store(true, Ordering::SeqCst);
-        let entries = self.table.iter().map(|entry| (entry.key().clone(), entry.value().clone()));
-        entries.collect::<BTreeMap<_, _>>().into_values().inspect(SessionHandle::suspend).collect()
     }
 }

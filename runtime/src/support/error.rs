@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use deputize_actors::actor::Ended;
 use deputize_actors::port::JournalError;
-use deputize_actors::protocol::WorkflowError;
+use deputize_actors::protocol::{AttachmentError, WorkflowError};
 
 use super::diagnostic::Diagnostic;
 use super::roster_error::RosterError;
@@ -43,6 +43,17 @@ pub enum Error {
     Suspended,
     #[error("the session \"{0}\" is live in this runtime; use its handle, or suspend it first")]
     SessionLive(SessionId),
+    #[error(
+        "another process hosts the session \"{0}\"; post to it, or open it once that has let it go"
+    )]
+    HostedElsewhere(SessionId),
+    #[error("the session \"{session}\" exists, and its label {label:?} is not the one given")]
+    #[non_exhaustive]
+    OtherLabel { session: SessionId, label: String },
+    #[error("the journal has no budget named {0:?}; set it first")]
+    UnknownBudget(String),
+    #[error(transparent)]
+    Attachment(#[from] AttachmentError),
     #[error(transparent)]
     Journal(#[from] JournalError),
     #[error("this runtime keeps nothing: give its builder a journal")]

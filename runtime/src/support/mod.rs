@@ -1,6 +1,7 @@
 //! What every other layer builds on: errors, files that people write, HTTP, processes and statistics.
 
 pub(crate) mod access;
+pub(crate) mod attachment_file;
 pub(crate) mod diagnostic;
 pub(crate) mod error;
 #[cfg(any(feature = "a2a", feature = "mcp", feature = "providers", feature = "web"))]

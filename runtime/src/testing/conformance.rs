@@ -1,5 +1,7 @@
 //! The contract of [`Journal`], as a test.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -7,9 +9,9 @@ use serde_json::json;
 
 use super::ScriptedModel;
 use crate::event::Event;
-use crate::journal::{InboxEntry, Journal, JournalError, MemoryJournal};
+use crate::journal::{InboxEntry, Journal, JournalError, MemoryJournal, Spending};
 use crate::model::Reply;
-use crate::{Error, Runtime, SessionId, Usage};
+use crate::{Allowance, Balance, Error, Runtime, SessionId, Usage};
 
 /// Checks that a journal keeps the contract of [`Journal`], fencing included. Give it an empty one.
 /// It cannot check that a write survives a power cut.
@@ -34,6 +36,12 @@ pub async fn check_journal(journal: impl Journal) {
         if !matches!(journal.inboxes().await, Err(JournalError::Unsupported(_))) {
             keeps_inboxes(&journal).await?;
             keeps_heartbeats(&journal).await?;
+            claims_only_the_unhosted(&journal).await?;
+        }
+        finds_by_label(&journal).await?;
+        keeps_attachments(&journal).await?;
+        if !matches!(journal.budget("any").await, Err(JournalError::Unsupported(_))) {
+            keeps_budgets(&journal).await?;
         }
         Ok::<_, Error>(())
     };
@@ -60,7 +68,8 @@ impl Sample {
             .script("a", [Reply::text("long ".repeat(100_000))]);
         let memory = MemoryJournal::new();
         let runtime = Runtime::builder().model(model).journal(memory.clone()).build()?;
-        let session = runtime.session().id(id).start().await?;
+        let session =
+            runtime.session().id(id).label("name", id).label("text", awkward).start().await?;
         session.ask(awkward).await?;
         Ok(Self { id: session.id().clone(), events: memory.read(session.id(), 1..u64::MAX).await? })
     }
@@ -252,5 +261,91 @@ async fn keeps_heartbeats(journal: &impl Journal) -> Result<(), Error> {
     let empty = journal.append(id, first, Vec::new()).await;
     assert_eq!(empty, Err(JournalError::Fenced(id.clone())), "even an empty append must be fenced");
     journal.append(id, second, Vec::new()).await?;
+    Ok(())
+}
+
+async fn claims_only_the_unhosted(journal: &impl Journal) -> Result<(), Error> {
+    let sample = Sample::new("opened").await?;
+    let (id, first) = (&sample.id, journal.create(&sample.id, sample.part(1..3)).await?);
+    assert_eq!(
+        journal.claim_unless_hosted(id).await?,
+        None,
+        "a hosted session must not be claimed"
+    );
+    journal.append(id, first, sample.part(3..4)).await?;
+    journal.heartbeat(vec![(id.clone(), first)], Duration::ZERO).await?;
+    let racing = join_all((0..8).map(|_| journal.claim_unless_hosted(id))).await;
+    let winners = racing.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().count();
+    assert_eq!(winners, 1, "of racing claims on an unhosted session, exactly one must succeed");
+    Ok(())
+}
+
+async fn finds_by_label(journal: &impl Journal) -> Result<(), Error> {
+    let labels = BTreeMap::from([("name".into(), "gaps".into())]);
+    let found = journal.sessions_labelled(&labels).await?;
+    assert!(
+        found.iter().any(|(id, last)| id.as_str() == "gaps" && *last == 4),
+        "a session must be found by its label"
+    );
+    let all = journal.sessions(0..usize::MAX).await?;
+    assert_eq!(
+        journal.sessions_labelled(&BTreeMap::new()).await?,
+        all,
+        "no label must find every session"
+    );
+    Ok(())
+}
+
+async fn keeps_attachments(journal: &impl Journal) -> Result<(), Error> {
+    let (first, second) = (Sample::new("attached").await?, Sample::new("shared").await?);
+    let (bytes, hash): (Arc<[u8]>, _) = ((0..=255).collect(), "0123abcd");
+    for sample in [&first, &second] {
+        journal.create(&sample.id, sample.part(1..3)).await?;
+    }
+    match journal.put_attachment(&first.id, hash, bytes.clone()).await {
+        Err(JournalError::Unsupported(_)) => return Ok(()),
+        put => put?,
+    }
+    assert_eq!(
+        journal.attachment(&second.id, hash).await?,
+        None,
+        "a session must not get another's attachment"
+    );
+    for _ in 0..2 {
+        journal.put_attachment(&second.id, hash, bytes.clone()).await?;
+    }
+    journal.delete(&first.id).await?;
+    assert_eq!(
+        journal.attachment(&second.id, hash).await?,
+        Some(bytes),
+        "an attachment must outlive all but its last session"
+    );
+    journal.delete(&second.id).await?;
+    journal.create(&first.id, first.part(1..3)).await?;
+    journal.put_attachment(&first.id, hash, [7].into()).await?;
+    assert_eq!(
+        journal.attachment(&first.id, hash).await?,
+        Some([7].into()),
+        "an attachment must go with its last session"
+    );
+    Ok(())
+}
+
+async fn keeps_budgets(journal: &impl Journal) -> Result<(), Error> {
+    let (name, call) = ("a 'tenant' 🦀", Spending::new(10, 0.25.into()));
+    journal.charge(name, call).await?;
+    assert_eq!(journal.budget(name).await?, None, "a charge must not make a budget");
+    journal.set_budget(name, Allowance::tokens(5)).await?;
+    join_all((0..8).map(|_| journal.charge(name, call)))
+        .await
+        .into_iter()
+        .collect::<Result<(), _>>()?;
+    journal.set_budget(name, Allowance::dollars(3.0)).await?;
+    let expected = Balance::new(Allowance::dollars(3.0), Spending::new(80, 2.0.into()));
+    assert_eq!(
+        journal.budget(name).await?,
+        Some(expected),
+        "a budget must keep every charge, whatever it allows"
+    );
     Ok(())
 }

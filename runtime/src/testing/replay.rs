@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use deputize_actors::profile::Profiles;
-use deputize_actors::protocol::Catalog;
+use deputize_actors::protocol::{Catalog, HostValues};
 use deputize_actors::replay::{Replayer, Rerun};
 use deputize_actors::state::{Inconsistent, SessionState};
 use serde::Serialize;
@@ -48,6 +48,7 @@ pub struct Replay {
     rerun: Rerun,
     /// Whether it came from a file, which anyone may have written.
     is_from_file: bool,
+    host_values: HostValues,
 }
 
 /// What a [`Replay`] came to.
@@ -137,6 +138,11 @@ impl Replay {
         Self { rerun, ..self }
     }
 
+    /// Gives the tools that are run again [the session's context](crate::session::SessionBuilder::context).
+    pub fn context<T: std::any::Any + Send + Sync>(self, value: T) -> Self {
+        Self { host_values: self.host_values.with(value), ..self }
+    }
+
     /// Replays it with the definitions, tools, hooks and permissions of `runtime`, and in its
     /// workspace if it sets one. Models and limits are the recorded ones.
     pub async fn run(&self, mut runtime: RuntimeBuilder) -> Result<Replayed, Error> {
@@ -161,6 +167,7 @@ impl Replay {
             rest: events.collect(),
             rerun: Rerun::default(),
             is_from_file: false,
+            host_values: HostValues::default(),
         })
     }
 
@@ -188,7 +195,8 @@ impl Replay {
         let state =
             SessionState::new(self.first.session.clone(), Arc::new(setup), profiles, self.first.at);
         let workspace = runtime.inner.defaults.workspace.clone();
-        let mut rerun = Replayer::new(state, toolset.ports.tools.clone(), self.rerun, workspace);
+        let mut rerun = Replayer::new(state, toolset.ports.tools.clone(), self.rerun, workspace)
+            .with_host_values(self.host_values.clone());
 
         let (mut events, mut divergence) = (1, None);
         // A branch's past has lost the token counts that its decisions were made on.
@@ -233,6 +241,7 @@ impl Replay {
             asks: recorded.asks,
             marks: recorded.marks.clone(),
             project: recorded.project.clone(),
+            instructions: recorded.instructions.clone(),
             ..(*team).clone()
         };
         if let Some(personal) = &recorded.personal {

@@ -6,7 +6,7 @@ pub(crate) use deputize_actors::protocol::{ApprovalRequest, Decision};
 use futures::future::BoxFuture;
 
 use super::{ToolContext, ToolError};
-use crate::model::{ModelError, Reply, Request};
+use crate::model::{ModelError, Reply, Request, ToolCall};
 
 /// A call that an agent wants to make.
 #[derive(Clone, Debug)]
@@ -47,7 +47,7 @@ pub enum Approval {
 /// Watches, refuses or rewrites the calls of every agent. Hooks run in the order in which they were
 /// added, and a panic counts as one of the tool or model itself.
 ///
-/// The delegation tools are steps of the runtime, and are seen only as part of a reply.
+/// The delegation tools are steps of the runtime, which only [`before_delegation`](Self::before_delegation) sees.
 ///
 /// ```
 /// use deputize::hook::{Hook, ToolUse};
@@ -70,7 +70,7 @@ pub trait Hook: Send + Sync + 'static {
     }
 
     /// Sees the call's output or its error before that is recorded. For a command in the
-    /// background, that is when it ends.
+    /// background, that is when it ends. It can [take](ToolContext::take_attachments) images and PDFs out too.
     fn after_tool(&self, call: &ToolUse, output: &mut String) -> impl Future<Output = ()> + Send {
         async {}
     }
@@ -83,7 +83,23 @@ pub trait Hook: Send + Sync + 'static {
         async { Ok(()) }
     }
 
-    /// Sees a reply before it is recorded.
+    /// Sees each call of `Agent`, `SendMessage` or another delegation tool, before its reply is recorded. An
+    /// error refuses the call. A person who then approves it with other arguments has the last word.
+    fn before_delegation(
+        &self,
+        request: &Request,
+        call: &ToolCall,
+    ) -> impl Future<Output = Result<(), ToolError>> + Send {
+        async { Ok(()) }
+    }
+
+    /// Whether to keep the pieces of this reply from subscribers, since [`after_model`](Self::after_model) may
+    /// redact it. [`Updates`](crate::session::Updates) then gives its text in one piece, as it was recorded.
+    fn withholds_deltas(&self, request: &Request) -> bool {
+        false
+    }
+
+    /// Sees a reply before it is recorded. Its usage has its cost, if the model has a price.
     fn after_model(&self, request: &Request, reply: &mut Reply) -> impl Future<Output = ()> + Send {
         async {}
     }
@@ -95,6 +111,12 @@ pub(super) trait DynHook: Send + Sync {
     fn after_tool<'a>(&'a self, call: &'a ToolUse, output: &'a mut String) -> BoxFuture<'a, ()>;
     fn before_model<'a>(&'a self, request: &'a Request) -> BoxFuture<'a, Result<(), ModelError>>;
     fn after_model<'a>(&'a self, request: &'a Request, reply: &'a mut Reply) -> BoxFuture<'a, ()>;
+    fn before_delegation<'a>(
+        &'a self,
+        request: &'a Request,
+        call: &'a ToolCall,
+    ) -> BoxFuture<'a, Result<(), ToolError>>;
+    fn withholds_deltas(&self, request: &Request) -> bool;
 }
 
 impl<H: Hook> DynHook for H {
@@ -112,5 +134,17 @@ impl<H: Hook> DynHook for H {
 
     fn after_model<'a>(&'a self, request: &'a Request, reply: &'a mut Reply) -> BoxFuture<'a, ()> {
         Box::pin(Hook::after_model(self, request, reply))
+    }
+
+    fn before_delegation<'a>(
+        &'a self,
+        request: &'a Request,
+        call: &'a ToolCall,
+    ) -> BoxFuture<'a, Result<(), ToolError>> {
+        Box::pin(Hook::before_delegation(self, request, call))
+    }
+
+    fn withholds_deltas(&self, request: &Request) -> bool {
+        Hook::withholds_deltas(self, request)
     }
 }

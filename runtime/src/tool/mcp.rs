@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use deputize_actors::port::ToolOutput;
+use deputize_actors::prompt::attachments;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use rmcp::ServiceExt;
@@ -20,10 +21,10 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::worktree::{Resident, Residents};
-use crate::Tool;
 use crate::definition::mcp_server::{self, McpServer, Transport};
 use crate::support::process::{Group, Launcher};
 use crate::tool::{ToolContext, ToolError, ToolSpec};
+use crate::{Attachment, Tool};
 
 /// How long a server has to leave by itself once its input is closed.
 const GRACE: Duration = Duration::from_secs(1);
@@ -170,9 +171,9 @@ impl Client {
             .map_err(|_| self.blame("did not answer in time", &"the call's outcome is unknown"))?;
         let result = result.map_err(|error| self.blame("failed", &error))?;
         if result.is_error == Some(true) {
-            Err(text(result).into())
+            Err(text(result, &context).into())
         } else {
-            Ok(ToolOutput::Text(text(result)))
+            Ok(ToolOutput::Text(text(result, &context)))
         }
     }
 
@@ -273,15 +274,27 @@ async fn last_line(mut log: impl AsyncRead + Unpin) -> String {
     String::from_utf8_lossy(&tail).trim().lines().last().unwrap_or_default().into()
 }
 
-fn text(result: CallToolResult) -> String {
+/// Images and PDFs are attached to the call's result, and the text says where each stood.
+fn text(result: CallToolResult, context: &ToolContext) -> String {
+    let attach = |name: &str, base64: &str| {
+        let file = Attachment::from_base64(name, base64).map_err(|it| it.cause)?;
+        let text = attachments::given(&file);
+        context.attach(file).map(|()| text).map_err(ToolError::into_text)
+    };
+    let file = |name: &str, base64: &str| {
+        attach(name, base64)
+            .unwrap_or_else(|cause| format!("[Binary data, which cannot be shown: {cause}]"))
+    };
     let part = |block: ContentBlock| match block {
         ContentBlock::Text(it) => it.text,
+        ContentBlock::Image(image) => file("image", &image.data),
         ContentBlock::ResourceLink(link) => format!("[A link to {}]", link.uri),
         ContentBlock::Resource(embedded) => match embedded.resource {
             ResourceContents::TextResourceContents { text, .. } => text,
+            ResourceContents::BlobResourceContents { uri, blob, .. } => file(&uri, &blob),
             _ => "[Binary data, which cannot be shown]".into(),
         },
-        _ => "[An image or a sound, which cannot be shown]".into(),
+        _ => "[A sound, which cannot be shown]".into(),
     };
     match result.structured_content {
         Some(value) if result.content.is_empty() => value.to_string(),

@@ -3,15 +3,16 @@
 use std::fmt;
 use std::sync::Arc;
 
-use deputize_actors::port::{Clearance, DynModel, Screening, ToolOutput};
+use deputize_actors::port::{Clearance, DynModel, Overseer, Screening, ToolOutput};
 use deputize_actors::prompt::permissions as words;
 use deputize_actors::protocol::Scope;
 use futures::FutureExt;
+use futures::future::BoxFuture;
 
 use super::hook::{DynHook, Hook, ToolUse};
 use super::{ToolContext, ToolError, marks};
-use crate::Tool;
-use crate::model::{DeltaSink, Model, ModelError, Reply, Request};
+use crate::model::{DeltaSink, Model, ModelError, Reply, Request, ToolCall};
+use crate::{Error, Tool};
 
 /// Whether a call is within some patterns, whose meaning is the tool's own.
 pub(crate) type PatternCheck = fn(&ToolUse, &Scope) -> bool;
@@ -55,6 +56,19 @@ impl Permissions {
             }
             .boxed()
         })
+    }
+
+    /// The tools that the host gives one turn, behind these permissions.
+    pub(crate) fn turn_tools(self: &Arc<Self>, tools: Vec<Tool>) -> Result<Vec<Tool>, Error> {
+        super::check(&tools)?;
+        Ok(tools
+            .into_iter()
+            .map(|tool| self.tool(tool.with_traits(|it| it.attached = true), None))
+            .collect())
+    }
+
+    pub(crate) fn overseer(self: &Arc<Self>) -> Option<Arc<dyn Overseer>> {
+        (!self.hooks.is_empty()).then(|| self.clone() as _)
     }
 
     pub(crate) fn model(self: &Arc<Self>, model: Arc<dyn DynModel>) -> Arc<dyn DynModel> {
@@ -167,6 +181,22 @@ impl fmt::Debug for Permissions {
     }
 }
 
+impl Overseer for Permissions {
+    fn judge<'a>(
+        &'a self,
+        request: &'a Request,
+        call: &'a ToolCall,
+    ) -> BoxFuture<'a, Result<(), ToolError>> {
+        Box::pin(async {
+            for hook in &self.hooks {
+                let verdict = hook.before_delegation(request, call).await;
+                verdict.map_err(|error| words::refused_by_hook(&error.into_text()))?;
+            }
+            Ok(())
+        })
+    }
+}
+
 struct Hooked {
     permissions: Arc<Permissions>,
     model: Arc<dyn DynModel>,
@@ -176,8 +206,12 @@ impl Model for Hooked {
     async fn reply(&self, request: &Request, deltas: &DeltaSink) -> Result<Reply, ModelError> {
         for hook in &self.permissions.hooks {
             hook.before_model(request).await?;
+            if hook.withholds_deltas(request) {
+                deltas.withhold();
+            }
         }
         let mut reply = self.model.reply(request, deltas).await?;
+        reply.usage = reply.usage.priced(request.price());
         let (text, calls) = (reply.text.clone(), reply.calls.clone());
         for hook in &self.permissions.hooks {
             hook.after_model(request, &mut reply).await;

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use deputize_actors::actor::Ports;
 use deputize_actors::profile::{Offer, Profiles};
-use deputize_actors::protocol::{ASK_USER, GitState, Marks};
+use deputize_actors::protocol::{ASK_USER, GitState, Marks, ModelChange, ToolRule, WORKTREE_TOOL};
 
 #[cfg(feature = "mcp")]
 use super::mcp;
@@ -23,6 +23,8 @@ use crate::{Error, Tool};
 /// What every session may use without the host's saying so.
 const DEFAULT_CEILING: [&str; 4] = ["Read", "Glob", "Grep", "Skill"];
 
+const FILE_TOOLS: [&str; 7] = ["Read", "Glob", "Grep", "Write", "Edit", "Bash", WORKTREE_TOOL];
+
 /// What the host said about tools.
 #[derive(Debug, Default)]
 pub(crate) struct ToolSettings {
@@ -35,6 +37,8 @@ pub(crate) struct ToolSettings {
     /// From files. These may name tools that the runtime does not have, and each says whether it is trusted.
     pub(crate) asked_by_files: Vec<(String, bool)>,
     pub(crate) questions: bool,
+    pub(crate) no_files: bool,
+    pub(crate) coordinator_calls: bool,
     pub(crate) sandbox: Sandbox,
     #[cfg(feature = "commands")]
     pub(crate) runner: Option<Arc<dyn CommandRunner>>,
@@ -52,7 +56,20 @@ impl ToolSettings {
         let search = self.search.iter().map(|(tool, _)| tool);
         let own = self.own.iter().chain(search).map(|tool| tool.spec().name.to_string());
         let servers = self.servers.keys().map(|server| mcp_server::prefix(server) + "*");
-        builtin::NAMES.iter().map(ToString::to_string).chain(own).chain(servers).collect()
+        let built_in = builtin::NAMES.iter().filter(|name| self.keeps(name));
+        built_in.map(ToString::to_string).chain(own).chain(servers).collect()
+    }
+
+    /// The rules that give the built-in coordinator the host's tools, if it is to have them.
+    pub(crate) fn for_coordinator(&self) -> Vec<String> {
+        let own = self.own.iter().map(|tool| tool.spec().name.to_string());
+        let shared = self.servers.iter().filter(|(_, (_, private))| !private);
+        let servers = shared.map(|(server, _)| mcp_server::prefix(server) + "*");
+        own.chain(servers).filter(|_| self.coordinator_calls).collect()
+    }
+
+    fn keeps(&self, built_in: &str) -> bool {
+        !(self.no_files && FILE_TOOLS.contains(&built_in))
     }
 
     /// The rules for the calls that need no approval. Adding a tool is the host's leave to call it.
@@ -100,6 +117,14 @@ impl ToolSettings {
                 let cause = "it needs an engine; set one under [search] in a config file".into();
                 if verb == "deny" { Ok(()) } else { Err(Error::Tool { tool: rule.clone(), cause }) }
             }
+            Some(_)
+                if verb != "allow"
+                    && rule.parse::<ToolRule>().is_ok_and(|it| {
+                        FILE_TOOLS.iter().any(|tool| !self.keeps(tool) && it.names(tool))
+                    }) =>
+            {
+                Ok(())
+            }
             Some(cause) => Err(Error::Tool { tool: rule.clone(), cause }),
             None => Ok(()),
         })
@@ -123,6 +148,12 @@ impl Toolset {
             offer: Offer { tools, ..offer },
             usual: OnceLock::new(),
         })
+    }
+
+    /// All that a session must know to use a model. `None` if sessions cannot choose theirs.
+    pub(crate) fn change_to(&self, model: String) -> Option<Result<ModelChange, Error>> {
+        let change = self.ports.directory.as_ref()?.change_to(&model);
+        Some(change.map_err(|cause| Error::Model { model, cause }))
     }
 }
 
@@ -165,7 +196,7 @@ impl Toolbox {
             let shell = Shell { launcher, confinement, runner: settings.runner };
             let worktrees = GitWorktrees::new(&shell, settings.worktrees);
             tools.push(builtin::for_commands(shell.clone(), worktrees.clone()));
-            ports.worktrees = Some(Arc::new(worktrees.clone()));
+            ports.worktrees = (!settings.no_files).then(|| Arc::new(worktrees.clone()) as _);
             (shell, worktrees)
         };
         #[cfg(all(feature = "commands", not(any(feature = "harness", feature = "mcp"))))]
@@ -181,13 +212,14 @@ impl Toolbox {
         #[cfg(not(feature = "commands"))]
         drop(secrets);
 
+        tools.retain(|(tool, _)| !(settings.no_files && FILE_TOOLS.contains(&&*tool.spec().name)));
         tools.extend(settings.own.into_iter().map(|tool| (tool, None)));
         let checked = |(tool, check): builtin::CheckedTool| {
             (tool.spec().name.clone(), permissions.tool(tool, check))
         };
         ports.tools = tools.into_iter().map(checked).collect();
         #[cfg(feature = "commands")]
-        {
+        if !settings.no_files {
             let (name, tool) =
                 checked((super::worktree::tool(worktrees.clone(), ports.tools.values()), None));
             ports.tools.entry(name).or_insert(tool);

@@ -8,6 +8,7 @@ use super::run::{Run, SessionFlags};
 use crate::exit::{Exit, Usage};
 use crate::flags::RecipeFlags;
 use crate::permissions::AccessFlags;
+use crate::prompt::PromptFlags;
 use crate::team::TeamFlags;
 use crate::{demo, output};
 
@@ -46,7 +47,12 @@ impl Demo {
             ..RecipeFlags::default()
         };
         let team = TeamFlags { recipe, workspace: self.dir, agent: None, team: false };
-        let run = Run { prompt: demo::PROMPT.into(), team, session: self.session };
+        let run = Run {
+            prompt: demo::PROMPT.into(),
+            with: PromptFlags::default(),
+            team,
+            session: self.session,
+        };
         run.run().await
     }
 }

@@ -4,6 +4,7 @@ mod agents;
 mod approvals;
 mod bench;
 mod branch;
+mod budget;
 mod chat;
 mod check;
 mod completions;
@@ -56,6 +57,8 @@ pub(crate) enum Subcommand {
     Trust(trust::Trust),
     /// List the journal's sessions, or delete some
     Sessions(sessions::Sessions),
+    /// Set or show a budget that sessions share
+    Budget(budget::Budget),
     /// Show a session's agents and runs, or one agent's thread
     Show(show::Show),
     /// Write one HTML page on a session: its timeline, its costs and its threads
@@ -111,6 +114,7 @@ impl Subcommand {
             Self::Worktrees(command) => Box::pin(command.run()).await,
             Self::Trust(command) => command.run(),
             Self::Sessions(command) => command.run().await,
+            Self::Budget(command) => command.run().await,
             Self::Show(command) => command.run().await,
             Self::Sim(command) => command.run().await,
             Self::Bench(command) => command.run().await,

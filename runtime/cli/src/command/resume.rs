@@ -14,8 +14,9 @@ use crate::flags::{self, LimitFlags};
 use crate::journal::{self, JournalFlag};
 use crate::output_file::ReportFlag;
 use crate::permissions::ResumeFlags;
+use crate::prompt::PromptFlags;
 use crate::result::ResultFlags;
-use crate::turn::{Next, Watch, conclude, read_prompt};
+use crate::turn::{Next, Watch, conclude};
 use crate::{output, signal};
 
 #[derive(Debug, clap::Args)]
@@ -30,6 +31,8 @@ pub(crate) struct Resume {
 
     /// The next turn's prompt, or - to read it from standard input
     prompt: Option<String>,
+    #[command(flatten)]
+    with: PromptFlags,
 
     /// In place of SESSION, the latest session of the current folder
     #[arg(long, conflicts_with = "prompt")]
@@ -74,7 +77,11 @@ impl Resume {
         if self.retry && prompt.is_some() {
             Err(Usage("--retry takes no prompt".into()))?;
         }
-        let (prompt, stored) = (prompt.map(read_prompt).transpose()?, reader.view(&id).await?);
+        if self.with.is_given() && prompt.is_none() {
+            Err(Usage("--file and --schema go with a prompt".into()))?;
+        }
+        let (prompt, stored) =
+            (prompt.map(|it| self.with.read(it)).transpose()?, reader.view(&id).await?);
         let mut recipe = Recipe::of_session(&stored).await?;
         let (is_quiet, last_turn) = (stored.is_quiet().await?, stored.last_turn().await?);
         let lifts =

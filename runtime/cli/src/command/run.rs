@@ -5,21 +5,25 @@ use deputize::Error;
 
 use crate::approval;
 use crate::exit::Exit;
-use crate::flags::LimitFlags;
+use crate::flags::{LimitFlags, key_and_value};
 use crate::journal::JournalFlag;
 use crate::output_file::ReportFlag;
+use crate::prompt::PromptFlags;
 use crate::result::ResultFlags;
 use crate::signal;
 use crate::team::{self, TeamFlags};
-use crate::turn::{Next, Watch, read_prompt};
+use crate::turn::{Next, Watch};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   deputize run --model anthropic:claude-sonnet-4-6 'Compare our three storage back ends'
+  deputize run --file receipt.pdf --schema total.json 'What is the total?'
   git diff | deputize run --model openai-chat:qwen3 --base-url http://127.0.0.1:8080 -")]
 pub(crate) struct Run {
     /// What to ask the coordinator, or - to read it from standard input
     pub(super) prompt: String,
+    #[command(flatten)]
+    pub(super) with: PromptFlags,
 
     #[command(flatten)]
     pub(super) session: SessionFlags,
@@ -40,6 +44,10 @@ pub(super) struct SessionFlags {
     #[arg(long = "session", value_name = "ID")]
     id: Option<String>,
 
+    /// Store a note with the session, by which `deputize sessions` can find it (repeatable)
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = key_and_value)]
+    labels: Vec<(String, String)>,
+
     #[command(flatten)]
     report: ReportFlag,
     #[command(flatten)]
@@ -51,7 +59,7 @@ pub(super) struct SessionFlags {
 
 impl Run {
     pub(super) async fn run(self) -> Result<Exit> {
-        let (prompt, flags) = (read_prompt(self.prompt)?, self.session);
+        let (prompt, flags) = (self.with.read(self.prompt)?, self.session);
         let signal = signal::listen()?;
         let journal = Some(&flags.journal).filter(|it| it.is_given() || !self.team.recipe.demo);
         let mut builder = approval::for_person(self.team.builder()?);
@@ -60,6 +68,8 @@ impl Run {
         }
         let runtime = team::build(builder)?;
         let session = self.team.template(flags.limits)(runtime.session());
+        let session =
+            flags.labels.into_iter().fold(session, |it, (key, value)| it.label(key, value));
         let session = flags
             .id
             .into_iter()

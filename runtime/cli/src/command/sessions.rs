@@ -1,20 +1,28 @@
 //! `deputize sessions`.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use deputize::journal::SessionSummary;
+use deputize::session::FindRequest;
 
 use super::Paging;
 use crate::exit::Exit;
+use crate::flags::key_and_value;
 use crate::journal::JournalFlag;
 use crate::output;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   deputize sessions --limit 20
-  deputize sessions delete 3f9a2c41d07b")]
+  deputize sessions delete 3f9a2c41d07b
+  deputize sessions delete --older-than 90d --label tenant=acme")]
 pub(crate) struct Sessions {
     #[command(subcommand)]
     action: Option<Action>,
+
+    #[command(flatten)]
+    filter: Filter,
 
     #[command(flatten)]
     paging: Paging,
@@ -29,22 +37,46 @@ pub(crate) struct Sessions {
 
 #[derive(Debug, clap::Subcommand)]
 enum Action {
-    /// Remove a session from the journal for good
+    /// Remove a session from the journal for good, or all that fit the flags and that no process hosts
     Delete {
         /// The session's id
-        session: String,
+        #[arg(required_unless_present = "Filter", conflicts_with = "Filter")]
+        session: Option<String>,
+        #[command(flatten)]
+        filter: Filter,
     },
+}
+
+#[derive(Debug, clap::Args)]
+struct Filter {
+    /// Only the sessions that have this label (repeatable)
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = key_and_value)]
+    labels: Vec<(String, String)>,
+    /// Only those whose last event is at least this old, such as 90d
+    #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
+    older_than: Option<Duration>,
+}
+
+impl Filter {
+    fn narrow(self, find: FindRequest) -> FindRequest {
+        let find = self.labels.into_iter().fold(find, |it, (key, value)| it.label(key, value));
+        self.older_than.into_iter().fold(find, FindRequest::older_than)
+    }
 }
 
 impl Sessions {
     pub(super) async fn run(self) -> Result<Exit> {
         let runtime = self.journal.reader().await?;
-        if let Some(Action::Delete { session }) = self.action {
-            runtime.delete(&session).await?;
-            output::note(format_args!("Deleted the session {session}."));
+        let find = self.filter.narrow(runtime.find());
+        if let Some(Action::Delete { session, filter }) = self.action {
+            let deleted = match session {
+                Some(id) => runtime.delete(&id).await.map(|()| format!("the session {id}"))?,
+                None => output::count(filter.narrow(find).delete().await?.len(), "session"),
+            };
+            output::note(format_args!("Deleted {deleted}."));
             return Ok(Exit::Success);
         }
-        let sessions = runtime.sessions(self.paging.range()).await?;
+        let sessions = find.page(self.paging.range()).await?;
         if self.json {
             output::json(&sessions)?;
         } else if sessions.is_empty() {

@@ -258,5 +258,8 @@ fn print_message(message: &Message) -> io::Result<()> {
             section(&format!("{kind} of {}", it.name), &it.content)
         }),
         _ => Ok(()),
-    }
+    }?;
+    message.attachments().try_for_each(|it| {
+        section("attached", &format!("{} ({}, {} bytes)", it.name(), it.media_type(), it.size()))
+    })
 }

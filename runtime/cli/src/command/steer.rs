@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::exit::{Exit, Usage};
 use crate::journal::JournalFlag;
-use crate::turn::read_prompt;
+use crate::prompt::{FileFlag, read_prompt};
 use crate::{output, request};
 
 /// The session that a command is for.
@@ -52,11 +52,15 @@ pub(crate) struct Send {
     /// The recipient's name or id
     #[arg(long, value_name = "AGENT", default_value = "main")]
     to: String,
+    #[command(flatten)]
+    files: FileFlag,
 }
 
 impl Send {
     pub(super) async fn run(self) -> Result<Exit> {
-        self.target.post(HostCommand::Send(Outgoing::new(self.to, read_prompt(self.text)?))).await
+        let mut message = Outgoing::new(self.to, read_prompt(self.text)?);
+        message.attachments = self.files.read()?;
+        self.target.post(HostCommand::Send(message)).await
     }
 }
 

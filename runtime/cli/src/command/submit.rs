@@ -50,7 +50,7 @@ impl Submit {
         use crate::{output, turn};
 
         let (prompt, journal) =
-            (self.prompt.map(turn::read_prompt).transpose()?, self.cluster.journal()?);
+            (self.prompt.map(crate::prompt::read_prompt).transpose()?, self.cluster.journal()?);
         let temporal = self
             .heartbeat_timeout
             .into_iter()

@@ -71,7 +71,7 @@ pub(super) async fn is_hosted(db: Db, session: &SessionId) -> Result<bool, Failu
     Ok(found(&rows, session)?.try_get(0)?)
 }
 
-fn unless_format_1(
+pub(super) fn unless_format_1(
     rows: Result<Vec<Row>, tokio_postgres::Error>,
 ) -> Result<Option<Vec<Row>>, Failure> {
     match rows {

@@ -1,11 +1,14 @@
 //! A journal in PostgreSQL, which any number of machines can share.
 
 mod address;
+mod attachments;
+mod budgets;
 mod inbox;
 mod queries;
 mod schema;
 mod server;
 
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,8 +17,10 @@ use std::time::Duration;
 use tokio::sync::OnceCell;
 
 use self::server::Server;
-use super::commit::Commit;
-use super::{Epoch, InboxEntry, Journal, JournalError, check_sequence};
+use super::commit::{Commit, label_digests, label_digests_of};
+use super::{
+    Allowance, Balance, Epoch, InboxEntry, Journal, JournalError, Spending, check_sequence,
+};
 use crate::SessionId;
 use crate::event::Event;
 
@@ -76,10 +81,10 @@ fn mark() -> i64 {
 impl Journal for PostgresJournal {
     async fn create(&self, session: &SessionId, events: Vec<Event>) -> Result<Epoch, JournalError> {
         check_sequence(session, 0, &events)?;
-        let (commit, mark) = (Commit::encode(&events)?, mark());
+        let (commit, labels, mark) = (Commit::encode(&events)?, label_digests_of(&events), mark());
         self.for_writing()
             .await?
-            .run(|db| queries::create(db, session, commit.as_ref(), mark))
+            .run(|db| queries::create(db, session, commit.as_ref(), &labels, mark))
             .await
     }
 
@@ -126,7 +131,57 @@ impl Journal for PostgresJournal {
     }
 
     async fn delete(&self, session: &SessionId) -> Result<(), JournalError> {
-        self.for_writing().await?.run(|db| queries::delete(db, session)).await
+        let server = self.for_writing().await?;
+        if server.run(|db| queries::delete(db, session)).await? {
+            server.run(attachments::sweep).await?;
+        }
+        Ok(())
+    }
+
+    async fn claim_unless_hosted(
+        &self,
+        session: &SessionId,
+    ) -> Result<Option<Epoch>, JournalError> {
+        let mark = mark();
+        self.for_writing().await?.run(|db| queries::claim_unless_hosted(db, session, mark)).await
+    }
+
+    async fn sessions_labelled(
+        &self,
+        labels: &BTreeMap<String, String>,
+    ) -> Result<Vec<(SessionId, u64)>, JournalError> {
+        let labels = label_digests(labels);
+        self.server.run(|db| queries::sessions_labelled(db, &labels)).await
+    }
+
+    async fn put_attachment(
+        &self,
+        session: &SessionId,
+        sha256: &str,
+        bytes: Arc<[u8]>,
+    ) -> Result<(), JournalError> {
+        self.for_writing().await?.run(|db| attachments::put(db, session, sha256, &bytes)).await
+    }
+
+    async fn attachment(
+        &self,
+        session: &SessionId,
+        sha256: &str,
+    ) -> Result<Option<Arc<[u8]>>, JournalError> {
+        self.server.run(|db| attachments::get(db, session, sha256)).await
+    }
+
+    async fn set_budget(&self, name: &str, allowance: Allowance) -> Result<(), JournalError> {
+        self.for_writing().await?.run(|db| budgets::set(db, name, allowance)).await
+    }
+
+    async fn charge(&self, name: &str, spent: Spending) -> Result<(), JournalError> {
+        let mark = mark();
+        self.for_writing().await?.run(|db| budgets::charge(db, name, spent, mark)).await
+    }
+
+    async fn budget(&self, name: &str) -> Result<Option<Balance>, JournalError> {
+        self.server.run(|db| budgets::get(db, name)).await
     }
 
     async fn post(&self, session: &SessionId, entry: InboxEntry) -> Result<(), JournalError> {

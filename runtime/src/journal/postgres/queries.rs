@@ -7,6 +7,7 @@ use tokio_postgres::Row;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::ToSql;
 
+use super::inbox::unless_format_1;
 use super::server::{Db, Failure};
 use crate::SessionId;
 use crate::event::Event;
@@ -52,11 +53,12 @@ pub(super) async fn create(
     db: Db,
     session: &SessionId,
     commit: Option<&Commit>,
+    labels: &[i64],
     mark: i64,
 ) -> Result<Epoch, Failure> {
     const SQL: &str = "
         WITH head AS (
-            INSERT INTO deputize_sessions (id, last_seq, mark) VALUES ($1, $2, $3)
+            INSERT INTO deputize_sessions (id, last_seq, mark, labels) VALUES ($1, $2, $3, $6)
             ON CONFLICT DO NOTHING RETURNING key, epoch
         ), stored AS (
             INSERT INTO deputize_commits SELECT key, 1, $2, $4, $5 FROM head WHERE $2 > 0
@@ -66,7 +68,7 @@ pub(super) async fn create(
         (signed(it.last_seq), i64::from(it.crc32), it.lines.as_bytes())
     });
     if let Some(row) =
-        query(&db, SQL, &[&session.as_str(), &last, &mark, &crc32, &lines]).await?.first()
+        query(&db, SQL, &[&session.as_str(), &last, &mark, &crc32, &lines, &labels]).await?.first()
     {
         return Ok(Epoch(unsigned(row, 0)?));
     }
@@ -81,6 +83,20 @@ pub(super) async fn create(
 pub(super) async fn claim(db: Db, session: &SessionId) -> Result<Epoch, Failure> {
     const SQL: &str = "UPDATE deputize_sessions SET epoch = DEFAULT, hosted_until = DEFAULT, mark = 0 WHERE id = $1 RETURNING epoch";
     Ok(Epoch(unsigned(found(&query(&db, SQL, &[&session.as_str()]).await?, session)?, 0)?))
+}
+
+pub(super) async fn claim_unless_hosted(
+    db: Db,
+    session: &SessionId,
+    mark: i64,
+) -> Result<Option<Epoch>, Failure> {
+    const SQL: &str = "
+        UPDATE deputize_sessions SET epoch = DEFAULT, hosted_until = DEFAULT, mark = $2
+        WHERE id = $1 AND (hosted_until <= now() OR mark = $2) RETURNING epoch";
+    match query(&db, SQL, &[&session.as_str(), &mark]).await?.first() {
+        Some(row) => Ok(Some(Epoch(unsigned(row, 0)?))),
+        None => head(&db, session).await.map(|_| None),
+    }
 }
 
 pub(super) struct Append<'a> {
@@ -181,25 +197,34 @@ pub(super) async fn sessions(
 ) -> Result<Vec<(SessionId, u64)>, Failure> {
     const SQL: &str =
         "SELECT id, last_seq FROM deputize_sessions ORDER BY key DESC LIMIT $1 OFFSET $2";
-    let rows = query(&db, SQL, &[&signed(positions.len()), &signed(positions.start)]).await?;
-    rows.iter()
-        .map(|row| {
-            Ok((
-                row.try_get::<_, &str>(0)?.parse().map_err(JournalError::storage)?,
-                unsigned(row, 1)?,
-            ))
-        })
+    query(&db, SQL, &[&signed(positions.len()), &signed(positions.start)])
+        .await?
+        .iter()
+        .map(listed)
         .collect()
 }
 
-pub(super) async fn delete(db: Db, session: &SessionId) -> Result<(), Failure> {
-    let rows = query(
-        &db,
-        "DELETE FROM deputize_sessions WHERE id = $1 RETURNING key",
-        &[&session.as_str()],
-    )
-    .await?;
-    Ok(found(&rows, session).map(drop)?)
+pub(super) async fn sessions_labelled(
+    db: Db,
+    labels: &[i64],
+) -> Result<Vec<(SessionId, u64)>, Failure> {
+    const SQL: &str = "SELECT id, last_seq FROM deputize_sessions WHERE labels @> $1 OR labels @> '{0}' ORDER BY key DESC";
+    match unless_format_1(query(&db, SQL, &[&labels]).await)? {
+        Some(rows) => rows.iter().map(listed).collect(),
+        None => sessions(db, 0..usize::MAX).await,
+    }
+}
+
+fn listed(row: &Row) -> Result<(SessionId, u64), Failure> {
+    Ok((row.try_get::<_, &str>(0)?.parse().map_err(JournalError::storage)?, unsigned(row, 1)?))
+}
+
+/// Says whether it had attachments.
+pub(super) async fn delete(db: Db, session: &SessionId) -> Result<bool, Failure> {
+    const SQL: &str = "
+        DELETE FROM deputize_sessions s WHERE id = $1
+        RETURNING EXISTS (SELECT FROM deputize_attached WHERE session = s.key)";
+    Ok(found(&query(&db, SQL, &[&session.as_str()]).await?, session)?.try_get(0)?)
 }
 
 pub(super) async fn registry(db: Db) -> Result<Vec<String>, Failure> {

@@ -39,6 +39,23 @@ const FORMAT_2: &str = "
         command bytea NOT NULL,
         PRIMARY KEY (session, key)
     );
+    ALTER TABLE deputize_sessions ADD labels bigint[] NOT NULL DEFAULT '{0}';
+    CREATE INDEX ON deputize_sessions USING gin (labels);
+    CREATE TABLE deputize_attachments (sha256 text PRIMARY KEY, bytes bytea NOT NULL);
+    CREATE TABLE deputize_attached (
+        session bigint NOT NULL REFERENCES deputize_sessions ON DELETE CASCADE,
+        sha256 text NOT NULL REFERENCES deputize_attachments,
+        PRIMARY KEY (session, sha256)
+    );
+    CREATE INDEX ON deputize_attached (sha256);
+    CREATE TABLE deputize_budgets (
+        name text PRIMARY KEY,
+        max_tokens bigint,
+        max_cost bigint,
+        tokens bigint NOT NULL DEFAULT 0,
+        cost bigint NOT NULL DEFAULT 0,
+        marks bigint[] NOT NULL DEFAULT '{}'
+    );
 ";
 
 /// The statements that lead to each format from the one before. Those of a release never change.

@@ -125,8 +125,9 @@ impl Server {
 
 /// Whether another connection, or another moment, could do better.
 fn is_passing(error: &tokio_postgres::Error) -> bool {
-    // Connection faults, conflicts between transactions, a shutdown, and a primary that became a standby.
-    const STATES: [&str; 4] = ["08", "40", "57", "25006"];
+    // Connection faults, conflicts between transactions, a shutdown, a primary that became a standby,
+    // and a reference that raced with a deletion.
+    const STATES: [&str; 5] = ["08", "40", "57", "25006", "23503"];
     match error.code() {
         Some(state) => STATES.iter().any(|prefix| state.code().starts_with(prefix)),
         None => {

@@ -1,11 +1,14 @@
 //! A journal in one SQLite file.
 
+mod attachments;
+mod budgets;
 mod file;
 mod inbox;
 mod queries;
 mod schema;
 mod writer;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -17,8 +20,8 @@ use rusqlite::Connection;
 use self::file::Location;
 use self::queries::Failure;
 use self::writer::Writer;
-use super::commit::Commit;
-use super::{Epoch, InboxEntry, Journal, JournalError};
+use super::commit::{Commit, label_digests, label_digests_of};
+use super::{Allowance, Balance, Epoch, InboxEntry, Journal, JournalError, Spending};
 use crate::SessionId;
 use crate::event::Event;
 
@@ -73,7 +76,8 @@ impl Journal for SqliteJournal {
     async fn create(&self, session: &SessionId, events: Vec<Event>) -> Result<Epoch, JournalError> {
         super::check_sequence(session, 0, &events)?;
         let (session, commit) = (session.clone(), Commit::encode(&events)?);
-        self.writer.write(move |db| queries::create(db, &session, commit.as_ref())).await
+        let labels = label_digests_of(&events);
+        self.writer.write(move |db| queries::create(db, &session, commit.as_ref(), &labels)).await
     }
 
     async fn claim(&self, session: &SessionId) -> Result<Epoch, JournalError> {
@@ -154,6 +158,59 @@ impl Journal for SqliteJournal {
     async fn is_hosted(&self, session: &SessionId) -> Result<bool, JournalError> {
         let session = session.clone();
         self.query(move |db| inbox::is_hosted(db, &session)).await
+    }
+
+    async fn claim_unless_hosted(
+        &self,
+        session: &SessionId,
+    ) -> Result<Option<Epoch>, JournalError> {
+        let session = session.clone();
+        let claim = move |db: &Connection| {
+            (!inbox::is_hosted(db, &session)?).then(|| queries::claim(db, &session)).transpose()
+        };
+        self.writer.write(claim).await
+    }
+
+    async fn sessions_labelled(
+        &self,
+        labels: &BTreeMap<String, String>,
+    ) -> Result<Vec<(SessionId, u64)>, JournalError> {
+        let labels = label_digests(labels);
+        self.query(move |db| queries::sessions_labelled(db, &labels)).await
+    }
+
+    async fn put_attachment(
+        &self,
+        session: &SessionId,
+        sha256: &str,
+        bytes: Arc<[u8]>,
+    ) -> Result<(), JournalError> {
+        let (session, sha256) = (session.clone(), sha256.to_owned());
+        self.writer.write(move |db| attachments::put(db, &session, &sha256, &bytes)).await
+    }
+
+    async fn attachment(
+        &self,
+        session: &SessionId,
+        sha256: &str,
+    ) -> Result<Option<Arc<[u8]>>, JournalError> {
+        let (session, sha256) = (session.clone(), sha256.to_owned());
+        self.query(move |db| attachments::get(db, &session, &sha256)).await
+    }
+
+    async fn set_budget(&self, name: &str, allowance: Allowance) -> Result<(), JournalError> {
+        let name = name.to_owned();
+        self.writer.write(move |db| budgets::set(db, &name, allowance)).await
+    }
+
+    async fn charge(&self, name: &str, spent: Spending) -> Result<(), JournalError> {
+        let name = name.to_owned();
+        self.writer.write(move |db| budgets::charge(db, &name, spent)).await
+    }
+
+    async fn budget(&self, name: &str) -> Result<Option<Balance>, JournalError> {
+        let name = name.to_owned();
+        self.query(move |db| budgets::get(db, &name)).await
     }
 
     async fn registry(&self) -> Result<Vec<String>, JournalError> {

@@ -6,6 +6,7 @@ use std::ops::Range;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::inbox::from_now;
+use super::{attachments, schema};
 use crate::SessionId;
 use crate::event::Event;
 use crate::journal::commit::{Commit, check_end, damaged, missing, signed};
@@ -49,6 +50,7 @@ pub(super) fn create(
     db: &Connection,
     session: &SessionId,
     commit: Option<&Commit>,
+    labels: &[i64],
 ) -> Result<Epoch, Failure> {
     let mut insert =
         db.prepare_cached("INSERT OR IGNORE INTO sessions (id, epoch, last_seq) VALUES (?, 0, 0)")?;
@@ -60,6 +62,9 @@ pub(super) fn create(
     db.prepare_cached("UPDATE sessions SET epoch = key << 24, hosted_until = ? WHERE key = ?")?
         .execute([from_now(HEARTBEAT_LASTS), key])?;
     commit.map_or(Ok(()), |commit| store(db, key, commit))?;
+    for &digest in labels {
+        db.prepare_cached("INSERT INTO labels VALUES (?, ?)")?.execute([digest, key])?;
+    }
     Ok(head(db, session)?.epoch)
 }
 
@@ -138,18 +143,37 @@ pub(super) fn sessions(
 ) -> Result<Vec<(SessionId, u64)>, Failure> {
     let mut select =
         db.prepare_cached("SELECT id, last_seq FROM sessions ORDER BY key DESC LIMIT ? OFFSET ?")?;
-    let rows =
-        select.query_and_then([signed(positions.len()), signed(positions.start)], |row| {
-            let id = row.get::<_, String>(0)?.parse().map_err(JournalError::storage)?;
-            Ok((id, unsigned(row, 1)?))
-        })?;
-    rows.collect()
+    select.query_and_then([signed(positions.len()), signed(positions.start)], listed)?.collect()
+}
+
+pub(super) fn sessions_labelled(
+    db: &Connection,
+    labels: &[i64],
+) -> Result<Vec<(SessionId, u64)>, Failure> {
+    const SQL: &str = "
+        SELECT id, last_seq FROM sessions WHERE key IN (
+            SELECT session FROM labels WHERE digest = 0 UNION
+            SELECT session FROM labels WHERE digest IN (SELECT value FROM json_each(?1))
+            GROUP BY session HAVING count(*) = json_array_length(?1)
+        ) ORDER BY key DESC";
+    if labels.is_empty() || schema::format(db)? < 2 {
+        return sessions(db, 0..usize::MAX);
+    }
+    db.prepare_cached(SQL)?
+        .query_and_then([serde_json::json!(labels).to_string()], listed)?
+        .collect()
+}
+
+fn listed(row: &Row<'_>) -> Result<(SessionId, u64), Failure> {
+    Ok((row.get::<_, String>(0)?.parse().map_err(JournalError::storage)?, unsigned(row, 1)?))
 }
 
 pub(super) fn delete(db: &Connection, session: &SessionId) -> Result<(), Failure> {
     let key = head(db, session)?.key;
     db.execute("DELETE FROM commits WHERE session = ?", [key])?;
     db.execute("DELETE FROM inbox WHERE session = ?", [key])?;
+    db.execute("DELETE FROM labels WHERE session = ?", [key])?;
+    attachments::forget(db, key)?;
     db.execute("DELETE FROM sessions WHERE key = ?", [key])?;
     Ok(())
 }

@@ -34,6 +34,19 @@ const FORMAT_2: &str = "
         command  TEXT NOT NULL,
         UNIQUE (session, key)
     ) STRICT;
+    CREATE TABLE labels (digest INTEGER, session INTEGER, PRIMARY KEY (digest, session)) STRICT, WITHOUT ROWID;
+    CREATE INDEX labels_of_session ON labels (session);
+    INSERT INTO labels SELECT 0, key FROM sessions;
+    CREATE TABLE attachments (sha256 TEXT PRIMARY KEY, bytes BLOB NOT NULL) STRICT;
+    CREATE TABLE attached (session INTEGER, sha256 TEXT, PRIMARY KEY (session, sha256)) STRICT, WITHOUT ROWID;
+    CREATE INDEX attached_by_hash ON attached (sha256);
+    CREATE TABLE budgets (
+        name       TEXT PRIMARY KEY,
+        max_tokens INTEGER,
+        max_cost   INTEGER,
+        tokens     INTEGER NOT NULL DEFAULT 0,
+        cost       INTEGER NOT NULL DEFAULT 0
+    ) STRICT;
 ";
 
 /// The statements that lead to each format from the one before. Those of a release never change.

@@ -7,6 +7,7 @@
 use rig_core::message::AssistantMessage;
 use xxhash_rust::xxh3::Xxh3Default;
 
+use crate::Attachment;
 use crate::model::{Message, Protocol, Reply, Request};
 
 /// Marks `Reply::native` as rig's assistant message in this version's JSON. Any other is ignored.
@@ -35,7 +36,11 @@ impl Binding {
     }
 
     /// Moves past a message, and gives it as it came if it is a reply that belongs here.
-    pub(super) fn pass(&mut self, message: &Message) -> Option<AssistantMessage> {
+    pub(super) fn pass(
+        &mut self,
+        message: &Message,
+        is_sent: impl Fn(&Attachment) -> bool,
+    ) -> Option<AssistantMessage> {
         let whole = if let Message::Assistant(reply) = message { self.whole(reply) } else { None };
         self.follows_summary |=
             matches!(message, Message::User(text) if text.starts_with("<conversation-summary>"));
@@ -48,6 +53,9 @@ impl Binding {
             }
             Message::ToolResults(results) => self.add(results.iter().map(|it| &*it.content)),
             _ => {}
+        }
+        if self.covers_transcript {
+            self.add(message.attachments().map(|it| if is_sent(it) { it.sha256() } else { "" }));
         }
         whole
     }

@@ -1,5 +1,6 @@
 //! One attempt at a model call: its requests, and the reading of their streams.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::task::Poll;
@@ -42,6 +43,10 @@ pub(super) struct Call<'a> {
     pub(super) options: Arc<OptionFields>,
     pub(super) tuning: Tuning,
     pub(super) key: Option<Key>,
+    /// The hashes of the attachments to leave out.
+    pub(super) refused_files: BTreeSet<String>,
+    /// Whether the server is given the reply's schema, which the prompt has in any case.
+    pub(super) sends_schema: bool,
 }
 
 impl Call<'_> {
@@ -51,7 +56,7 @@ impl Call<'_> {
         let (mut earlier_parts, mut usage) = (Vec::new(), None);
         for _ in 0..=MAX_CONTINUATIONS {
             let mut binding = Binding::new(self.request, protocol, self.model);
-            let outgoing = transcript::request(self.request, protocol, &self.tuning, &mut binding);
+            let outgoing = transcript::request(self, protocol, &mut binding);
             let (mut response, watch) = self.exchange(outgoing, extra_body.clone(), usage).await?;
             let used = *usage.insert(add(usage, transcript::usage(&response)));
             self.deltas.used(used);

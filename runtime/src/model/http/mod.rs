@@ -3,6 +3,7 @@
 mod binding;
 mod call;
 mod error;
+mod files;
 mod quirks;
 mod schema;
 mod transcript;
@@ -19,7 +20,8 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
 use self::call::Call;
-use self::quirks::QUIRKS;
+use self::files::RefusedFiles;
+use self::quirks::{QUIRKS, has_any};
 use self::tuning::Tuning;
 use super::catalogue::Vendor;
 use super::credential::FetchedKey;
@@ -42,6 +44,7 @@ pub(super) struct HttpModel {
     /// The options of each model that has been called, with what its refusals have taught.
     known: Mutex<BTreeMap<String, Arc<OptionFields>>>,
     warned: Mutex<BTreeSet<String>>,
+    refused_files: RefusedFiles,
 }
 
 impl HttpModel {
@@ -61,7 +64,7 @@ impl HttpModel {
             headers.insert(name, value);
         }
         let (root, versioned_root) = (root.into(), versioned(url, root));
-        let (client, has_answered, fetched_key, known, warned) = Default::default();
+        let (client, has_answered, fetched_key, known, warned, refused_files) = Default::default();
         Ok(Self {
             endpoint,
             root,
@@ -72,6 +75,7 @@ impl HttpModel {
             fetched_key,
             known,
             warned,
+            refused_files,
         })
     }
 
@@ -157,20 +161,40 @@ impl Model for HttpModel {
             options,
             tuning,
             key: self.key(None).await?,
+            refused_files: self.refused_files.of(request.session()),
+            sends_schema: schema::of_reply(request, self.endpoint.protocol).is_some(),
         };
+        let mut file_refusal = None;
         let mut may_renew_key = self.endpoint.fetcher.is_some();
         loop {
             self.warn_once(&call);
             let failure = match call.run().await {
-                Ok(reply) => return Ok(reply),
+                Ok(reply) => {
+                    call.warn_of_unseen_files(file_refusal.as_deref());
+                    if file_refusal.is_some() {
+                        self.refused_files.remember(request.session(), &call.refused_files);
+                    }
+                    return Ok(reply);
+                }
                 Err(failure) => failure,
+            };
+            let says = |words| {
+                failure.error.kind == ModelErrorKind::Rejected && has_any(&failure.said, words)
             };
             match failure.status {
                 Some(401) if std::mem::take(&mut may_renew_key) => {
                     call.key = self.key(call.key.as_ref()).await?;
                 }
-                // llama.cpp gives 500 for what a chat template refuses.
-                Some(400 | 422 | 500) if self.learn(&mut call, &failure.said) => {}
+                // llama.cpp gives 500 for what a chat template refuses, and OpenRouter 404 for images.
+                Some(400 | 404 | 422 | 500) if self.learn(&mut call, &failure.said) => {}
+                Some(400 | 422)
+                    if says(&QUIRKS.errors.bad_reply_schema)
+                        && std::mem::take(&mut call.sends_schema) => {}
+                Some(400 | 422)
+                    if says(&QUIRKS.errors.bad_attachment) && call.leave_out_files() =>
+                {
+                    file_refusal = Some(failure.error.message);
+                }
                 _ => return Err(failure.error),
             }
         }

@@ -38,6 +38,8 @@ pub(super) struct ErrorWords {
     pub(super) rate_limited: Vec<String>,
     pub(super) unavailable: Vec<String>,
     pub(super) accidents: Vec<String>,
+    pub(super) bad_attachment: Vec<String>,
+    pub(super) bad_reply_schema: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -56,6 +58,8 @@ pub(super) enum Lesson {
     NoEffortAboveHigh,
     NoEffort,
     NoSampling,
+    NoImages,
+    NoPdfs,
 }
 
 impl Quirks {
@@ -87,6 +91,8 @@ impl Lesson {
             }
             Self::NoEffort => (options.efforts, options.thinking_budget) = (Some(Vec::new()), None),
             Self::NoSampling => options.refuses_sampling = true,
+            Self::NoImages => options.images = Some(false),
+            Self::NoPdfs => options.pdfs = Some(false),
         }
         options
     }

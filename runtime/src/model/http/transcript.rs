@@ -5,30 +5,31 @@ use rig_core::completion::options::OnUnsupported;
 use rig_core::completion::{CompletionRequest, CompletionResponse};
 use rig_core::message::{
     self as rig, AssistantContent, AssistantMessage, CallId, StopReason, ToolFunction, ToolName,
-    ToolResultContent,
+    ToolResultContent, UserContent,
 };
 use serde_json::{Map, Value, json};
 
 use super::binding::Binding;
+use super::call::Call;
 use super::schema;
-use super::tuning::Tuning;
 use crate::Usage;
-use crate::model::{Message, Protocol, Reply, Request, ToolCall, ToolResult};
+use crate::model::{Message, Protocol, Reply, ToolCall, ToolResult};
 
 pub(super) fn request(
-    request: &Request,
+    call: &Call<'_>,
     protocol: Protocol,
-    tuning: &Tuning,
     binding: &mut Binding,
 ) -> CompletionRequest {
-    let mut outgoing = CompletionRequest::from(history(request, tuning, binding))
+    let Call { request, tuning, .. } = call;
+    let mut outgoing = CompletionRequest::from(history(call, binding))
         .tools(request.tools().filter_map(schema::tool).collect())
         .max_tokens(tuning.max_tokens)
         .temperature(tuning.temperature);
     outgoing.options.reasoning = tuning.reasoning;
     outgoing.options.top_p = tuning.top_p;
     outgoing.options.on_unsupported = Some(OnUnsupported::Ignore);
-    outgoing.output_schema = schema::of_reply(request, protocol);
+    outgoing.output_schema =
+        call.sends_schema.then(|| schema::of_reply(request, protocol)).flatten();
     if protocol == Protocol::OpenAi {
         // The journal is the record, and a resume must not depend on what the provider kept.
         outgoing = outgoing.additional_params(json!({ "store": false }));
@@ -36,20 +37,26 @@ pub(super) fn request(
     outgoing
 }
 
-fn history(request: &Request, tuning: &Tuning, binding: &mut Binding) -> Vec<rig::Message> {
+fn history(call: &Call<'_>, binding: &mut Binding) -> Vec<rig::Message> {
+    let Call { request, tuning, .. } = call;
     let mut history = Vec::with_capacity(request.messages().len() + 1);
     if !request.system().is_empty() {
         history.push(rig::Message::system(request.system()));
     }
     let mut follows_results = false;
     for message in request.messages() {
-        let whole = binding.pass(message);
-        let next = match (message, history.last()) {
+        let whole = binding.pass(message, |file| call.sends(file));
+        let mut documents = Vec::new();
+        let next = match (message, history.last_mut()) {
             (Message::User(text), _) => {
                 if follows_results && tuning.turn_after_tool_results {
                     history.push(rig::Message::assistant(AFTER_RESULTS));
                 }
                 rig::Message::user(&**text)
+            }
+            (Message::Attachments(files), Some(rig::Message::User { content })) => {
+                content.extend(files.iter().flat_map(|file| call.parts_of(file)));
+                continue;
             }
             // Providers refuse an empty turn.
             (Message::Assistant(reply), _)
@@ -60,12 +67,19 @@ fn history(request: &Request, tuning: &Tuning, binding: &mut Binding) -> Vec<rig
             (Message::Assistant(reply), _) => whole.unwrap_or_else(|| neutral(reply)).into(),
             (Message::ToolResults(results), Some(rig::Message::Assistant(asked))) => {
                 let answers = asked.tool_calls().zip(results.iter());
-                rig::Message::tool_results(answers.map(|(call, it)| result(call, it)).collect())
+                let answers = answers.map(|(asked, it)| result(call, asked, it, &mut documents));
+                rig::Message::tool_results(answers.collect())
             }
             _ => continue,
         };
-        follows_results = matches!(message, Message::ToolResults(_));
+        follows_results = matches!(message, Message::ToolResults(_)) && documents.is_empty();
         history.push(next);
+        if !documents.is_empty() {
+            history.extend(
+                tuning.turn_after_tool_results.then(|| rig::Message::assistant(AFTER_RESULTS)),
+            );
+            history.push(rig::Message::User { content: documents });
+        }
     }
     history
 }
@@ -84,10 +98,32 @@ fn neutral(reply: &Reply) -> AssistantMessage {
     AssistantMessage::new(text.into_iter().chain(calls).collect())
 }
 
-fn result(call: &rig::ToolCall, result: &ToolResult) -> rig::ToolResult {
-    let text = if result.content.trim().is_empty() { NO_OUTPUT } else { &result.content };
-    let content = vec![ToolResultContent::text(text)];
-    if result.is_error { call.error_result(content) } else { call.result(content) }
+/// A result cannot hold a PDF, which is added to the `documents` that follow it. rig moves images
+/// likewise where the protocol demands that.
+fn result(
+    call: &Call<'_>,
+    asked: &rig::ToolCall,
+    result: &ToolResult,
+    documents: &mut Vec<UserContent>,
+) -> rig::ToolResult {
+    let mut text =
+        if result.content.trim().is_empty() { NO_OUTPUT } else { &result.content }.to_owned();
+    let mut images = Vec::new();
+    for file in &result.attachments {
+        if call.sends(file) && !file.media_type().is_image() {
+            documents.extend(call.parts_of(file));
+            continue;
+        }
+        for part in call.parts_of(file) {
+            match part {
+                UserContent::Text(note) => text.extend(["\n", &note.text]),
+                UserContent::Image(image) => images.push(ToolResultContent::Image(image)),
+                _ => {}
+            }
+        }
+    }
+    let content = [ToolResultContent::text(text)].into_iter().chain(images).collect();
+    if result.is_error { asked.error_result(content) } else { asked.result(content) }
 }
 
 /// The reply, or why the provider withheld it.

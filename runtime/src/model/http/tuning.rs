@@ -2,6 +2,8 @@
 
 use rig_core::completion::{self as rig, Reasoning};
 
+use crate::Attachment;
+use crate::attachment::MediaType;
 use crate::model::{Effort, OptionFields, Protocol, Request};
 
 /// Each effort, rig's name for it, and the tokens to think for on a model that takes a budget.
@@ -21,6 +23,8 @@ pub(super) struct Tuning {
     pub(super) top_p: Option<f64>,
     pub(super) max_tokens: Option<u64>,
     pub(super) turn_after_tool_results: bool,
+    /// The kinds of file that the request has and the model does not take.
+    pub(super) unseen: Vec<MediaType>,
 }
 
 impl Tuning {
@@ -48,7 +52,16 @@ impl Tuning {
             || is_strict && reasoning.is_some_and(|it| it != Reasoning::Off));
         let temperature = options.temperature.filter(|_| samples);
         let takes_both = protocol != Protocol::Anthropic || temperature.is_none();
+        let takes = |kind: &MediaType| match kind {
+            MediaType::Pdf => options.pdfs.unwrap_or(protocol != Protocol::Ollama),
+            _ => options.images.unwrap_or(true),
+        };
         Self {
+            unseen: request
+                .attachments()
+                .map(Attachment::media_type)
+                .filter(|it| !takes(it))
+                .collect(),
             reasoning,
             temperature,
             top_p: options.top_p.filter(|_| samples && takes_both),

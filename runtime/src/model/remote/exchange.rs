@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use a2a::{Part, PartContent, Role, SendMessageResponse, Task, TaskState, TaskStatus};
 use deputize_actors::port::Remotes;
-use deputize_actors::protocol::{Attachment, RemoteTask};
+use deputize_actors::protocol::{RemoteProgress, RemoteTask};
 use futures::future::BoxFuture;
 use serde_json::json;
 
@@ -35,7 +35,7 @@ impl Model for Clients {
         })?;
         Exchange { client, request, deltas }.run().await.map_err(|mut error| {
             // It has answered before, if only to an earlier process, so its address is right.
-            if error.kind == ModelErrorKind::Unreachable && request.attachment().is_some() {
+            if error.kind == ModelErrorKind::Unreachable && request.remote_progress().is_some() {
                 error.kind = ModelErrorKind::Unavailable;
             }
             error
@@ -68,12 +68,12 @@ struct Exchange<'a> {
 
 impl Exchange<'_> {
     async fn run(&self) -> Result<Reply, ModelError> {
-        let earlier = match self.request.attachment().and_then(|it| it.remote.task.as_ref()) {
+        let earlier = match self.request.remote_progress().and_then(|it| it.remote.task.as_ref()) {
             Some(id) => self.client.get(id).await?,
             None => None,
         };
-        let attachment = self.request.attachment();
-        let Some(mut message) = self.unsent(attachment) else {
+        let progress = self.request.remote_progress();
+        let Some(mut message) = self.unsent(progress) else {
             return self.wait(earlier.ok_or_else(|| self.forgotten())?, None).await;
         };
         let mut answered = None;
@@ -86,7 +86,7 @@ impl Exchange<'_> {
                 self.client.cancel(&task.id).await?;
             }
             // It has forgotten the conversation, so it is told all of it again.
-            None if attachment.is_some_and(|it| it.remote.task.is_some()) => {
+            None if progress.is_some_and(|it| it.remote.task.is_some()) => {
                 message = self.unsent(None).unwrap_or(message);
             }
             _ => {}
@@ -107,21 +107,25 @@ impl Exchange<'_> {
     }
 
     /// The mail that the remote has not been sent, under an id that is the same at every attempt.
-    fn unsent(&self, attachment: Option<&Attachment>) -> Option<a2a::Message> {
-        let mail =
-            self.request.messages().iter().skip(attachment.map_or(0, |it| it.sent)).filter_map(
-                |message| match message {
-                    Message::User(text) => Some(&**text),
-                    _ => None,
-                },
-            );
+    fn unsent(&self, progress: Option<&RemoteProgress>) -> Option<a2a::Message> {
+        let unsent = self.request.messages().iter().skip(progress.map_or(0, |it| it.sent));
+        let mail = unsent.clone().filter_map(|message| match message {
+            Message::User(text) => Some(&**text),
+            _ => None,
+        });
+        let files = unsent.flat_map(Message::attachments).filter_map(|file| {
+            let part = Part::raw(file.bytes()?.to_vec());
+            Some(part.with_media_type(file.media_type().to_string()).with_filename(file.name()))
+        });
         let prompt =
-            Some(self.request.system().trim()).filter(|it| attachment.is_none() && !it.is_empty());
+            Some(self.request.system().trim()).filter(|it| progress.is_none() && !it.is_empty());
         let texts: Vec<&str> = prompt.into_iter().chain(mail).collect();
-        let mut message = a2a::Message::new(Role::User, vec![Part::text(texts.join("\n\n"))]);
+        let mut message = a2a::Message::new(
+            Role::User,
+            [Part::text(texts.join("\n\n"))].into_iter().chain(files).collect(),
+        );
         message.message_id = self.request.key();
-        message.context_id =
-            attachment.and_then(|it| it.remote.context.as_deref()).map(String::from);
+        message.context_id = progress.and_then(|it| it.remote.context.as_deref()).map(String::from);
         (!texts.is_empty()).then_some(message)
     }
 

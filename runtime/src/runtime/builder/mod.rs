@@ -9,15 +9,17 @@ use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use deputize_actors::actor::{Clock, Ports};
 use deputize_actors::port::DynJournal;
 use deputize_actors::profile::Offer;
+use deputize_actors::prompt::built_in;
 use deputize_actors::protocol::Models;
 use parking_lot::Mutex;
 
 use super::hosting::Hosting;
-use super::session::workspace;
+use super::session::{Opened, workspace};
 use super::workflow::Contexts;
 use super::{Inner, SessionDefaults};
 use crate::definition::mcp_server;
@@ -28,6 +30,10 @@ use crate::support::toml_file::TomlFile;
 use crate::tool::callbacks::Callbacks;
 use crate::tool::{Permissions, ToolSettings, Toolbox};
 use crate::{Config, Definition, Error, Limits, Runtime};
+
+const EVICT_AFTER: Duration = Duration::from_mins(5);
+/// A deadline further off than this could overflow the clock.
+const LONGEST_REST: Duration = Duration::from_hours(87_600);
 
 /// Describes a [`Runtime`]. Where two calls set one thing, the later wins.
 #[derive(Debug, Default)]
@@ -53,6 +59,7 @@ pub struct RuntimeBuilder {
     pub(crate) workspace: Option<PathBuf>,
     /// What every session is started with.
     pub(super) labels: BTreeMap<String, String>,
+    evict_after: Option<Duration>,
     seed: Option<u64>,
     trace_content: bool,
     own_clock: Option<Clock>,
@@ -115,7 +122,16 @@ impl RuntimeBuilder {
         self
     }
 
-    /// Sets the folder that sessions work in. The default is the current directory.
+    /// Sets for how long a session that was [opened](Runtime::open) stays in memory once it is at rest: quiet or
+    /// waiting for a person, held by nobody, and with no schedule or expiry to come. The default is five
+    /// minutes. Without a journal it stays for good.
+    pub fn evict_after(mut self, rest: Duration) -> Self {
+        self.evict_after = Some(rest.clamp(Duration::from_millis(1), LONGEST_REST));
+        self
+    }
+
+    /// Sets the folder that sessions work in. The default is the current directory. Agents can read all of it,
+    /// `.env` included, unless that is [denied](Self::deny) or there are [no file tools](Self::without_file_tools).
     pub fn workspace(mut self, path: impl Into<PathBuf>) -> Self {
         self.workspace = Some(path.into());
         self
@@ -179,6 +195,7 @@ impl RuntimeBuilder {
         let (ceiling, secrets) = (self.tools.ceiling()?, self.models.secrets());
         let ports = Ports {
             attendant: self.callbacks.into_port(&workspace)?,
+            overseer: permissions.overseer(),
             clock: self.clock.or(self.own_clock),
             trace_content: self.trace_content,
             ..self.models.connect(directory, &workspace, |model| permissions.model(model))?
@@ -191,18 +208,23 @@ impl RuntimeBuilder {
         };
         let teams = Teams::new(definitions, skills, models)
             .with_ceiling(ceiling, permissions.asks)
+            .with_coordinator_tools(self.tools.for_coordinator())
             .with_personal(files.personal(&self.folders))
             .with_marks(offer.marks.clone())
             .with_denials(offer.denied.clone());
         let teams = teams.with_coordinator(self.coordinator, self.journal.is_some())?;
 
         let seed = self.seed.unwrap_or_else(|| RandomState::new().hash_one(()));
+        // A simulation must not depend on the real clock.
+        let hosting = self.journal.clone().filter(|_| self.clock.is_none()).map(Hosting::new);
+        let evict_after = self.journal.as_ref().map(|_| self.evict_after.unwrap_or(EVICT_AFTER));
         let inner = Inner {
+            clock: ports.clock,
+            opened: Arc::new(Opened::new(evict_after, hosting.clone())),
             toolbox: Toolbox::new(self.tools, permissions, ports, offer, secrets, &workspace)?,
             teams,
             files,
-            // A simulation must not depend on the real clock.
-            hosting: self.journal.clone().filter(|_| self.clock.is_none()).map(Hosting::new),
+            hosting,
             journal: self.journal,
             defaults: SessionDefaults {
                 workspace,
@@ -252,7 +274,12 @@ impl RuntimeBuilder {
         for (name, server) in files.servers(&self.folders) {
             self.tools.servers.entry(mcp_server::plain(&name)).or_insert((server, true));
         }
-        let definitions = files.definitions().chain(self.definitions.drain(..)).collect();
+        // The read-only ones among those that are built in only search the workspace.
+        let is_useless = |it: &Definition| {
+            self.tools.no_files && it.read_only && built_in::delegates().contains(it)
+        };
+        let loaded: Vec<_> = files.definitions().filter(|it| !is_useless(it)).collect();
+        let definitions = loaded.into_iter().chain(self.definitions.drain(..)).collect();
         let skills = files.skills().iter().cloned().chain(self.skills.drain(..)).collect();
         (files, definitions, skills)
     }

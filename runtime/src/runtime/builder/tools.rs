@@ -9,8 +9,25 @@ use crate::{RuntimeBuilder, Tool};
 
 impl RuntimeBuilder {
     /// Adds a tool, whose calls need no approval. It replaces any built-in one of the same name.
+    ///
+    /// The built-in coordinator cannot call it, and must delegate, unless
+    /// [`coordinator_calls_tools`](Self::coordinator_calls_tools) is set.
     pub fn tool(mut self, tool: Tool) -> Self {
         self.tools.own.push(tool);
+        self
+    }
+
+    /// Lets the built-in coordinator call the [tools](Self::tool) that the host adds, and those of its
+    /// [MCP servers](Self::mcp_server) that are allowed. A coordinator of your own has a list of its own.
+    pub fn coordinator_calls_tools(mut self, calls: bool) -> Self {
+        self.tools.coordinator_calls = calls;
+        self
+    }
+
+    /// Leaves out every built-in tool that reaches the workspace: `Read`, `Glob`, `Grep`, `Write`, `Edit`,
+    /// `Bash` and worktrees. The delegates `Explore` and `Plan` go with them.
+    pub fn without_file_tools(mut self) -> Self {
+        self.tools.no_files = true;
         self
     }
 

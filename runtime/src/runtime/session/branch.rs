@@ -1,5 +1,6 @@
 //! Making a new session from the past of a stored one.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
 use futures::future::BoxFuture;
@@ -55,7 +56,14 @@ impl BranchBuilder {
         let branched =
             deputize_actors::replay::branch(past, at == last, &id, SystemTime::now().into());
         let (events, at_seq) = branched.filter(|_| at <= last).ok_or_else(out_of_range)?;
+        let attachments = events.iter().flat_map(|event| event.kind.attachments());
+        let hashes: BTreeSet<String> = attachments.map(|it| it.sha256().into()).collect();
         let epoch = journal.create(&id, events).await?;
+        for sha256 in hashes {
+            if let Some(bytes) = from.attachment(&sha256).await? {
+                journal.put_attachment(&id, &sha256, bytes).await?;
+            }
+        }
         // Nobody hosts it. A journal with no heartbeat has nothing to take back.
         let _ = journal.heartbeat(vec![(id.clone(), epoch)], Duration::ZERO).await;
         Ok(Branch { id, at_seq })

@@ -1,34 +1,44 @@
-//! Starting and resuming sessions.
+//! Describing a session, and starting it.
 
+use std::any::Any;
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use deputize_actors::actor::{Resumption, SessionHandle};
+use deputize_actors::actor::{Links, SessionHandle};
 use deputize_actors::profile::Profiles;
-use deputize_actors::protocol::{Catalog, Setup};
-use deputize_actors::replay::Loader;
+use deputize_actors::protocol::{Catalog, HostValues, Setup, check_text};
 use futures::future::BoxFuture;
 
-use super::Lease;
 use super::project::with_project;
+use super::{Lease, ResumeBuilder};
 use crate::command::HostCommand;
 use crate::definition::{CoordinatorChoice, Versions};
 use crate::journal::MemoryJournal;
 use crate::runtime::SessionDefaults;
-use crate::runtime::hosting::read_inbox;
 use crate::tool::Toolset;
-use crate::{Error, Limits, Runtime, Session, SessionId, WhenFull};
+use crate::{Error, Limits, Runtime, Session, SessionId, Tool, WhenFull};
 
-/// Describes a new [`Session`]. What is not set here comes from the runtime.
-#[derive(Debug)]
+/// Describes a new [`Session`]. What is not set here comes from the runtime. Awaiting it
+/// [starts](Self::start) it.
+#[derive(Clone, Debug)]
 #[must_use = "a builder does nothing until it is started"]
 pub struct SessionBuilder {
-    runtime: Runtime,
+    pub(super) runtime: Runtime,
     settings: SessionDefaults,
-    id: Option<String>,
+    pub(super) id: Option<String>,
     workspace: Option<PathBuf>,
     coordinator: Option<String>,
+    model: Option<String>,
+    instructions: Option<Arc<str>>,
+    /// Those given here, without the runtime's.
+    pub(super) labels: BTreeMap<String, String>,
+    pub(super) budgets: Vec<String>,
+    host_values: HostValues,
+    turn_tools: Vec<Tool>,
+    /// Whether a session that has the id is taken in place of a new one.
+    opens: bool,
     refused: Option<Error>,
     pub(crate) lease: Lease,
 }
@@ -42,9 +52,20 @@ impl SessionBuilder {
             id: None,
             workspace: None,
             coordinator: None,
+            model: None,
+            instructions: None,
+            labels: BTreeMap::new(),
+            budgets: Vec::new(),
+            host_values: HostValues::default(),
+            turn_tools: Vec::new(),
+            opens: false,
             refused: None,
             lease: Lease::default(),
         }
+    }
+
+    pub(crate) fn opening(self) -> Self {
+        Self { opens: true, ..self }
     }
 
     /// Chooses its id. The default is random.
@@ -62,6 +83,39 @@ impl SessionBuilder {
     /// Makes a definition its coordinator, as [`RuntimeBuilder::coordinator`](crate::RuntimeBuilder::coordinator) does.
     pub fn coordinator(mut self, name: impl Into<String>) -> Self {
         self.coordinator = Some(name.into());
+        self
+    }
+
+    /// Gives it a model in place of the runtime's, as `PROVIDER:NAME` or an alias.
+    pub fn model(self, model: impl Into<String>) -> Self {
+        Self { model: Some(model.into()), ..self }
+    }
+
+    /// Adds text to the system prompt of each of its agents, but for remotes. It is stored with the session.
+    pub fn instructions(self, text: impl Into<Arc<str>>) -> Self {
+        Self { instructions: Some(text.into()).filter(|it| !it.trim().is_empty()), ..self }
+    }
+
+    /// Gives it a value of the host's, such as its tenant or a database pool. Tools and approval rules read
+    /// that with [`ToolContext::get`](crate::tool::ToolContext::get), and hooks with that or
+    /// [`Request::get`](crate::model::Request::get). It has one value of each type.
+    ///
+    /// No model sees it and it is not stored, so give it again on a resume. A live session keeps what it has.
+    pub fn context<T: Any + Send + Sync>(self, value: T) -> Self {
+        Self { host_values: self.host_values.with(value), ..self }
+    }
+
+    /// Has it draw on a [shared budget](Runtime::set_budget). It can draw on several, and stops at the first
+    /// that is spent.
+    pub fn budget(mut self, name: impl Into<String>) -> Self {
+        self.budgets.push(name.into());
+        self
+    }
+
+    /// If it is [opened](Runtime::open) in the middle of a turn, gives that turn
+    /// [a tool of its own](super::AskRequest::tool) again.
+    pub fn turn_tool(mut self, tool: Tool) -> Self {
+        self.turn_tools.push(tool);
         self
     }
 
@@ -98,48 +152,74 @@ impl SessionBuilder {
 
     /// Stores a note of the host's with it, such as whose it is.
     pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
-        self.settings.labels.insert(key.into(), value.into());
+        self.labels.insert(key.into(), value.into());
         self
     }
 
     /// The team and the workspace that it would start with, if it could start.
     #[cfg(feature = "serve")]
-    pub(crate) async fn preview(self) -> Result<(Arc<Catalog>, Arc<Path>), Error> {
-        self.refused.map_or(Ok(()), Err)?;
-        self.settings.limits.validate()?;
+    pub(crate) async fn preview(mut self) -> Result<(Arc<Catalog>, Arc<Path>), Error> {
+        self.check()?;
         let toolset = self.runtime.inner.toolbox.toolset().await;
         let workspace = self.workspace.as_deref().map_or(Ok(self.settings.workspace), workspace)?;
         Ok((team(&self.runtime, &toolset, self.coordinator).await?.0, workspace))
     }
 
-    /// Resumes a session in its place, under the same lease.
+    /// Resumes a session in its place, with the same context and under the same lease.
     pub(crate) fn resume(&self, id: &SessionId) -> ResumeBuilder {
-        ResumeBuilder { lease: self.lease.clone(), ..self.runtime.resume(id) }
+        let mut resume = self.runtime.resume(id);
+        (resume.lease, resume.host_values) = (self.lease.clone(), self.host_values.clone());
+        resume.tools.clone_from(&self.turn_tools);
+        resume
     }
 
     /// Starts it. It is quiet until it is asked something.
     pub async fn start(self) -> Result<Session, Error> {
-        self.start_boxed().await
+        self.await
     }
 
-    /// An `async fn` is compiled again in each crate that awaits it, and this one holds the MCP client.
-    fn start_boxed(self) -> BoxFuture<'static, Result<Session, Error>> {
-        Box::pin(self.start_now())
+    /// Refuses a bad setting, and adds the budgets to the limits.
+    pub(super) fn check(&mut self) -> Result<(), Error> {
+        self.refused.take().map_or(Ok(()), Err)?;
+        let all = &mut self.settings.limits.budgets;
+        for name in &self.budgets {
+            if !all.contains(name) {
+                all.push(name.clone());
+            }
+        }
+        if !self.budgets.is_empty() {
+            self.budgets.clone_from(all);
+        }
+        self.instructions.iter().try_for_each(|it| check_text("the instructions", it))?;
+        Ok(self.settings.limits.validate()?)
     }
 
-    async fn start_now(self) -> Result<Session, Error> {
-        self.refused.map_or(Ok(()), Err)?;
-        self.settings.limits.validate()?;
-        let (runtime, settings) = (&self.runtime.inner, self.settings);
+    pub(super) async fn start_new(mut self) -> Result<Session, Error> {
+        self.check()?;
+        for name in &self.settings.limits.budgets {
+            self.runtime.budget(name).await?;
+        }
+        let (runtime, mut settings) = (&self.runtime.inner, self.settings);
         let workspace = self.workspace.as_deref().map_or(Ok(settings.workspace), workspace)?;
         let toolset = runtime.toolbox.toolset().await;
         let (mut catalog, mut profiles) = team(&self.runtime, &toolset, self.coordinator).await?;
-        let mut warnings = Vec::new();
+        let (usual, mut warnings) = (catalog.clone(), Vec::new());
         if settings.briefs {
             (catalog, warnings) =
                 with_project(&self.runtime, &catalog, &toolset.offer, &workspace).await?;
+        }
+        if let Some(change) = self.model.and_then(|model| toolset.change_to(model)).transpose()? {
+            let models = &mut Arc::make_mut(&mut catalog).models;
+            models.learn(&change);
+            models.default_yields = false;
+        }
+        if self.instructions.is_some() {
+            Arc::make_mut(&mut catalog).instructions = self.instructions;
+        }
+        if !Arc::ptr_eq(&catalog, &usual) {
             profiles = Arc::new(Profiles::new(catalog.clone(), toolset.offer.clone()));
         }
+        settings.labels.extend(self.labels);
 
         let id: SessionId = self.id.unwrap_or_else(|| self.runtime.random_id()).parse()?;
         let mut setup = Setup::new(workspace, settings.limits, catalog);
@@ -149,15 +229,11 @@ impl SessionBuilder {
         runtime.live.vacate(&id).await?;
         self.lease.confirm().await?;
         let journal = runtime.journal.clone().unwrap_or_else(|| Arc::new(MemoryJournal::new()));
-        let started = SessionHandle::start(
-            id.clone(),
-            Arc::new(setup),
-            profiles,
-            toolset.ports.clone(),
-            journal.clone(),
-        );
-        let handle = started.await.map_err(Error::ended)?;
-        let session = Session::new(id, handle, journal, runtime);
+        let (ports, setup) = (toolset.ports.clone(), Arc::new(setup));
+        let links = Links { ports, journal: journal.clone(), host_values: self.host_values };
+        let started = SessionHandle::start(id.clone(), setup.clone(), profiles, links);
+        let session =
+            Session::new(id, setup, started.await.map_err(Error::ended)?, journal, runtime);
         warn_of_outages(&session, &toolset).await?;
         for warning in warnings {
             session.command(HostCommand::warn(warning)).await?;
@@ -166,7 +242,16 @@ impl SessionBuilder {
     }
 }
 
-async fn warn_of_outages(session: &Session, toolset: &Toolset) -> Result<(), Error> {
+impl IntoFuture for SessionBuilder {
+    type Output = Result<Session, Error>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        if self.opens { Box::pin(self.open()) } else { Box::pin(self.start_new()) }
+    }
+}
+
+pub(super) async fn warn_of_outages(session: &Session, toolset: &Toolset) -> Result<(), Error> {
     for (_, cause) in &toolset.offer.outages {
         session.command(HostCommand::warn(cause.as_str())).await?;
     }
@@ -205,80 +290,5 @@ pub(crate) fn workspace(path: &Path) -> Result<Arc<Path>, Error> {
             Err(refuse("its path is not UTF-8, so it cannot be stored".into()))
         }
         real => Ok(real.into()),
-    }
-}
-
-/// Resumes a session when it is awaited. Work that was cut short goes on at once, and
-/// [`Session::quiet`] waits for it.
-#[derive(Debug)]
-#[must_use = "nothing is resumed until this is awaited"]
-pub struct ResumeBuilder {
-    runtime: Runtime,
-    id: String,
-    settings: Vec<(String, String)>,
-    model: Option<String>,
-    lease: Lease,
-}
-
-impl ResumeBuilder {
-    pub(crate) fn new(runtime: Runtime, id: &str) -> Self {
-        Self { runtime, id: id.into(), settings: Vec::new(), model: None, lease: Lease::default() }
-    }
-
-    /// Changes one limit from here on, as [`Limits::set`] does: to lift a spent budget, say.
-    /// Work that the budget cut short goes on only after [`Session::retry`].
-    pub fn set(mut self, name: &str, value: impl Display) -> Self {
-        self.settings.push((name.into(), value.to_string()));
-        self
-    }
-
-    /// Moves it to another model before any call is made, as [`Session::set_model`] does.
-    pub fn model(self, model: impl Into<String>) -> Self {
-        Self { model: Some(model.into()), ..self }
-    }
-
-    async fn resume(self) -> Result<Session, Error> {
-        let (runtime, journal, id) =
-            (&self.runtime.inner, self.runtime.journal()?, self.id.parse()?);
-        runtime.live.vacate(&id).await?;
-        // All that can be refused comes before the claim, so that a refusal fences nobody.
-        let loader = Loader { journal: &**journal, session: &id };
-        let toolset = runtime.toolbox.toolset().await;
-        let mut state = loader.load(toolset.offer.clone()).await?;
-        let mut limits = state.limits().clone();
-        self.settings.iter().try_for_each(|(name, value)| limits.set(name, value))?;
-        let change = self.model.zip(toolset.ports.directory.as_ref()).map(|(model, directory)| {
-            directory.change_to(&model).map_err(|cause| Error::Model { model, cause })
-        });
-        let change = change.transpose()?;
-        self.lease.confirm().await?;
-        let epoch = journal.claim(&id).await?;
-        // If it still holds, any successor's claim comes after this one, and so fences it.
-        self.lease.confirm().await?;
-        loader.catch_up(&mut state).await?;
-        let inbox = read_inbox(&**journal, &id).await?;
-        let keys: Vec<String> = inbox.iter().map(|(key, _)| key.to_string()).collect();
-        let resumption = Resumption { limits, model: change, inbox };
-
-        let resumed =
-            SessionHandle::resume(state, resumption, epoch, toolset.ports.clone(), journal.clone());
-        let session =
-            Session::new(id, resumed.await.map_err(Error::ended)?, journal.clone(), runtime);
-        warn_of_outages(&session, &toolset).await?;
-        // A journal that cannot be written shows here, rather than at the first use.
-        session.handle().query(|_| ()).await.map_err(Error::ended)?;
-        if !keys.is_empty() {
-            journal.remove_from_inbox(session.id(), keys).await?;
-        }
-        Ok(session)
-    }
-}
-
-impl IntoFuture for ResumeBuilder {
-    type Output = Result<Session, Error>;
-    type IntoFuture = BoxFuture<'static, Self::Output>;
-
-    fn into_future(self) -> Self::IntoFuture {
-        Box::pin(self.resume())
     }
 }

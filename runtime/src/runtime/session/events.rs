@@ -15,6 +15,7 @@ use futures::{FutureExt, Stream, StreamExt};
 use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::watch;
 
+use super::Updates;
 use crate::event::{Event, EventKind};
 use crate::model::Delta;
 use crate::{AgentId, Error, Party, Session, SessionId};
@@ -34,6 +35,8 @@ pub struct Events {
     ended: bool,
     /// If set, the stream ends with the turn in progress, and keeps its session live until then.
     turn_of: Option<Session>,
+    /// If the session is live in this runtime.
+    handle: Option<SessionHandle>,
 }
 
 #[derive(Clone, Debug)]
@@ -57,8 +60,9 @@ impl Events {
     pub(super) fn new(
         session: SessionId,
         journal: Arc<dyn DynJournal>,
-        committed: Option<watch::Receiver<u64>>,
+        handle: Option<SessionHandle>,
     ) -> Self {
+        let committed = handle.as_ref().map(SessionHandle::committed);
         let cursor = Cursor { session, journal, next: 1, committed, follow: false };
         Self {
             cursor,
@@ -67,11 +71,20 @@ impl Events {
             reading: None,
             ended: false,
             turn_of: None,
+            handle,
         }
     }
 
     pub(super) fn until_quiet(self, session: Session) -> Self {
         Self { turn_of: Some(session), ..self }
+    }
+
+    pub(super) fn shows_calls_of(&self, agent: AgentId) -> bool {
+        match self.filter {
+            Filter::All => true,
+            Filter::Thread(shown) => agent == shown,
+            Filter::Condensed => agent == AgentId::MAIN,
+        }
     }
 
     /// Starts at the event with this `seq`.
@@ -95,6 +108,13 @@ impl Events {
     pub fn follow(mut self) -> Self {
         self.cursor.follow = true;
         self
+    }
+
+    /// Adds the pieces of each reply, in order between its `model.requested` and its `model.replied`. A reply
+    /// that was written earlier, or in another process, comes as one piece.
+    pub fn with_deltas(self) -> Updates {
+        let deltas = self.handle.as_ref().map(SessionHandle::deltas);
+        Updates::new(self, deltas)
     }
 
     /// The next event. Dropping the future loses nothing.

@@ -4,22 +4,27 @@ mod branch;
 mod builder;
 mod command;
 mod events;
+mod find;
 mod lease;
+mod open;
+mod opened;
 mod post;
 mod project;
 mod requests;
+mod resume;
 #[cfg(any(feature = "serve", feature = "temporal"))]
 mod template;
 pub(crate) mod typed;
+mod updates;
 mod view;
 #[cfg(feature = "commands")]
 mod worktrees;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 pub use branch::{Branch, BranchBuilder};
+pub use builder::SessionBuilder;
 pub(crate) use builder::workspace;
-pub use builder::{ResumeBuilder, SessionBuilder};
 pub use command::CommandRequest;
 pub(crate) use command::unexpected;
 use deputize_actors::actor::SessionHandle;
@@ -32,18 +37,23 @@ pub use deputize_actors::protocol::{
 #[doc(inline)]
 pub use deputize_actors::state::{AgentInfo, Page, RunInfo};
 pub use events::{DeltaStream, Events};
+pub use find::FindRequest;
 pub(crate) use lease::Lease;
+pub(crate) use opened::Opened;
 pub use post::{PostRequest, Posted};
 pub use requests::{AskRequest, Run, SendRequest, SpawnRequest};
+pub use resume::ResumeBuilder;
 #[cfg(any(feature = "serve", feature = "temporal"))]
 pub(crate) use template::SessionTemplate;
-pub use typed::TypedRequest;
+pub use typed::{TypedAsk, TypedRequest};
+pub use updates::{Update, Updates};
 pub use view::View;
 pub(crate) use view::positions;
 #[cfg(feature = "commands")]
 pub use worktrees::KeptWorktree;
 
 use crate::command::{HostCommand, HostReply};
+use crate::event::Setup;
 use crate::hook::{ApprovalId, Decision};
 use crate::runtime::{self, LiveSessions};
 use crate::tool::Permissions;
@@ -70,9 +80,24 @@ pub struct Session {
     inner: Arc<Inner>,
 }
 
+/// Finds a session without keeping it live.
+#[derive(Clone, Debug)]
+pub(crate) struct WeakSession(Weak<Inner>);
+
+impl WeakSession {
+    pub(crate) fn upgrade(&self) -> Option<Session> {
+        self.0.upgrade().map(|inner| Session { inner })
+    }
+
+    fn is(&self, session: &Session) -> bool {
+        self.0.as_ptr() == Arc::as_ptr(&session.inner)
+    }
+}
+
 #[derive(Debug)]
 struct Inner {
     id: SessionId,
+    setup: Arc<Setup>,
     handle: SessionHandle,
     journal: Arc<dyn DynJournal>,
     live: Arc<LiveSessions>,
@@ -83,14 +108,17 @@ struct Inner {
 impl Session {
     fn new(
         id: SessionId,
+        setup: Arc<Setup>,
         handle: SessionHandle,
         journal: Arc<dyn DynJournal>,
         runtime: &runtime::Inner,
     ) -> Self {
         let (live, permissions) = (runtime.live.clone(), runtime.toolbox.permissions.clone());
-        live.enter(id.clone(), &handle);
         runtime.hosting.iter().for_each(|hosting| hosting.enter(id.clone(), handle.clone()));
-        Self { inner: Arc::new(Inner { id, handle, journal, live, permissions }) }
+        let session =
+            Self { inner: Arc::new(Inner { id, setup, handle, journal, live, permissions }) };
+        runtime.live.enter(&session);
+        session
     }
 
     /// Its id in the journal.
@@ -274,7 +302,8 @@ impl Session {
         self.view().events()
     }
 
-    /// The pieces of replies as models write them, from now on.
+    /// The pieces of replies as models write them, from now on. For a user interface, take
+    /// [`AskRequest::stream`] or [`Events::with_deltas`].
     pub fn deltas(&self) -> DeltaStream {
         DeltaStream::new(&self.inner.handle)
     }
@@ -288,6 +317,19 @@ impl Session {
 
     pub(crate) fn handle(&self) -> &SessionHandle {
         &self.inner.handle
+    }
+
+    pub(crate) fn setup(&self) -> &Setup {
+        &self.inner.setup
+    }
+
+    pub(crate) fn downgrade(&self) -> WeakSession {
+        WeakSession(Arc::downgrade(&self.inner))
+    }
+
+    /// Whether anyone else holds it.
+    fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.inner) > 1
     }
 
     async fn task_command(&self, command: HostCommand) -> Result<BoardTask, Error> {

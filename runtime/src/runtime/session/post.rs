@@ -51,10 +51,13 @@ impl PostRequest {
 
     async fn post(self) -> Result<Posted, Error> {
         let id: SessionId = self.session.parse()?;
-        if let Some(handle) = self.runtime.inner.live.get(&id).filter(|it| !it.has_ended()) {
-            return Ok(Posted::Applied(
-                handle.command(self.command, self.key).await.map_err(Error::ended)??,
-            ));
+        let live = {
+            // Under the key, and then held, so that it is not evicted before it has answered.
+            let _key = self.runtime.inner.opened.lock(&id).await;
+            self.runtime.inner.live.session(&id)
+        };
+        if let Some(session) = live {
+            return session.submit(self.command, self.key).await.map(Posted::Applied);
         }
         let journal = &**self.runtime.journal()?;
         // Not from the runtime's generator, which two processes may have seeded alike.

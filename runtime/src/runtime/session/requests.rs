@@ -5,24 +5,24 @@ use std::sync::Arc;
 use deputize_actors::actor::Asked;
 use futures::future::BoxFuture;
 
-use super::{Events, Receipt, TypedRequest, unexpected};
-use crate::command::{HostCommand, HostReply, Outgoing, Spawn};
+use super::{Events, Receipt, TypedAsk, TypedRequest, Updates, unexpected};
+use crate::command::{HostCommand, HostReply, Outgoing, Prompt, Spawn};
 use crate::model::Effort;
-use crate::{AgentId, Error, Outcome, RunId, Session, Status, Tool, Turn};
+use crate::{AgentId, Attachment, Error, Outcome, RunId, Session, Status, Tool, Turn};
 
 /// Prompts the coordinator when it is awaited, and gives the turn.
 #[derive(Debug)]
 #[must_use = "nothing is asked until this is awaited"]
 pub struct AskRequest {
     session: Session,
-    prompt: Arc<str>,
+    prompt: Prompt,
     tools: Vec<Tool>,
     key: Option<Arc<str>>,
 }
 
 impl AskRequest {
     pub(super) fn new(session: Session, prompt: Arc<str>) -> Self {
-        Self { session, prompt, tools: Vec::new(), key: None }
+        Self { session, prompt: Prompt::new(prompt), tools: Vec::new(), key: None }
     }
 
     /// Makes it safe to repeat: with a [key](super::CommandRequest::key) that has been used, this asks
@@ -32,10 +32,36 @@ impl AskRequest {
     }
 
     /// Adds a tool for this turn only, for the coordinator and for the delegates whose lists allow
-    /// it. It is dropped when the turn ends, and a resumed session does not have it.
+    /// it. It is dropped when the turn ends, and a resumed session has it only if it is
+    /// [given again](super::ResumeBuilder::turn_tool).
     pub fn tool(mut self, tool: Tool) -> Self {
         self.tools.push(tool);
         self
+    }
+
+    /// Adds an image or a PDF to the prompt.
+    pub fn attach(mut self, attachment: Attachment) -> Self {
+        self.prompt.attachments.push(attachment);
+        self
+    }
+
+    /// Holds the turn's answer to a JSON schema, so that [`Turn::text`] is that JSON and nothing else. An answer
+    /// that does not fit is sent back up to `max_repairs` times, and then fails the coordinator's run.
+    pub fn schema(mut self, schema: serde_json::Value) -> Self {
+        self.prompt.schema = Some(Arc::new(schema));
+        self
+    }
+
+    /// The same for the schema of a type. It gives the answer as a `T`, rather than the turn.
+    pub fn typed<T: serde::de::DeserializeOwned + schemars::JsonSchema>(self) -> TypedAsk<T> {
+        TypedAsk::new(self)
+    }
+
+    /// As [`events`](Self::events), with the pieces of replies in their places between them.
+    pub async fn stream(self) -> Result<Updates, Error> {
+        // First, or the first call's pieces could be missed.
+        let deltas = self.session.handle().deltas();
+        Ok(Updates::new(self.events().await?, Some(deltas)))
     }
 
     /// Asks, and gives the turn's events as they happen rather than the turn at its end. The last is
@@ -47,12 +73,9 @@ impl AskRequest {
     }
 
     async fn begin(self) -> Result<Asked, Error> {
-        crate::tool::check(&self.tools)?;
         let session = &self.session.inner;
-        let attach =
-            |tool: Tool| session.permissions.tool(tool.with_traits(|it| it.attached = true), None);
         let asked =
-            session.handle.ask(self.prompt, self.key, self.tools.into_iter().map(attach).collect());
+            session.handle.ask(self.prompt, self.key, session.permissions.turn_tools(self.tools)?);
         Ok(asked.await.map_err(Error::ended)??)
     }
 
@@ -116,6 +139,12 @@ impl SpawnRequest {
         self
     }
 
+    /// Adds an image or a PDF to its task.
+    pub fn attach(mut self, attachment: Attachment) -> Self {
+        self.spawn.attachments.push(attachment);
+        self
+    }
+
     /// Gives it a place of its own to work in.
     pub fn isolation(mut self, isolation: crate::definition::Isolation) -> Self {
         self.spawn.isolation = Some(isolation);
@@ -172,6 +201,12 @@ impl SendRequest {
     /// Says in a few words what it is about.
     pub fn summary(mut self, summary: impl Into<String>) -> Self {
         self.message.summary = Some(summary.into());
+        self
+    }
+
+    /// Adds an image or a PDF to it.
+    pub fn attach(mut self, attachment: Attachment) -> Self {
+        self.message.attachments.push(attachment);
         self
     }
 

@@ -4,13 +4,14 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use deputize_actors::protocol::{find_json, inline_schema, read_json};
 use futures::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Run, SpawnRequest};
-use crate::{Error, Status};
+use super::{AskRequest, Run, SpawnRequest, Updates};
+use crate::{Error, Failure, Status};
 
 /// How often a reply that does not fit is sent back, unless the host says otherwise.
 pub(crate) const REPAIRS: u32 = 2;
@@ -56,11 +57,64 @@ impl<T> fmt::Debug for TypedRequest<T> {
     }
 }
 
+/// Prompts the coordinator when it is awaited, and gives the turn's answer as a `T`.
+///
+/// The schema is stored with the prompt, so it holds across a pause or a restart too. The text of the turn
+/// is then the JSON of a `T`.
+#[must_use = "nothing is asked until this is awaited"]
+pub struct TypedAsk<T> {
+    ask: AskRequest,
+    answer: PhantomData<fn() -> T>,
+}
+
+impl<T: DeserializeOwned + JsonSchema> TypedAsk<T> {
+    pub(super) fn new(ask: AskRequest) -> Self {
+        Self { ask: ask.schema(inline_schema::<T>().into()), answer: PhantomData }
+    }
+
+    /// As [`AskRequest::stream`]. The answer is the text of the `turn.finished` that ends it.
+    pub async fn stream(self) -> Result<Updates, Error> {
+        self.ask.stream().await
+    }
+}
+
+impl<T: DeserializeOwned + 'static> IntoFuture for TypedAsk<T> {
+    type Output = Result<T, Error>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        let ask = self.ask.into_future();
+        Box::pin(async move {
+            let turn = ask.await.map_err(as_misfit)?;
+            read_json(turn.text())
+                .map_err(|cause| Error::Misfit { cause, reply: turn.text().into() })
+        })
+    }
+}
+
+/// So that one error stands for an answer that does not fit, whoever was asked.
+fn as_misfit(error: Error) -> Error {
+    if let Error::Incomplete(turn) = &error
+        && let Some(outcome) = turn.coordinator()
+        && let Status::Failed { failure: Failure::Misfit, cause, .. } = &outcome.status
+    {
+        let cause = cause.split_once(": ").map_or(&**cause, |(_, detail)| detail).into();
+        return Error::Misfit { cause, reply: outcome.text.clone() };
+    }
+    error
+}
+
+impl<T> fmt::Debug for TypedAsk<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TypedAsk").field("ask", &self.ask).finish_non_exhaustive()
+    }
+}
+
 /// Finds the value in a reply, or says why there is none.
 pub(crate) type Reader = fn(&str) -> Result<Value, String>;
 
 pub(crate) fn schema<T: JsonSchema>() -> Arc<Value> {
-    Arc::new(deputize_actors::port::inline_schema::<T>().into())
+    Arc::new(inline_schema::<T>().into())
 }
 
 /// The value in a run's reply, and the reply's text.
@@ -86,22 +140,7 @@ pub(crate) async fn reply(
     }
 }
 
-/// JSON that fits a `T`: the whole reply, a fenced block, or what lies between the outermost brackets.
+/// The JSON in a reply that fits a `T`.
 pub(crate) fn json_of<T: DeserializeOwned>(text: &str) -> Result<Value, String> {
-    let fenced = text
-        .split("```")
-        .skip(1)
-        .step_by(2)
-        .map(|block| block.trim_start_matches(char::is_alphabetic));
-    let bracketed = [('{', '}'), ('[', ']')]
-        .map(|(open, close)| text.get(text.find(open)?..=text.rfind(close)?));
-    let candidates = std::iter::once(text).chain(fenced).chain(bracketed.into_iter().flatten());
-    let mut misfit = None;
-    for value in candidates.filter_map(|it| serde_json::from_str::<Value>(it).ok()) {
-        match T::deserialize(&value) {
-            Ok(_) => return Ok(value),
-            Err(error) => drop(misfit.get_or_insert(error.to_string())),
-        }
-    }
-    Err(misfit.unwrap_or_else(|| "it has no valid JSON".into()))
+    find_json(text, |json| read_json::<T>(json).and_then(|_| read_json(json)))
 }

@@ -147,6 +147,11 @@ impl View {
             .await??)
     }
 
+    /// The bytes of one of its images or PDFs, by [hash](crate::Attachment::sha256).
+    pub async fn attachment(&self, sha256: &str) -> Result<Option<Arc<[u8]>>, Error> {
+        Ok(self.journal.attachment(&self.id, sha256).await?)
+    }
+
     /// Where its workflow stands, if it is one.
     pub async fn workflow(&self) -> Result<Option<crate::runtime::workflow::Lifecycle>, Error> {
         self.look(SessionState::lifecycle).await
@@ -161,11 +166,11 @@ impl View {
     /// The session's events. For a stored session the stream ends with the last one, unless it is
     /// told to [`follow`](Events::follow).
     pub fn events(&self) -> Events {
-        let committed = match &self.backing {
-            Backing::Live(handle) => Some(handle.committed()),
+        let handle = match &self.backing {
+            Backing::Live(handle) => Some(handle.clone()),
             Backing::Stored(_) => None,
         };
-        Events::new(self.id.clone(), self.journal.clone(), committed)
+        Events::new(self.id.clone(), self.journal.clone(), handle)
     }
 
     /// Shows `see` each event so far.

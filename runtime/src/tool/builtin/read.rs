@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-use deputize_actors::prompt::tools;
+use deputize_actors::prompt::{attachments, tools};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -15,6 +15,8 @@ use super::seen::{SeenFiles, Shown};
 use super::workspace::Workspace;
 use super::{ToolContext, ToolError, ToolHandler};
 use crate::Tool;
+use crate::attachment::MediaType;
+use crate::support::attachment_file;
 
 const DEFAULT_LINES: usize = 2_000;
 /// More than the longest line that is shown can take, at four bytes a character.
@@ -41,10 +43,21 @@ impl ToolHandler for Handler {
 
     async fn call(&self, arguments: Arguments, context: ToolContext) -> Result<String, ToolError> {
         let seen_files = context.profile().scope("Write").map(|_| SeenFiles::of(&context));
+        let caller = context.clone();
         let work = move |workspace: &Workspace| {
-            // Before the page is read, so that a change in between counts as unseen.
             let path = workspace.resolve(&arguments.file_path)?;
+            // Before the page is read, so that a change in between counts as unseen.
             let contents = seen_files.as_ref().and_then(|_| change::contents(&path).ok());
+            if is_image_or_pdf(&path) {
+                if let Some((seen_files, contents)) = seen_files.zip(contents) {
+                    seen_files.read(&path, &contents, None);
+                }
+                let file = attachment_file::read(&path).map_err(|it| {
+                    format!("{} cannot be shown: {}.", arguments.file_path, it.cause)
+                })?;
+                let text = attachments::given(&file);
+                return caller.attach(file).map(|()| text);
+            }
             let page = read(workspace, &arguments);
             if let Some((seen_files, contents)) = seen_files.zip(contents) {
                 seen_files.read(&path, &contents, page.as_ref().ok().map(|page| &page.shown));
@@ -53,6 +66,13 @@ impl ToolHandler for Handler {
         };
         Workspace::of(&context, "Read")?.run(work).await
     }
+}
+
+fn is_image_or_pdf(path: &Path) -> bool {
+    let mut start = Vec::new();
+    path.is_file()
+        && File::open(path).and_then(|file| file.take(16).read_to_end(&mut start)).is_ok()
+        && MediaType::of(&start).is_some()
 }
 
 pub(super) struct Page {

@@ -68,8 +68,7 @@ impl Handler {
         arguments: Arc<str>,
         context: ToolContext,
     ) -> Result<Screening, ToolError> {
-        let Arguments { action, .. } =
-            serde_json::from_str(&arguments).map_err(|error| calls::misfit(&error))?;
+        let Arguments { action, .. } = calls::arguments(&arguments)?;
         let _turn = self.worktrees.turn.lock().await;
         match self.record(&context).await? {
             Some(record) if action != Action::Diff => {

@@ -1,0 +1,66 @@
+//! The table of a runtime's live sessions.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use dashmap::DashMap;
+use deputize_actors::actor::SessionHandle;
+
+use super::session::WeakSession;
+use crate::{Error, Session, SessionId};
+
+/// The sessions whose actors have not stopped.
+#[derive(Debug, Default)]
+pub(crate) struct LiveSessions {
+    table: DashMap<SessionId, (SessionHandle, WeakSession)>,
+    closed: AtomicBool,
+}
+
+impl LiveSessions {
+    /// Succeeds once no actor of this runtime has the id, waiting for one that is on its way out.
+    pub(crate) async fn vacate(&self, id: &SessionId) -> Result<(), Error> {
+        if self.closed.load(Ordering::SeqCst) {
+            return Err(Error::Suspended);
+        }
+        match self.get(id) {
+            Some(handle) if handle.has_ended() => handle.stopped().await,
+            Some(_) => return Err(Error::SessionLive(id.clone())),
+            None => {}
+        }
+        Ok(())
+    }
+
+    pub(crate) fn enter(&self, session: &Session) {
+        let handle = session.handle();
+        if let Some((replaced, _)) =
+            self.table.insert(session.id().clone(), (handle.clone(), session.downgrade()))
+        {
+            replaced.suspend();
+        }
+        // After the insert, so that either this or `close` sees the other.
+        if self.closed.load(Ordering::SeqCst) {
+            handle.suspend();
+        }
+    }
+
+    pub(crate) fn leave(&self, id: &SessionId, handle: &SessionHandle) {
+        self.table.remove_if(id, |_, (held, _)| held.is(handle));
+    }
+
+    pub(crate) fn get(&self, id: &SessionId) -> Option<SessionHandle> {
+        self.table.get(id).map(|entry| entry.0.clone())
+    }
+
+    /// The session itself, if it is at work and someone still holds it.
+    pub(crate) fn session(&self, id: &SessionId) -> Option<Session> {
+        let weak = self.table.get(id)?.1.clone();
+        weak.upgrade().filter(|it| !it.handle().has_ended())
+    }
+
+    /// Suspends every session, in id order so that a simulation repeats.
+    pub(super) fn close(&self) -> Vec<SessionHandle> {
+        self.closed.store(true, Ordering::SeqCst);
+        let entries = self.table.iter().map(|entry| (entry.key().clone(), entry.0.clone()));
+        entries.collect::<BTreeMap<_, _>>().into_values().inspect(SessionHandle::suspend).collect()
+    }
+}
