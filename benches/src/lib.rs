@@ -4,6 +4,7 @@
 pub mod fanout;
 pub mod figure;
 pub mod growth;
+pub mod keyed;
 pub mod load;
 pub mod memory;
 pub mod messages;

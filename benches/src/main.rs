@@ -3,7 +3,9 @@
 use std::num::NonZeroUsize;
 
 use clap::Parser;
-use deputize_benches::{fanout, growth, load, memory, messages, resume, startup, swarm, what_if};
+use deputize_benches::{
+    fanout, growth, keyed, load, memory, messages, resume, startup, swarm, what_if,
+};
 use tokio::runtime::Builder;
 
 #[derive(Parser)]
@@ -36,6 +38,8 @@ enum Workload {
     Http,
     /// Memory over a million short sessions
     Churn,
+    /// Memory over 10,000 sessions that are opened by id, and evicted
+    Keyed,
     /// The binary's start-up time
     Startup,
 }
@@ -43,7 +47,9 @@ enum Workload {
 fn main() -> anyhow::Result<()> {
     let workload = Workload::parse();
     let mut tokio = match workload {
-        Workload::Threads { .. } | Workload::Wake | Workload::Http => Builder::new_multi_thread(),
+        Workload::Threads { .. } | Workload::Wake | Workload::Http | Workload::Keyed => {
+            Builder::new_multi_thread()
+        }
         _ => Builder::new_current_thread(),
     };
     if let Workload::Threads { threads } = workload {
@@ -68,6 +74,7 @@ async fn run(workload: Workload) -> anyhow::Result<()> {
         Workload::Wake => load::wake().await,
         Workload::Http => load::http().await,
         Workload::Churn => growth::churn().await,
+        Workload::Keyed => keyed::open_and_evict().await,
         Workload::Startup => startup::time(),
     }
 }

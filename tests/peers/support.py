@@ -28,7 +28,7 @@ class Seen:
         self.mail, self.results, self.replies = of("user"), of("tool"), len(of("assistant"))
         # Scripts go by what was asked, and a first message also ends with where its agent is.
         self.mail[0] = re.sub(r"(?s)\n\n<agent-environment>.*?</agent-environment>", "", self.mail[0])
-        self.task, self.path = self.mail[0], path
+        self.task, self.path, self.body = self.mail[0], path, body
         self.tools = [tool["function"]["name"] for tool in body.get("tools", [])]
 
 

@@ -14,7 +14,7 @@ class ReferenceServers(Case):
         def script(seen):
             if seen.task == "go":
                 return "done" if seen.replies else [("Agent", {"prompt": "work", "run_in_background": False})]
-            results[:] = seen.results
+            results[:], self.last = seen.results, seen
             return [(f"mcp__it__{name}", arguments) for name, arguments in calls[seen.replies:][:1]] or "done"
 
         (self.folder / ".mcp.json").write_text(json.dumps({"mcpServers": {"it": server}}))
@@ -27,7 +27,8 @@ class ReferenceServers(Case):
             ("echo", {"message": "hello"}), ("get-sum", {"a": 2, "b": 3}), ("get-tiny-image", {}), ("echo", {}))
         self.assertIn("hello", echo)
         self.assertIn("5", total)
-        self.assertIn("cannot be shown", image)
+        self.assertIn("image/png", image)
+        self.assertIn("data:image/png;base64,iVBOR", json.dumps(self.last.body))
         self.assertIn("message", bad)
 
     def test_everything_over_streamable_http(self):

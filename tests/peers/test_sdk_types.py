@@ -1,5 +1,6 @@
 """The bodies that we send, checked against the types of the makers' own SDKs."""
 
+import base64
 import collections.abc
 import functools
 import itertools
@@ -23,6 +24,8 @@ MODELS = {
     "openai-chat": ["gpt-5.6-sol"],
     "gemini": ["gemini-3.8-flash"],
 }
+DOT = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC"
+PDF = base64.b64encode(b"%PDF-1.4\n<</Type /Page>>\n%%EOF\n").decode()
 NUMBERS = itertools.count()
 
 
@@ -90,14 +93,14 @@ def faults_of_request(protocol, headers, body):
     return list(faults(body, kind))
 
 
-def events(protocol, call, tokens):
+def events(protocol, call, tokens, text="Words"):
     """A reply that reasons, says something and perhaps calls a tool."""
     number = next(NUMBERS)
     name, arguments = call or (None, None)
     if protocol == "anthropic":
         blocks = [
             ({"type": "thinking", "thinking": ""}, {"type": "signature_delta", "signature": "c2ln"}),
-            ({"type": "text", "text": ""}, {"type": "text_delta", "text": "Words"}),
+            ({"type": "text", "text": ""}, {"type": "text_delta", "text": text}),
         ]
         if call:
             blocks.append(
@@ -122,7 +125,7 @@ def events(protocol, call, tokens):
                 "id": f"msg_{number}",
                 "role": "assistant",
                 "status": "completed",
-                "content": [{"type": "output_text", "text": "Words", "annotations": []}],
+                "content": [{"type": "output_text", "text": text, "annotations": []}],
             },
         ]
         if call:
@@ -144,7 +147,7 @@ def events(protocol, call, tokens):
             "response": {"id": "r", "status": "completed", "output": items, "usage": usage},
         }
     elif protocol == "gemini":
-        parts = [{"text": "Words"}] + ([{"functionCall": {"name": name, "args": arguments}}] if call else [])
+        parts = [{"text": text}] + ([{"functionCall": {"name": name, "args": arguments}}] if call else [])
         parts[-1]["thoughtSignature"] = "c2ln"
         yield {
             "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}],
@@ -157,7 +160,7 @@ def events(protocol, call, tokens):
             if call
             else {}
         )
-        choice = {"index": 0, "delta": {"content": "Words", **calls}, "finish_reason": "tool_calls" if call else "stop"}
+        choice = {"index": 0, "delta": {"content": text, **calls}, "finish_reason": "tool_calls" if call else "stop"}
         yield {"id": "c", "choices": [choice], "usage": {"prompt_tokens": tokens, "completion_tokens": 1}}
 
 
@@ -231,6 +234,22 @@ class SdkTypes(Case):
                 self.assertEqual(
                     (len(seen), log.count('"thread.compacted"'), log.count('"model.switched"')), (len(steps), 2, 1)
                 )
+                self.assertEqual([fault for request in seen for fault in faults_of_request(*request)], [])
+
+    def test_images_pdfs_and_a_schema(self):
+        (self.folder / "dot.png").write_bytes(base64.b64decode(DOT))
+        (self.folder / "page.pdf").write_bytes(base64.b64decode(PDF))
+        (self.folder / "s.json").write_text('{"type": "object", "properties": {"n": {"type": "integer"}}}')
+        reads = [(("Read", {"file_path": name}), 9) for name in ("dot.png", "page.pdf")]
+        for model in (f"{protocol}:{name}" for protocol, names in MODELS.items() for name in names):
+            with self.subTest(model=model):
+                url, seen = self.play([*reads, (None, 9, '{"n": 1}')])
+                flags = ["--file", "dot.png", "--file", "page.pdf", "--schema", "s.json"]
+
+                self.assertEqual(self.deputize("run", "Go", "--model", model, "--base-url", url, *flags), '{"n": 1}\n')
+
+                last = json.dumps(seen[-1][2])
+                self.assertEqual((last.count(DOT), last.count(PDF)), (2, 2))
                 self.assertEqual([fault for request in seen for fault in faults_of_request(*request)], [])
 
     def test_the_check_can_fail(self):

@@ -11,6 +11,7 @@ mod cli;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod definitions;
+mod embedding;
 mod guarantees;
 mod harness;
 mod outcomes;

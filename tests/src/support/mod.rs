@@ -4,6 +4,7 @@ pub(crate) mod cli;
 mod files;
 pub(crate) mod journal;
 pub(crate) mod mock;
+mod pictures;
 mod script;
 mod session;
 
@@ -22,6 +23,7 @@ pub(crate) use serde_json::{Value, json};
 pub(crate) use tokio::time::{Instant, sleep};
 
 pub(crate) use self::files::*;
+pub(crate) use self::pictures::*;
 pub(crate) use self::script::*;
 pub(crate) use self::session::*;
 

@@ -9,6 +9,8 @@ pub(crate) enum Item {
     Assistant(Vec<String>),
     /// The id of a call, and its result.
     Result(String, String),
+    /// An image or a PDF, in a protocol that gives each part of a message an item.
+    File,
 }
 
 pub(super) fn transcript(protocol: &str, body: &Value) -> Result<Vec<Item>, String> {
@@ -30,12 +32,14 @@ fn check(items: Vec<Item>) -> Result<Vec<Item>, String> {
             Item::Result(id, _) => return Err(format!("the result for {id} follows no such call")),
             _ if !open.is_empty() => return Err(format!("the calls {open:?} have no results")),
             Item::User(text) if text.trim().is_empty() => return Err("a message is empty".into()),
-            Item::User(_) => {}
+            Item::User(_) | Item::File => {}
             Item::Assistant(calls) => open.extend(calls),
         }
     }
     match (items.first(), items.last()) {
-        (Some(Item::User(_)), Some(Item::User(_) | Item::Result(..))) if open.is_empty() => {
+        (Some(Item::User(_)), Some(Item::User(_) | Item::File | Item::Result(..)))
+            if open.is_empty() =>
+        {
             Ok(items)
         }
         _ => Err("the transcript must start with a user message, and not end with a reply".into()),
@@ -63,6 +67,7 @@ fn anthropic(message: &Value) -> Vec<Item> {
     }
     let item = |block: &Value| match block["type"].as_str() {
         Some("tool_result") => Item::Result(text(&block["tool_use_id"]), text(&block["content"])),
+        Some("image" | "document") => Item::File,
         _ => Item::User(text(&block["text"])),
     };
     message["content"]
@@ -91,6 +96,11 @@ fn responses(body: &Value) -> Vec<Item> {
                 items.push(Item::Result(id, text(&input["output"])));
             }
             (_, Some("assistant"), _) => items.push(Item::Assistant(Vec::new())),
+            (_, Some("user"), _)
+                if list(&input["content"]).any(|it| it["type"] != "input_text") =>
+            {
+                items.push(Item::File);
+            }
             (_, Some("user"), _) => items.push(Item::User(text(&input["content"]))),
             _ => {}
         }
@@ -106,6 +116,7 @@ fn gemini(content: &Value) -> Vec<Item> {
     }
     let item = |part: &Value| match part.get("functionResponse") {
         Some(result) => Item::Result(text(&result["name"]), result["response"].to_string()),
+        None if part.get("inlineData").is_some() => Item::File,
         None => Item::User(text(&part["text"])),
     };
     parts().map(item).collect()
