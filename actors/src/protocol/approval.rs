@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -12,7 +13,7 @@ use super::{AgentId, ApprovalId, Question, Timestamp};
 pub const ASK_USER: &str = "AskUserQuestion";
 
 /// A tool call that waits for a person: for their approval, or if it is a question, for their answer.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ApprovalRequest {
     /// What a decision names it by.
@@ -43,7 +44,7 @@ impl ApprovalRequest {
 }
 
 /// A person's word on an [`ApprovalRequest`]. In JSON the variant is its `action`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "action", rename_all = "snake_case", deny_unknown_fields)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's text covers its fields")]

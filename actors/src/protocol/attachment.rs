@@ -6,6 +6,7 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use imagesize::ImageType;
+use schemars::JsonSchema;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest, Sha256};
@@ -32,7 +33,8 @@ pub struct Attachment {
     bytes: Option<Arc<[u8]>>,
 }
 
-#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// An image or a PDF. Its bytes are kept apart, under its `sha256`.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 struct Facts {
     name: String,
     media_type: MediaType,
@@ -42,7 +44,7 @@ struct Facts {
 }
 
 /// The kinds of file that every provider takes. Each displays as its MIME type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "the names say it")]
 pub enum MediaType {
@@ -227,6 +229,17 @@ impl Eq for Attachment {}
 impl fmt::Debug for Attachment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Attachment").field(&self.facts).finish()
+    }
+}
+
+/// Of the form that events and threads have.
+impl JsonSchema for Attachment {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Attachment".into()
+    }
+
+    fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        Facts::json_schema(generator)
     }
 }
 

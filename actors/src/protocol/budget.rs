@@ -1,11 +1,12 @@
 //! Budgets that several sessions draw on. The journal keeps them.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Cost;
 
 /// An amount of tokens and of money.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Spending {
     /// Input and output tokens.
@@ -15,7 +16,7 @@ pub struct Spending {
 }
 
 /// The most that a shared budget lets its sessions spend, together.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Allowance {
     /// Input and output tokens, if those are bounded.
@@ -25,7 +26,7 @@ pub struct Allowance {
 }
 
 /// How a shared budget stands.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Balance {
     /// What may be spent.

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -317,7 +318,7 @@ impl Outgoing {
 }
 
 /// What a session answers to a [`HostCommand`] that it has carried out.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's text covers its fields")]
@@ -339,6 +340,7 @@ pub enum HostReply {
     Scheduled(Schedule),
     /// A workflow's step as it now stands, unless the workflow has ended.
     #[doc(hidden)]
+    #[schemars(skip)]
     Step { step: Option<Box<StepInfo>> },
 }
 

@@ -51,6 +51,8 @@ pub enum LimitError {
 trait Setting: Sized {
     fn parse(text: &str) -> Option<Self>;
     fn show(&self) -> String;
+    /// Whether it allows nothing that `most` does not.
+    fn is_within(&self, most: &Self) -> bool;
 }
 
 impl Setting for u64 {
@@ -59,6 +61,9 @@ impl Setting for u64 {
     }
     fn show(&self) -> String {
         self.to_string()
+    }
+    fn is_within(&self, most: &Self) -> bool {
+        self <= most
     }
 }
 
@@ -69,6 +74,9 @@ impl Setting for u32 {
     fn show(&self) -> String {
         self.to_string()
     }
+    fn is_within(&self, most: &Self) -> bool {
+        self <= most
+    }
 }
 
 impl Setting for Duration {
@@ -77,6 +85,9 @@ impl Setting for Duration {
     }
     fn show(&self) -> String {
         humantime::format_duration(*self).to_string()
+    }
+    fn is_within(&self, most: &Self) -> bool {
+        self <= most
     }
 }
 
@@ -88,6 +99,9 @@ impl Setting for Cost {
     fn show(&self) -> String {
         self.dollars().to_string()
     }
+    fn is_within(&self, most: &Self) -> bool {
+        self <= most
+    }
 }
 
 impl Setting for WhenFull {
@@ -96,6 +110,9 @@ impl Setting for WhenFull {
     }
     fn show(&self) -> String {
         format!("{self:?}").to_lowercase()
+    }
+    fn is_within(&self, _: &Self) -> bool {
+        true
     }
 }
 
@@ -107,6 +124,10 @@ impl Setting for Vec<String> {
     fn show(&self) -> String {
         self.join(",")
     }
+    fn is_within(&self, most: &Self) -> bool {
+        // Another budget would be someone else's to spend.
+        self == most
+    }
 }
 
 impl<T: Setting> Setting for Option<T> {
@@ -115,6 +136,9 @@ impl<T: Setting> Setting for Option<T> {
     }
     fn show(&self) -> String {
         self.as_ref().map_or_else(|| "none".into(), T::show)
+    }
+    fn is_within(&self, most: &Self) -> bool {
+        most.as_ref().is_none_or(|most| self.as_ref().is_some_and(|it| it.is_within(most)))
     }
 }
 
@@ -194,6 +218,18 @@ macro_rules! limits {
                     })+
                     _ => Err(LimitError::Unknown { name: name.into() }),
                 }
+            }
+
+            /// The first setting that allows more than it does in `most`, with its value there.
+            #[doc(hidden)]
+            pub fn first_above(&self, most: &Self) -> Option<(&'static str, String)> {
+                // This one is a least time, so a lower value allows more.
+                let (mut own, mut bound) = (self.clone(), most.clone());
+                std::mem::swap(&mut own.schedule_interval, &mut bound.schedule_interval);
+                $(if !own.$name.is_within(&bound.$name) {
+                    return Some((stringify!($name), most.$name.show()));
+                })+
+                None
             }
 
             /// Checks that every setting is in its range.

@@ -4,13 +4,14 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::time::millis;
 use super::{AgentId, ApprovalRequest, Envelope, Limits, RunId, Usage, Worktree};
 
 /// The end of one run, or of a command in the background.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Outcome {
     /// How it ended.
@@ -25,6 +26,7 @@ pub struct Outcome {
     pub tool_uses: u32,
     /// From being queued to ending.
     #[serde(rename = "duration_ms", with = "millis")]
+    #[schemars(with = "u64")]
     pub duration: Duration,
     /// The agent's worktree, unless that was proven to hold no work and was removed. After a run
     /// that did not complete, the proof comes later, as a `worktree.closed` event.
@@ -33,7 +35,7 @@ pub struct Outcome {
 }
 
 /// The ways in which a run can end.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "status", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Status {
@@ -132,7 +134,7 @@ impl fmt::Display for Status {
 }
 
 /// Where the fault lay when a run failed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Failure {
@@ -152,7 +154,7 @@ pub enum Failure {
 }
 
 /// A limit that can end a run. It displays as the name of its setting.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each is the field of `Limits` with the same name")]
@@ -177,7 +179,7 @@ impl fmt::Display for Budget {
 }
 
 /// What a delegate asked its owner.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Question {
     /// The question.
@@ -188,7 +190,7 @@ pub struct Question {
 }
 
 /// An outcome, with whose it is.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct AgentOutcome {
     /// The agent.
@@ -204,13 +206,14 @@ pub struct AgentOutcome {
 
 /// All that happened between a host's action on a quiet session and its being quiet again, or so far, if
 /// the turn [is paused](Self::is_paused).
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Turn {
     #[serde(rename = "turn")]
     pub(crate) number: u32,
     pub(crate) coordinator: Option<Arc<Outcome>>,
     pub(crate) usage: Usage,
     #[serde(rename = "duration_ms", with = "millis")]
+    #[schemars(with = "u64")]
     pub(crate) duration: Duration,
     pub(crate) unfinished: Vec<AgentOutcome>,
     pub(crate) questions: Vec<AgentOutcome>,

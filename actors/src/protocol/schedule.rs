@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{AgentId, Refusal, ScheduleId, Timestamp};
@@ -14,7 +15,7 @@ pub const SCHEDULE_TOOLS: [&str; 3] = ["CronCreate", "CronList", "CronDelete"];
 const MAX_CRON_BYTES: usize = 256;
 
 /// When a schedule fires.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 #[non_exhaustive]
 pub enum Timing {
@@ -23,7 +24,11 @@ pub enum Timing {
     /// At the next such time alone.
     CronOnce(String),
     /// Once, after this long.
-    After(#[serde(with = "humantime_serde")] Duration),
+    After(
+        #[serde(with = "humantime_serde")]
+        #[schemars(with = "String")]
+        Duration,
+    ),
 }
 
 impl Timing {
@@ -54,7 +59,7 @@ impl Timing {
 }
 
 /// A prompt that an agent is sent at set times, for as long as some process hosts its session.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Schedule {
     /// Counted from 1 in the session.

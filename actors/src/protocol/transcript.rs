@@ -4,6 +4,7 @@
 use std::ops::Not;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Attachment, Usage};
@@ -12,7 +13,7 @@ use super::{Attachment, Usage};
 pub(crate) const BYTES_PER_TOKEN: usize = 4;
 
 /// One item of a thread.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "role", content = "content", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Message {
@@ -35,7 +36,7 @@ pub enum Message {
 ///     .usage(Usage::new(120, 15));
 /// assert_eq!(reply.calls.len(), 1);
 /// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Reply {
     /// The text, without any reasoning.
@@ -95,7 +96,7 @@ impl Reply {
 }
 
 /// A model's request to run a tool.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ToolCall {
     /// Pairs the call with its result. The runtime supplies one that is empty or repeated.
@@ -122,7 +123,7 @@ impl ToolCall {
 }
 
 /// What a tool call came to.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ToolResult {
     /// The id of the call.

@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The tool with which an agent sees, merges or discards a delegate's worktree.
 pub const WORKTREE_TOOL: &str = "Worktree";
 
 /// The git worktree of an agent that has `isolation: "worktree"`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Worktree {
     /// The folder that the agent works in.
@@ -34,7 +35,7 @@ pub struct Worktree {
 }
 
 /// How a worktree differs from the commit that it began at.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct WorktreeChanges {
     /// The first 200 files that were changed, made or deleted, whether or not that is committed. Those that

@@ -3,12 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::session::SessionState;
 use crate::protocol::{
     AgentId, AgentState, BoardTask, Definition, Message, Origin, Outcome, Party, Question, Refusal,
-    RunId, Status, Timestamp, Usage,
+    RunId, Status, Timestamp, Turn, Usage,
 };
 
 /// Part of a list. Lists only grow, so an item keeps its position.
@@ -28,7 +29,7 @@ impl<T> Page<T> {
 }
 
 /// An agent at one moment.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct AgentInfo {
     /// Its id.
@@ -47,7 +48,7 @@ pub struct AgentInfo {
 }
 
 /// A run at one moment.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct RunInfo {
     /// Its id.
@@ -105,17 +106,31 @@ impl SessionState {
 
     /// Runs in the order in which they were queued.
     pub fn runs(&self, range: Range<usize>) -> Page<RunInfo> {
-        Page::of(range, self.runs.len(), |index| {
-            let run = self.runs.get(index)?;
-            Some(RunInfo {
-                id: RunId((index + 1).try_into().ok()?),
-                agent: run.agent,
-                owner: run.owner,
-                queued_at: run.queued_at,
-                started_at: run.started_at,
-                outcome: run.outcome.clone(),
-            })
+        Page::of(range, self.runs.len(), |index| self.run_info(index))
+    }
+
+    fn run_info(&self, index: usize) -> Option<RunInfo> {
+        let run = self.runs.get(index)?;
+        Some(RunInfo {
+            id: RunId((index + 1).try_into().ok()?),
+            agent: run.agent,
+            owner: run.owner,
+            queued_at: run.queued_at,
+            started_at: run.started_at,
+            outcome: run.outcome.clone(),
         })
+    }
+
+    /// One agent's runs, in order.
+    pub fn runs_of(&self, agent: AgentId, range: Range<usize>) -> Page<RunInfo> {
+        let own: Vec<usize> =
+            (0..).zip(&self.runs).filter(|(_, run)| run.agent == agent).map(|(at, _)| at).collect();
+        Page::of(range, own.len(), |index| self.run_info(*own.get(index)?))
+    }
+
+    /// The turns that have finished, in order.
+    pub fn turns(&self, range: Range<usize>) -> Page<Turn> {
+        Page::of(range, self.turns.len(), |index| Some((**self.turns.get(index)?).clone()))
     }
 
     /// An agent's whole transcript, what was compacted away included.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use deputize_actors::port::DynJournal;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, Roster, RosterError, check_definition};
@@ -33,7 +34,7 @@ pub struct Registry {
 }
 
 /// One version of a definition.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Published {
     /// Counted from 1 for each name.
@@ -50,6 +51,12 @@ pub struct Published {
 enum Record {
     Publish(Box<Definition>),
     Archive(String),
+    /// A change was made under a key, and gave this version of this name.
+    Keyed {
+        key: String,
+        name: String,
+        version: u32,
+    },
 }
 
 impl Registry {
@@ -76,33 +83,40 @@ impl Registry {
         let mut definitions: Vec<Definition> = definitions.into_iter().collect();
         definitions.iter().try_for_each(check_definition)?;
         definitions.sort_by_key(|definition| definition.roster.is_some());
-        self.change(|versions| {
-            let publish = |definition: &Definition| {
-                let pinned = versions.pinned(definition)?;
-                if !versions
-                    .active(&pinned.name, None)
-                    .is_ok_and(|latest| latest.definition == pinned)
-                {
-                    versions.record(Record::Publish(Box::new(pinned)))?;
-                }
-                Ok(versions.get(&definition.name, None)?)
-            };
-            definitions.iter().map(publish).collect()
-        })
-        .await
+        self.change(|versions| definitions.iter().map(|it| versions.publish(it)).collect()).await
     }
 
     /// Archives a name: it can no longer lead a session or be written into a roster. Rosters that
     /// already pin it go on working.
     pub async fn archive(&self, name: &str) -> Result<(), Error> {
+        self.change(|versions| versions.archive(name).map(drop)).await
+    }
+
+    /// Makes a change unless one was made under this key, and gives what the first came to.
+    #[cfg(feature = "serve")]
+    pub(crate) async fn change_once(
+        &self,
+        key: Option<&str>,
+        change: impl Fn(&mut Versions) -> Result<Published, Error>,
+    ) -> Result<Published, Error> {
         self.change(|versions| {
-            if versions.get(name, None)?.archived {
-                Ok(())
-            } else {
-                versions.record(Record::Archive(name.into()))
+            let Some(key) = key else { return change(versions) };
+            if let Some((name, version)) = versions.keys.get(key) {
+                return Ok(versions.get(name, Some(*version))?);
             }
+            let changed = change(versions)?;
+            let (name, version) = (changed.definition.name.to_string(), changed.version);
+            versions.record(Record::Keyed { key: key.into(), name, version })?;
+            Ok(changed)
         })
         .await
+    }
+
+    /// Every version of a name, the first first.
+    pub async fn history(&self, name: &str) -> Result<Vec<Published>, Error> {
+        let versions = self.versions().await?;
+        let numbers = 1..=versions.get(name, None)?.version;
+        Ok(numbers.map(|version| versions.get(name, Some(version))).collect::<Result<_, _>>()?)
     }
 
     /// The latest version of `name`, or the version in `name@version`.
@@ -157,6 +171,8 @@ impl Registry {
 pub(crate) struct Versions {
     /// By name in lower case.
     histories: BTreeMap<String, History>,
+    /// The name and the version that each keyed change gave.
+    keys: BTreeMap<String, (String, u32)>,
     /// How many records were read, and those made since.
     stored: usize,
     new: Vec<String>,
@@ -200,6 +216,21 @@ impl Versions {
         self.get(name, version)
     }
 
+    pub(crate) fn publish(&mut self, definition: &Definition) -> Result<Published, Error> {
+        let pinned = self.pinned(definition)?;
+        if !self.active(&pinned.name, None).is_ok_and(|latest| latest.definition == pinned) {
+            self.record(Record::Publish(Box::new(pinned)))?;
+        }
+        Ok(self.get(&definition.name, None)?)
+    }
+
+    pub(crate) fn archive(&mut self, name: &str) -> Result<Published, Error> {
+        if !self.get(name, None)?.archived {
+            self.record(Record::Archive(name.into()))?;
+        }
+        Ok(self.get(name, None)?)
+    }
+
     fn pinned(&self, definition: &Definition) -> Result<Definition, RosterError> {
         let pin = |entry: &Entry| match entry {
             Entry::Myself => Ok(entry.to_string()),
@@ -239,6 +270,7 @@ impl Versions {
                     history.versions.push(*definition);
                 }
             }
+            Record::Keyed { key, name, version } => drop(self.keys.insert(key, (name, version))),
             Record::Archive(name) => {
                 drop(self.histories.entry(name.to_lowercase()).and_modify(|it| it.archived = true));
             }

@@ -204,7 +204,13 @@ impl Teams {
         roster.entries().iter().map(member).collect()
     }
 
-    fn loaded(&self, name: &str) -> Option<&Arc<Definition>> {
+    /// The loaded definitions that a session could be led by.
+    #[cfg(feature = "serve")]
+    pub(crate) fn coordinators(&self) -> impl Iterator<Item = &Definition> {
+        self.definitions.iter().map(Arc::as_ref).filter(|it| it.roster.is_some())
+    }
+
+    pub(crate) fn loaded(&self, name: &str) -> Option<&Arc<Definition>> {
         self.definitions.iter().find(|definition| definition.name.eq_ignore_ascii_case(name))
     }
 }

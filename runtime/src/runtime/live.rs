@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use dashmap::DashMap;
 use deputize_actors::actor::SessionHandle;
+use tokio::sync::Notify;
 
 use super::session::WeakSession;
 use crate::{Error, Session, SessionId};
@@ -14,6 +15,8 @@ use crate::{Error, Session, SessionId};
 pub(crate) struct LiveSessions {
     table: DashMap<SessionId, (SessionHandle, WeakSession)>,
     closed: AtomicBool,
+    /// Rings when a session enters, and at the close.
+    changed: Notify,
 }
 
 impl LiveSessions {
@@ -41,6 +44,19 @@ impl LiveSessions {
         if self.closed.load(Ordering::SeqCst) {
             handle.suspend();
         }
+        self.changed.notify_waiters();
+    }
+
+    /// Waits until a session is live here. It is `None` once the runtime has shut down.
+    #[cfg(feature = "serve")]
+    pub(crate) async fn wait_for(&self, id: &SessionId) -> Option<SessionHandle> {
+        loop {
+            let changed = self.changed.notified();
+            match self.get(id).filter(|handle| !handle.has_ended()) {
+                None if !self.closed.load(Ordering::SeqCst) => changed.await,
+                found => return found,
+            }
+        }
     }
 
     pub(crate) fn leave(&self, id: &SessionId, handle: &SessionHandle) {
@@ -60,6 +76,7 @@ impl LiveSessions {
     /// Suspends every session, in id order so that a simulation repeats.
     pub(super) fn close(&self) -> Vec<SessionHandle> {
         self.closed.store(true, Ordering::SeqCst);
+        self.changed.notify_waiters();
         let entries = self.table.iter().map(|entry| (entry.key().clone(), entry.0.clone()));
         entries.collect::<BTreeMap<_, _>>().into_values().inspect(SessionHandle::suspend).collect()
     }

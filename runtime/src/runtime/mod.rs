@@ -26,7 +26,8 @@ pub use self::config::Config;
 use self::hosting::Hosting;
 pub(crate) use self::live::LiveSessions;
 use self::session::{
-    BranchBuilder, FindRequest, Opened, PostRequest, ResumeBuilder, SessionBuilder, View, positions,
+    BranchBuilder, FindRequest, Opened, PostRequest, ResumeBuilder, SessionBuilder, View, Wanted,
+    positions,
 };
 use self::workflow::{Contexts, LiveWorkflows, WorkflowBuilder};
 use crate::command::HostCommand;
@@ -111,7 +112,7 @@ impl Runtime {
     /// # }
     /// ```
     pub fn open(&self, id: impl Into<String>) -> SessionBuilder {
-        self.session().id(id).opening()
+        self.session().id(id).wanting(Wanted::Any)
     }
 
     /// Begins to describe a search of the journal's sessions, by label or by age.

@@ -1,21 +1,19 @@
-//! What every HTTP request must pass before a protocol sees it.
+//! What every request must pass before MCP or A2A sees it.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, HeaderName, Method, StatusCode, header};
+use axum::http::request::Parts;
+use axum::http::{Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use serde_json::json;
-use subtle::ConstantTimeEq;
 use tokio::sync::Mutex;
-use url::{Host, Url};
 
 use super::state::ServerState;
-use crate::support::access::Key;
 
 /// Room for a message of 1 MiB after JSON has escaped it.
 pub(super) const MAX_BODY_BYTES: usize = 4 << 20;
@@ -42,8 +40,8 @@ pub(super) async fn check(
     request: Request,
     next: Next,
 ) -> Result<Response, Refused> {
-    guard.check_headers(request.headers())?;
     let (head, body) = request.into_parts();
+    guard.check_head(&head)?;
     let too_large =
         || Refused(StatusCode::PAYLOAD_TOO_LARGE, "the request is past the limit of 4 MiB");
     if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
@@ -86,51 +84,20 @@ pub(super) async fn check(
 }
 
 impl RequestGuard {
-    fn check_headers(&self, headers: &HeaderMap) -> Result<(), Refused> {
-        let text =
-            |name: HeaderName| headers.get(name).map(|value| value.to_str().unwrap_or_default());
-        let settings = &self.server.settings;
+    fn check_head(&self, head: &Parts) -> Result<(), Refused> {
+        let admission = &self.server.settings.admission;
         if self.server.closed.is_cancelled() {
             return Err(Refused(
                 StatusCode::SERVICE_UNAVAILABLE,
                 "the server has closed; try again later",
             ));
         }
-        // Only a name can be rebound to this machine, so a public server takes any bare address.
-        if !text(header::HOST)
-            .is_some_and(|host| self.knows(&format!("http://{host}"), settings.public))
-        {
-            return Err(Refused(
-                StatusCode::FORBIDDEN,
-                "this Host is not among the server's allowed hosts",
-            ));
+        admission.check_site(head).map_err(|why| Refused(StatusCode::FORBIDDEN, why))?;
+        if admission.has_token(head) {
+            Ok(())
+        } else {
+            Err(Refused(StatusCode::UNAUTHORIZED, "the bearer token is missing or wrong"))
         }
-        if text(header::ORIGIN).is_some_and(|origin| !self.knows(origin, false)) {
-            return Err(Refused(
-                StatusCode::FORBIDDEN,
-                "this Origin is not among the server's allowed hosts",
-            ));
-        }
-        let Some(Key(token)) = &settings.token else { return Ok(()) };
-        match text(header::AUTHORIZATION).and_then(|value| value.split_once(' ')) {
-            Some((scheme, shown))
-                if scheme.eq_ignore_ascii_case("bearer")
-                    && bool::from(shown.trim().as_bytes().ct_eq(token.as_bytes())) =>
-            {
-                Ok(())
-            }
-            _ => Err(Refused(StatusCode::UNAUTHORIZED, "the bearer token is missing or wrong")),
-        }
-    }
-
-    fn knows(&self, url: &str, any_address: bool) -> bool {
-        Url::parse(url).is_ok_and(|url| {
-            let is_listed =
-                self.server.settings.hosts.iter().any(|it| Some(it.as_str()) == url.host_str());
-            is_listed
-                || crate::support::access::is_loopback(&url)
-                || any_address && matches!(url.host(), Some(Host::Ipv4(_) | Host::Ipv6(_)))
-        })
     }
 }
 

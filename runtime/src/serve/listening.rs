@@ -1,29 +1,31 @@
-//! The HTTP listener that both protocols share.
+//! The HTTP listener that every server shares.
 
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use axum::middleware;
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
 use parking_lot::Mutex;
-use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
-use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use tokio::net::{TcpListener, TcpStream};
-use tokio_util::sync::DropGuard;
+use tokio::sync::Semaphore;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::guard::{self, MAX_BODY_BYTES, MCP_PATH, RequestGuard};
-use super::state::ServerState;
-use super::{a2a, mcp};
+use super::guard::MCP_PATH;
 use crate::Error;
 
-/// How long an MCP connection may be silent, on top of its longest call, before it is dropped.
-const IDLE: Duration = Duration::from_hours(1);
+pub(super) const MAX_CONNECTIONS: usize = 4_096;
+/// A connection that sends no whole head of a request for this long is closed, so that it frees its place.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(75);
 /// The wait after a failure to accept, such as for want of file descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-/// A [`Server`](super::Server) on a port. Dropping it closes the port at once, and suspends the
-/// server's sessions.
+/// A [`Server`](super::Server) or an [`Api`](super::Api) on a port. Dropping it closes the port at once, and
+/// suspends the sessions of MCP and A2A. Those of the API go on until their runtime ends.
 #[derive(Debug)]
 #[must_use = "the port is closed when this is dropped"]
 pub struct Listening {
@@ -33,54 +35,12 @@ pub struct Listening {
 
 /// A listener that can be closed from outside the task that accepts on it.
 #[derive(Clone, Debug)]
-struct Port {
+pub(super) struct Port {
     address: SocketAddr,
     listener: Arc<Mutex<Option<TcpListener>>>,
 }
 
 impl Listening {
-    pub(super) async fn start(
-        server: Arc<ServerState>,
-        address: SocketAddr,
-    ) -> Result<Self, Error> {
-        let refuse = |error| Error::Serve { cause: format!("{address}: {error}") };
-        let listener = TcpListener::bind(address).await.map_err(refuse)?;
-        let port = Port {
-            address: listener.local_addr().map_err(refuse)?,
-            listener: Arc::new(Mutex::new(Some(listener))),
-        };
-
-        let mut connections = LocalSessionManager::default();
-        let longest = server.collaborators.iter().map(|it| it.timeout).max().unwrap_or_default();
-        connections.session_config.keep_alive = Some(longest.saturating_add(IDLE));
-        let (connections, shared) = (Arc::new(connections), server.clone());
-        // The guard checks hosts, for both protocols alike.
-        let config = StreamableHttpServerConfig::default()
-            .disable_allowed_hosts()
-            .with_max_request_body_bytes(MAX_BODY_BYTES)
-            .with_cancellation_token(server.closed.child_token());
-        let mcp = StreamableHttpService::new(
-            move || Ok(mcp::Connection::new(shared.clone())),
-            connections.clone(),
-            config,
-        );
-
-        let guard = Arc::new(RequestGuard {
-            server: server.clone(),
-            connections,
-            door: tokio::sync::Mutex::default(),
-        });
-        let routes = a2a::routes(server.clone())
-            .route_service(MCP_PATH, mcp)
-            .layer(middleware::from_fn_with_state(guard, guard::check));
-        tokio::spawn(
-            axum::serve(port.clone(), routes)
-                .with_graceful_shutdown(server.closed.clone().cancelled_owned())
-                .into_future(),
-        );
-        Ok(Self { port, _close: server.closed.clone().drop_guard() })
-    }
-
     /// Where it listens.
     pub fn address(&self) -> SocketAddr {
         self.port.address
@@ -96,6 +56,16 @@ impl Listening {
     pub fn a2a_url(&self) -> String {
         format!("http://{}", self.address())
     }
+
+    /// The URL that the routes of the HTTP API are under, if that is served.
+    pub fn api_url(&self) -> String {
+        format!("http://{}/v1", self.address())
+    }
+
+    /// The URL of its console. With `#token=TOKEN` after it, the page does not ask for the token.
+    pub fn console_url(&self) -> String {
+        format!("http://{}/console/", self.address())
+    }
 }
 
 impl Drop for Listening {
@@ -104,25 +74,58 @@ impl Drop for Listening {
     }
 }
 
-impl axum::serve::Listener for Port {
-    type Io = TcpStream;
-    type Addr = SocketAddr;
+impl Port {
+    pub(super) async fn bind(address: SocketAddr) -> Result<Self, Error> {
+        let refuse = |error| Error::Serve { cause: format!("{address}: {error}") };
+        let listener = TcpListener::bind(address).await.map_err(refuse)?;
+        let address = listener.local_addr().map_err(refuse)?;
+        Ok(Self { address, listener: Arc::new(Mutex::new(Some(listener))) })
+    }
 
-    async fn accept(&mut self) -> (TcpStream, SocketAddr) {
+    /// Serves until `closed`. Connections past `max_connections` wait to be accepted.
+    pub(super) fn serve(
+        self,
+        routes: Router,
+        max_connections: usize,
+        closed: CancellationToken,
+    ) -> Listening {
+        let places = Arc::new(Semaphore::new(max_connections.clamp(1, Semaphore::MAX_PERMITS)));
+        let (port, until) = (self.clone(), closed.clone());
+        tokio::spawn(closed.clone().run_until_cancelled_owned(async move {
+            while let Ok(place) = places.clone().acquire_owned().await {
+                let serving = serve_connection(port.accept().await, routes.clone(), until.clone());
+                tokio::spawn(async move {
+                    serving.await;
+                    drop(place);
+                });
+            }
+        }));
+        Listening { port: self, _close: closed.drop_guard() }
+    }
+
+    async fn accept(&self) -> TcpStream {
         loop {
             let next = std::future::poll_fn(|context| {
                 self.listener.lock().as_ref().map_or(Poll::Pending, |it| it.poll_accept(context))
             });
-            if let Ok((stream, peer)) = next.await {
+            if let Ok((stream, _)) = next.await {
                 // Progress comes in small pieces, which must not wait for each other.
                 let _ = stream.set_nodelay(true);
-                return (stream, peer);
+                return stream;
             }
             tokio::time::sleep(ACCEPT_PAUSE).await;
         }
     }
+}
 
-    fn local_addr(&self) -> std::io::Result<SocketAddr> {
-        Ok(self.address)
+/// A connection's failure concerns only its client.
+async fn serve_connection(stream: TcpStream, routes: Router, closed: CancellationToken) {
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT);
+    let mut connection =
+        pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)));
+    if closed.run_until_cancelled(connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        let _ = connection.await;
     }
 }

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite};
 
+use super::admission::Admission;
+use super::listening::{MAX_CONNECTIONS, Port};
 use super::state::ServerState;
-use super::{Listening, mcp};
+use super::{Api, Listening, mcp, routes};
 use crate::runtime::session::{SessionBuilder, SessionTemplate};
-use crate::support::access::Key;
 use crate::{Error, Runtime};
 
 /// Serves a runtime's agents to other programs, as collaborators.
@@ -33,9 +34,9 @@ pub struct Server {
     pub(super) timeouts: BTreeMap<String, Duration>,
     pub(super) max_calls: u32,
     pub(super) max_sessions: usize,
-    pub(super) token: Option<Key>,
-    pub(super) hosts: Vec<String>,
-    pub(super) public: bool,
+    max_connections: usize,
+    pub(super) admission: Admission,
+    api: bool,
 }
 
 impl Server {
@@ -49,9 +50,9 @@ impl Server {
             timeouts: BTreeMap::new(),
             max_calls: 1_000,
             max_sessions: 100,
-            token: None,
-            hosts: Vec::new(),
-            public: false,
+            max_connections: MAX_CONNECTIONS,
+            admission: Admission::default(),
+            api: false,
         }
     }
 
@@ -90,20 +91,32 @@ impl Server {
         Self { max_sessions, ..self }
     }
 
+    /// Bounds the open TCP connections. More wait to be accepted. The default is 4,096.
+    pub fn max_connections(self, max_connections: usize) -> Self {
+        Self { max_connections, ..self }
+    }
+
+    /// Also serves [the HTTP API](Api) and its console, behind the same guards. It needs a journal.
+    pub fn api(self, api: bool) -> Self {
+        Self { api, ..self }
+    }
+
     /// Has every HTTP request show this bearer token.
-    pub fn token(self, token: impl AsRef<str>) -> Self {
-        Self { token: Some(Key(token.as_ref().trim().into())), ..self }
+    pub fn token(mut self, token: impl AsRef<str>) -> Self {
+        self.admission.set_token(token.as_ref());
+        self
     }
 
     /// Accepts this name in `Host` and `Origin`, beside those of loopback.
     pub fn allow_host(mut self, name: impl AsRef<str>) -> Self {
-        self.hosts.push(name.as_ref().trim().to_lowercase());
+        self.admission.allow_host(name.as_ref());
         self
     }
 
     /// Lets it listen on an address other than loopback, for which it needs a [token](Self::token).
-    pub fn public(self) -> Self {
-        Self { public: true, ..self }
+    pub fn public(mut self) -> Self {
+        self.admission.public = true;
+        self
     }
 
     /// Serves one MCP connection, such as standard input and output, until its input ends.
@@ -118,14 +131,18 @@ impl Server {
     /// Serves MCP at `/mcp` and A2A at `/`, until the handle is dropped. Port 0 takes any free port.
     pub async fn listen(self, address: impl Into<SocketAddr>) -> Result<Listening, Error> {
         let address = address.into();
-        let cause = match &self.token {
-            Some(Key(token)) if token.is_empty() => "its token is empty".into(),
-            _ if !self.public && !address.ip().is_loopback() => format!(
-                "{address} is not loopback; to listen there, make the server public and give it a token"
-            ),
-            None if self.public => "a public server needs a token".into(),
-            _ => return Listening::start(ServerState::new(self).await?, address).await,
-        };
-        Err(Error::Serve { cause })
+        self.admission.check_address(address, false)?;
+        let server = ServerState::new(self).await?;
+        let (settings, port) = (&server.settings, Port::bind(address).await?);
+        let mut routes = routes::of_protocols(&server);
+        if settings.api {
+            let template = settings.template.clone();
+            let mut api =
+                Api::new(&settings.runtime).session(move |session, _| template.describe(session));
+            (api.admission, api.max_connections) =
+                (settings.admission.clone(), settings.max_connections);
+            routes = routes.merge(api.routes_of_listener(server.closed.clone()).await?);
+        }
+        Ok(port.serve(routes, settings.max_connections, server.closed.clone()))
     }
 }

@@ -95,7 +95,7 @@ impl Bench {
 
     async fn suite(&self) -> Result<Suite> {
         let mut suite = Suite::load(&self.file)?.runtime(|builder| {
-            demo::provider(builder, false)
+            demo::provider(builder, demo::Pace::Instant)
                 .provider_variables(true)
                 .trace_content(telemetry::captures_content())
         });

@@ -8,6 +8,7 @@ mod budget;
 mod chat;
 mod check;
 mod completions;
+mod console;
 mod demo;
 mod replay;
 mod report;
@@ -73,7 +74,9 @@ pub(crate) enum Subcommand {
     Sim(sim::Sim),
     /// Compare teams on a suite of tasks
     Bench(bench::Bench),
-    /// Serve a team to other programs, over MCP and A2A
+    /// Watch, steer and start sessions in a browser
+    Console(console::Console),
+    /// Serve a team to other programs, over MCP, A2A and an HTTP API
     Serve(serve::Serve),
     /// Host a cluster's sessions, and take over those of a worker that dies
     Worker(worker::Worker),
@@ -93,6 +96,7 @@ impl Subcommand {
                 | Self::Resume(_)
                 | Self::Chat(_)
                 | Self::Bench(_)
+                | Self::Console(_)
                 | Self::Serve(_)
                 | Self::Worker(_)
         )
@@ -100,7 +104,7 @@ impl Subcommand {
 
     pub(crate) async fn run(self) -> anyhow::Result<Exit> {
         match self {
-            Self::Demo(command) => command.run().await,
+            Self::Demo(command) => Box::pin(command.run()).await,
             Self::Run(command) => command.run().await,
             Self::Resume(command) => command.run().await,
             Self::Chat(command) => command.run().await,
@@ -118,6 +122,7 @@ impl Subcommand {
             Self::Show(command) => command.run().await,
             Self::Sim(command) => command.run().await,
             Self::Bench(command) => command.run().await,
+            Self::Console(command) => Box::pin(command.run()).await,
             Self::Serve(command) => Box::pin(command.run()).await,
             #[cfg(feature = "temporal")]
             Self::Worker(command) => Box::pin(command.run()).await,

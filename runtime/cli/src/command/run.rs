@@ -35,18 +35,18 @@ pub(crate) struct Run {
 #[derive(Debug, clap::Args)]
 pub(super) struct SessionFlags {
     #[command(flatten)]
-    limits: LimitFlags,
+    pub(super) limits: LimitFlags,
 
     #[command(flatten)]
-    journal: JournalFlag,
+    pub(super) journal: JournalFlag,
 
     /// The new session's id [default: random]
     #[arg(long = "session", value_name = "ID")]
-    id: Option<String>,
+    pub(super) id: Option<String>,
 
     /// Store a note with the session, by which `deputize sessions` can find it (repeatable)
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = key_and_value)]
-    labels: Vec<(String, String)>,
+    pub(super) labels: Vec<(String, String)>,
 
     #[command(flatten)]
     report: ReportFlag,

@@ -12,7 +12,7 @@ use crate::journal::JournalFlag;
 use crate::team::{self, TeamFlags};
 use crate::{output, signal};
 
-const TOKEN_VARIABLE: &str = "DEPUTIZE_TOKEN";
+pub(super) const TOKEN_VARIABLE: &str = "DEPUTIZE_TOKEN";
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("transport").required(true))]
@@ -21,7 +21,8 @@ const TOKEN_VARIABLE: &str = "DEPUTIZE_TOKEN";
 
 Examples:
   deputize serve --stdio --model anthropic:claude-sonnet-4-6 --agents agents
-  deputize serve --listen 8700 --model anthropic:claude-sonnet-4-6 --collaborator Explore"
+  deputize serve --listen 8700 --model anthropic:claude-sonnet-4-6 --collaborator Explore
+  deputize serve --listen 8700 --api --model anthropic:claude-sonnet-4-6"
 )]
 pub(crate) struct Serve {
     /// Serve MCP on standard input and output, until the input closes
@@ -30,6 +31,9 @@ pub(crate) struct Serve {
     /// Serve MCP at /mcp and A2A at /, on a port of loopback or an ADDRESS:PORT
     #[arg(long, group = "transport", value_name = "ADDR", value_parser = address)]
     listen: Option<SocketAddr>,
+    /// Also serve the HTTP API at /v1, and its console at /console/
+    #[arg(long, conflicts_with = "stdio")]
+    api: bool,
     /// Allow an address other than loopback; this needs a token
     #[arg(long, requires = "listen")]
     public: bool,
@@ -48,6 +52,9 @@ pub(crate) struct Serve {
     /// Bound the open MCP connections, and the open A2A contexts [default: 100]
     #[arg(long, value_name = "N")]
     max_sessions: Option<std::num::NonZeroUsize>,
+    /// Bound the open TCP connections, of which three quarters may be the API's streams [default: 4096]
+    #[arg(long, value_name = "N", conflicts_with = "stdio")]
+    max_connections: Option<std::num::NonZeroUsize>,
     #[command(flatten)]
     limits: LimitFlags,
     #[command(flatten)]
@@ -75,6 +82,12 @@ impl Serve {
         server = self.allow_host.into_iter().fold(server, Server::allow_host);
         server = self.max_calls.into_iter().fold(server, Server::max_calls);
         server = self.max_sessions.into_iter().map(usize::from).fold(server, Server::max_sessions);
+        server = self
+            .max_connections
+            .into_iter()
+            .map(usize::from)
+            .fold(server, Server::max_connections)
+            .api(self.api);
         server = token.into_iter().fold(server, Server::token);
         for (name, time) in self.timeout {
             server = match name {
@@ -89,6 +102,13 @@ impl Serve {
                 server.mcp_url(),
                 server.a2a_url()
             ));
+            if self.api {
+                output::note(format_args!(
+                    "The API is at {} and its console at {}",
+                    server.api_url(),
+                    server.console_url()
+                ));
+            }
             Ok(signal.await)
         } else {
             tokio::select! {
@@ -102,7 +122,7 @@ impl Serve {
     }
 }
 
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
+pub(super) fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let port = text.strip_prefix("localhost:").unwrap_or(text).parse::<u16>();
     port.map(|port| (Ipv4Addr::LOCALHOST, port).into())
         .or_else(|_| text.parse())

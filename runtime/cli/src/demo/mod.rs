@@ -10,7 +10,7 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use deputize::model::{DeltaSink, Model, ModelError, Price, Provider, Reply, Request};
-use deputize::{AgentId, Definition, Limits, RuntimeBuilder};
+use deputize::{AgentId, Definition, Limits, RuntimeBuilder, Usage};
 
 pub(crate) const PROMPT: &str = "Survey this folder: how many files and TODOs does each part have?";
 /// Enough for any folder that one would survey, where the defaults allow 200.
@@ -39,33 +39,66 @@ pub(crate) fn stand_in(builder: RuntimeBuilder) -> RuntimeBuilder {
     let mut limits = Limits::default();
     (limits.max_agents, limits.max_spawns) = (MAX_FOLDERS, MAX_FOLDERS);
     limits.max_model_calls = u32::MAX;
-    provider(builder, io::stderr().is_terminal()).model("demo:stand-in").limits(limits)
+    provider(builder, if io::stderr().is_terminal() { Pace::Terminal } else { Pace::Instant })
+        .model("demo:stand-in")
+        .limits(limits)
 }
 
 /// Adds the model `demo:stand-in`.
-pub(crate) fn provider(builder: RuntimeBuilder, paced: bool) -> RuntimeBuilder {
+pub(crate) fn provider(builder: RuntimeBuilder, pace: Pace) -> RuntimeBuilder {
     builder
-        .provider("demo", Provider::custom(StandIn { paced }))
+        .provider("demo", Provider::custom(StandIn(pace)))
         .price("demo:stand-in", Price::per_million(0.0, 0.0))
 }
 
-struct StandIn {
-    /// Whether to pause as a model would, so that a person can watch the tree.
-    paced: bool,
+/// How much the stand-in pauses as a model would, so that a person can watch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pace {
+    Instant,
+    Terminal,
+    /// It also streams its words, and counts four bytes as a token.
+    Console,
 }
 
+struct StandIn(Pace);
+
 impl Model for StandIn {
-    async fn reply(&self, request: &Request, _: &DeltaSink) -> Result<Reply, ModelError> {
-        let number = request.agent().index() as u64;
-        if self.paced && number <= 24 {
-            tokio::time::sleep(Duration::from_millis(250 + number * 130 % 400)).await;
-        }
-        Ok(match (request.agent(), request.tools().any(|tool| &*tool.name == "Agent")) {
+    async fn reply(&self, request: &Request, deltas: &DeltaSink) -> Result<Reply, ModelError> {
+        let reply = match (request.agent(), request.tools().any(|tool| &*tool.name == "Agent")) {
             (AgentId::MAIN, true) => lead::reply(request),
             (AgentId::MAIN, false) => lead::reply_alone(request),
             _ => surveyor::reply(request),
-        })
+        };
+        let (number, step) = (request.agent().index() as u64, request.messages().len() as u64);
+        match self.0 {
+            Pace::Terminal if number <= 24 => pause(250 + number * 130 % 400).await,
+            Pace::Console => {
+                pause(if number <= 24 {
+                    1_500 + (number * 1_300 + step * 700) % 3_000
+                } else {
+                    100
+                })
+                .await;
+                let words: Vec<&str> = reply.text.split_inclusive(char::is_whitespace).collect();
+                for piece in words.chunks(words.len().div_ceil(40).max(1)) {
+                    deltas.text(&piece.concat());
+                    pause(70).await;
+                }
+                let usage = Usage::new(tokens_of(&request.messages()), tokens_of(&reply));
+                return Ok(reply.usage(usage));
+            }
+            Pace::Instant | Pace::Terminal => {}
+        }
+        Ok(reply)
     }
+}
+
+async fn pause(milliseconds: u64) {
+    tokio::time::sleep(Duration::from_millis(milliseconds)).await;
+}
+
+fn tokens_of(text: &impl serde::Serialize) -> u64 {
+    serde_json::to_string(text).map_or(0, |it| it.len() as u64 / 4)
 }
 
 /// The text between two marks.

@@ -37,10 +37,22 @@ pub struct SessionBuilder {
     pub(super) budgets: Vec<String>,
     host_values: HostValues,
     turn_tools: Vec<Tool>,
-    /// Whether a session that has the id is taken in place of a new one.
-    opens: bool,
+    pub(super) wanted: Wanted,
     refused: Option<Error>,
     pub(crate) lease: Lease,
+}
+
+/// Which session with a builder's id will do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Wanted {
+    New,
+    Any,
+    /// One that exists, whatever its labels.
+    #[cfg_attr(
+        not(feature = "serve"),
+        expect(dead_code, reason = "only the HTTP API asks for this")
+    )]
+    Existing,
 }
 
 impl SessionBuilder {
@@ -58,14 +70,14 @@ impl SessionBuilder {
             budgets: Vec::new(),
             host_values: HostValues::default(),
             turn_tools: Vec::new(),
-            opens: false,
+            wanted: Wanted::New,
             refused: None,
             lease: Lease::default(),
         }
     }
 
-    pub(crate) fn opening(self) -> Self {
-        Self { opens: true, ..self }
+    pub(crate) fn wanting(self, wanted: Wanted) -> Self {
+        Self { wanted, ..self }
     }
 
     /// Chooses its id. The default is random.
@@ -165,6 +177,14 @@ impl SessionBuilder {
         Ok((team(&self.runtime, &toolset, self.coordinator).await?.0, workspace))
     }
 
+    /// The limits that it would start with, and the labels that it was given.
+    #[cfg(feature = "serve")]
+    pub(crate) fn terms(&self) -> Result<(Limits, &BTreeMap<String, String>), Error> {
+        let mut checked = self.clone();
+        checked.check()?;
+        Ok((checked.settings.limits, &self.labels))
+    }
+
     /// Resumes a session in its place, with the same context and under the same lease.
     pub(crate) fn resume(&self, id: &SessionId) -> ResumeBuilder {
         let mut resume = self.runtime.resume(id);
@@ -247,7 +267,7 @@ impl IntoFuture for SessionBuilder {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        if self.opens { Box::pin(self.open()) } else { Box::pin(self.start_new()) }
+        if self.wanted == Wanted::New { Box::pin(self.start_new()) } else { Box::pin(self.open()) }
     }
 }
 

@@ -23,6 +23,8 @@ use crate::{AgentId, Error, Party, Session, SessionId};
 const PAGE: u64 = 512;
 /// How often to look for events that another process writes.
 const POLL: Duration = Duration::from_millis(100);
+/// A session that has long been still is looked at less often, since a server may follow thousands.
+const LONGEST_POLL: Duration = Duration::from_millis(500);
 
 /// A session's events in order, each once it is in the journal. It neither slows the agents nor
 /// misses an event. An error is its last item.
@@ -57,7 +59,7 @@ enum Filter {
 }
 
 impl Events {
-    pub(super) fn new(
+    pub(crate) fn new(
         session: SessionId,
         journal: Arc<dyn DynJournal>,
         handle: Option<SessionHandle>,
@@ -178,12 +180,14 @@ impl Cursor {
             // An error means that the session has stopped, and the journal has all there will be.
             let _ = committed.wait_for(|&seq| seq >= next).await;
         }
+        let mut pause = POLL;
         loop {
             let page = self.journal.read(&self.session, next..next.saturating_add(PAGE)).await?;
             if !page.is_empty() || !self.follow || self.committed.is_some() {
                 return Ok(page);
             }
-            tokio::time::sleep(POLL).await;
+            tokio::time::sleep(pause).await;
+            pause = (pause + POLL / 10).min(LONGEST_POLL);
         }
     }
 }

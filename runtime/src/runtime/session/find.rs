@@ -51,31 +51,13 @@ impl FindRequest {
     pub async fn delete(self) -> Result<Vec<SessionId>, Error> {
         let mut deleted = Vec::new();
         for session in self.find().await? {
-            match self.delete_unless_in_use(&session).await {
+            match self.runtime.delete_unless_in_use(&session.id, Some(session.events)).await {
                 Ok(true) => deleted.push(session.id),
                 Ok(false) | Err(Error::Journal(JournalError::UnknownSession(_))) => {}
                 Err(error) => return Err(error),
             }
         }
         Ok(deleted)
-    }
-
-    async fn delete_unless_in_use(&self, found: &SessionSummary) -> Result<bool, Error> {
-        let (runtime, journal, id) = (&self.runtime.inner, self.runtime.journal()?, &found.id);
-        let _key = runtime.opened.lock(id).await;
-        if runtime.live.session(id).is_some() {
-            return Ok(false);
-        }
-        self.runtime.let_go(id).await?;
-        // The claim keeps any other process from opening it meanwhile.
-        let Some(epoch) = journal.claim_unless_hosted(id).await? else { return Ok(false) };
-        let next = found.events + 1;
-        if journal.read(id, next..next + 1).await.is_ok_and(|news| !news.is_empty()) {
-            let _ = journal.heartbeat(vec![(id.clone(), epoch)], Duration::ZERO).await;
-            return Ok(false);
-        }
-        journal.delete(id).await?;
-        Ok(true)
     }
 
     async fn find(&self) -> Result<Vec<SessionSummary>, Error> {
@@ -107,5 +89,31 @@ impl IntoFuture for FindRequest {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move { self.find().await })
+    }
+}
+
+impl Runtime {
+    /// Deletes a session unless some process hosts it, or it has grown past `events`. It says whether it did.
+    pub(crate) async fn delete_unless_in_use(
+        &self,
+        id: &SessionId,
+        events: Option<u64>,
+    ) -> Result<bool, Error> {
+        let journal = self.journal()?;
+        let _key = self.inner.opened.lock(id).await;
+        if self.inner.live.session(id).is_some() {
+            return Ok(false);
+        }
+        self.let_go(id).await?;
+        // The claim keeps any other process from opening it meanwhile.
+        let Some(epoch) = journal.claim_unless_hosted(id).await? else { return Ok(false) };
+        if let Some(last) = events
+            && journal.read(id, last + 1..last + 2).await.is_ok_and(|news| !news.is_empty())
+        {
+            let _ = journal.heartbeat(vec![(id.clone(), epoch)], Duration::ZERO).await;
+            return Ok(false);
+        }
+        journal.delete(id).await?;
+        Ok(true)
     }
 }

@@ -24,7 +24,7 @@ use std::sync::{Arc, Weak};
 
 pub use branch::{Branch, BranchBuilder};
 pub use builder::SessionBuilder;
-pub(crate) use builder::workspace;
+pub(crate) use builder::{Wanted, workspace};
 pub use command::CommandRequest;
 pub(crate) use command::unexpected;
 use deputize_actors::actor::SessionHandle;

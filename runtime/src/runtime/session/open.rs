@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tracing::Instrument;
 
-use super::SessionBuilder;
+use super::{SessionBuilder, Wanted};
 use crate::event::Setup;
 use crate::journal::JournalError;
 use crate::{Error, Runtime, Session, SessionId};
@@ -14,6 +14,7 @@ impl SessionBuilder {
     /// keeps everyone out until it lapses.
     pub(super) async fn open(mut self) -> Result<Session, Error> {
         self.check()?;
+        self.labels.retain(|_, _| self.wanted != Wanted::Existing);
         let id: SessionId = self.id.clone().unwrap_or_default().parse()?;
         let opening = async move {
             let opened = &self.runtime.inner.opened;
@@ -39,7 +40,8 @@ impl SessionBuilder {
         }
         self.runtime.let_go(id).await?;
         match self.take_up(id).await {
-            Err(Error::NoJournal | Error::Journal(JournalError::UnknownSession(_))) => {}
+            Err(Error::NoJournal | Error::Journal(JournalError::UnknownSession(_)))
+                if self.wanted == Wanted::Any => {}
             found => return found,
         }
         match self.clone().start_new().await {

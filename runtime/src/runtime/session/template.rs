@@ -17,7 +17,11 @@ impl SessionTemplate {
     }
 
     pub(crate) fn session(&self, runtime: &Runtime) -> SessionBuilder {
-        self.0(runtime.session())
+        self.describe(runtime.session())
+    }
+
+    pub(crate) fn describe(&self, session: SessionBuilder) -> SessionBuilder {
+        self.0(session)
     }
 }
 

@@ -135,6 +135,24 @@ impl View {
         self.look(|state| state.runs(range)).await
     }
 
+    /// One agent's runs, by its name or id.
+    pub async fn runs_of(
+        &self,
+        agent: impl ToString,
+        range: impl RangeBounds<usize>,
+    ) -> Result<Page<RunInfo>, Error> {
+        let (name, range) = (agent.to_string(), positions(range));
+        Ok(self
+            .look(move |state| state.find(&name).map(|agent| state.runs_of(agent, range)))
+            .await??)
+    }
+
+    /// The turns that have finished, in order.
+    pub async fn turns(&self, range: impl RangeBounds<usize>) -> Result<Page<Turn>, Error> {
+        let range = positions(range);
+        self.look(|state| state.turns(range)).await
+    }
+
     /// An agent's transcript, by its name or id.
     pub async fn thread(
         &self,
@@ -182,7 +200,7 @@ impl View {
         Ok(())
     }
 
-    async fn look<T: Send + 'static>(
+    pub(crate) async fn look<T: Send + 'static>(
         &self,
         look: impl FnOnce(&SessionState) -> T + Send + 'static,
     ) -> Result<T, Error> {

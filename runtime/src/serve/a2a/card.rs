@@ -46,7 +46,7 @@ pub(super) async fn serve(
         description: None,
         bearer_format: None,
     });
-    let is_guarded = server.settings.token.is_some();
+    let is_guarded = server.settings.admission.token.is_some();
     Ok(Json(AgentCard {
         name,
         description,
