@@ -11,5 +11,6 @@ pub mod messages;
 pub mod provider;
 pub mod resume;
 pub mod startup;
+pub mod streams;
 pub mod swarm;
 pub mod what_if;

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 
 use clap::Parser;
 use deputize_benches::{
-    fanout, growth, keyed, load, memory, messages, resume, startup, swarm, what_if,
+    fanout, growth, keyed, load, memory, messages, resume, startup, streams, swarm, what_if,
 };
 use tokio::runtime::Builder;
 
@@ -36,6 +36,8 @@ enum Workload {
     Wake,
     /// 1,000 sessions at once, over HTTP and with SQLite
     Http,
+    /// Latency and memory of the HTTP API, with 1,000 sessions and a stream each
+    Streams,
     /// Memory over a million short sessions
     Churn,
     /// Memory over 10,000 sessions that are opened by id, and evicted
@@ -47,9 +49,11 @@ enum Workload {
 fn main() -> anyhow::Result<()> {
     let workload = Workload::parse();
     let mut tokio = match workload {
-        Workload::Threads { .. } | Workload::Wake | Workload::Http | Workload::Keyed => {
-            Builder::new_multi_thread()
-        }
+        Workload::Threads { .. }
+        | Workload::Wake
+        | Workload::Http
+        | Workload::Keyed
+        | Workload::Streams => Builder::new_multi_thread(),
         _ => Builder::new_current_thread(),
     };
     if let Workload::Threads { threads } = workload {
@@ -73,6 +77,7 @@ async fn run(workload: Workload) -> anyhow::Result<()> {
         Workload::Spawn => growth::spawn().await,
         Workload::Wake => load::wake().await,
         Workload::Http => load::http().await,
+        Workload::Streams => streams::hold().await,
         Workload::Churn => growth::churn().await,
         Workload::Keyed => keyed::open_and_evict().await,
         Workload::Startup => startup::time(),

@@ -42,13 +42,13 @@ export class Agent {
   /** @type {Agent[]} */ children = [];
   draft = { text: "", reasoning: "", arguments: "" };
   isStopped = false;
+  depth = 0;
 
   /** @param {string} id @param {Origin} origin @param {Agent | undefined} parent */
   constructor(id, origin, parent) {
     this.id = id;
     this.origin = origin;
     this.label = origin.name ?? origin.description;
-    /** @type {number} */
     this.depth = parent ? parent.depth + 1 : 0;
     parent?.children.push(this);
   }
@@ -121,7 +121,8 @@ export class History {
 
   /** @returns {Agent[]} Each agent, followed by its descendants. */
   tree() {
-    const [ordered, stack] = [[], [...this.agents.values()].filter((it) => it.depth === 0).reverse()];
+    const ordered = [];
+    const stack = [...this.agents.values()].filter((it) => it.depth === 0).reverse();
     for (let agent; (agent = stack.pop()); ) {
       ordered.push(agent);
       for (const child of agent.children.toReversed()) stack.push(child);

@@ -95,6 +95,11 @@ pub mod event {
 #[doc = include_str!("../docs/services.md")]
 struct Services;
 
+/// So has its page on the HTTP API.
+#[cfg(all(doctest, feature = "serve"))]
+#[doc = include_str!("../docs/http.md")]
+struct Http;
+
 /// The README's examples are compiled as tests.
 #[cfg(doctest)]
 #[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]

@@ -14,6 +14,7 @@ mod definitions;
 mod embedding;
 mod guarantees;
 mod harness;
+mod http;
 mod outcomes;
 mod people;
 mod projects;

@@ -3,7 +3,7 @@
 use deputize::Attachment;
 
 /// One red pixel.
-const DOT: &str =
+pub(crate) const DOT: &str =
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC";
 
 pub(crate) fn dot() -> Attachment {

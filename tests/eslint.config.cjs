@@ -1,0 +1,9 @@
+// tests/scripts says where these packages are.
+const js = require("@eslint/js");
+const globals = require("globals");
+
+module.exports = [
+  js.configs.recommended,
+  { files: ["**/*.js"], languageOptions: { globals: globals.browser } },
+  { files: ["**/*.cjs"], languageOptions: { globals: globals.node } },
+];
