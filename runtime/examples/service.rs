@@ -8,7 +8,7 @@
 //! curl -X POST 127.0.0.1:8080/acme/17/approve/1    # after Ctrl-C and a new start, if you like
 //! ```
 
-use axum::extract::{Path, State};
+use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Sse, sse};
 use axum::{Json, Router, routing::post};
@@ -76,6 +76,7 @@ async fn main() -> anyhow::Result<()> {
     let app = Router::new()
         .route("/{tenant}/{ticket}", post(ask))
         .route("/{tenant}/{ticket}/approve/{request}", post(approve))
+        .layer(DefaultBodyLimit::max(2 * Attachment::MAX_BYTES))
         .with_state(runtime.clone());
     let listener = tokio::net::TcpListener::bind(("127.0.0.1", port)).await?;
     println!("POST a question to http://{}/acme/17", listener.local_addr()?);

@@ -103,12 +103,18 @@ impl Machine {
             commands.filter_map(|it| Some((it, &*self.state.command(it)?.description))),
         );
 
-        let (summary, usage) = (summary.into(), Box::new(reply.usage));
-        let kept = kept.try_into().unwrap_or_default();
         // Or a first message that fills the window would be carried through every compaction.
-        let most = (room / 2).max(2_000);
-        let first_bytes: usize = first_message(&context).iter().map(Message::bytes).sum();
+        let (most, first) = ((room / 2).max(2_000), first_message(&context));
+        let first_bytes: usize = first.iter().map(Message::bytes).sum();
         let first_chars = u32::try_from(most).ok().filter(|_| first_bytes > most);
+        // The first message's files are the task's, and no reply was based on those after the last one.
+        let newest = context.iter().skip(first.len()).rev();
+        let unseen = newest.take_while(|it| !matches!(it, Message::Assistant(_))).skip(kept);
+        let lost = first.iter().filter(|_| first_chars.is_some()).chain(unseen);
+        let lost: Vec<_> = lost.flat_map(Message::attachments).cloned().collect();
+
+        let summary = (summary + &self.pass_over(id, &lost)).into();
+        let (kept, usage) = (kept.try_into().unwrap_or_default(), Box::new(reply.usage));
         self.emit(id, EventKind::ThreadCompacted { summary, kept, first_chars, usage, unread });
     }
 

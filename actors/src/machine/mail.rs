@@ -36,7 +36,11 @@ impl Machine {
             }
         }
         let (messages, runs, commands) = (messages.into(), runs.into(), commands.into());
-        self.emit(agent, EventKind::MailRead { messages, runs, commands, text: text.into(), left });
+        let files = mailbox.items().iter().take(read).flat_map(Mail::attachments);
+        let (shown, unshown) = self.files_that_fit_mail(agent, files.cloned().collect());
+        let files_shown = shown.len().try_into().ok().filter(|_| !unshown.is_empty());
+        let text = (text + &self.pass_over(agent, &unshown)).into();
+        self.emit(agent, EventKind::MailRead { messages, runs, commands, text, left, files_shown });
     }
 
     /// About how many bytes an agent's mail would take, with nothing cut to fit its window.

@@ -63,6 +63,9 @@ impl Machine {
         match result.and_then(|reply| usable(reply, compaction)) {
             Ok(mut reply) => {
                 reply.usage = reply.usage.priced(price);
+                if reply.usage.total() == 0 {
+                    self.warn_of_uncharged_calls(agent);
+                }
                 if compaction {
                     self.compacted(agent, &reply);
                 } else {
@@ -125,6 +128,16 @@ impl Machine {
         match run.phase {
             Phase::Calling { seq, compaction } if seq == tag.seq => Some((run, compaction)),
             _ => None,
+        }
+    }
+
+    /// Once for each agent. A remote's spending is never counted, and the manual says so.
+    fn warn_of_uncharged_calls(&mut self, id: AgentId) {
+        let agent = &self.state.agents[id];
+        let is_news = !agent.thread.replied && !agent.origin.is_remote();
+        if let Some(model) = agent.model().filter(|_| is_news && !self.state.limits.budgets.is_empty()) {
+            let message = format!("{model} reports no usage, so no budget is charged for its calls");
+            self.emit(id, EventKind::Warning { message: message.into() });
         }
     }
 

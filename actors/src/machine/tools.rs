@@ -49,9 +49,11 @@ impl Machine {
         if self.tool_request(tag, index).is_some() {
             let (Ok(text) | Err(text)) = &output;
             let most = self.share_of_batch(tag.agent, text);
+            let (attachments, unshown) = self.files_that_fit_result(tag.agent, attachments);
+            let notes = self.pass_over(tag.agent, &unshown);
             let output = output
-                .map(|text| clip(text, most))
-                .map_err(|text| self.with_right_form(tag.agent, index, clip(text, most)));
+                .map(|text| clip(text, most) + &notes)
+                .map_err(|text| self.with_right_form(tag.agent, index, clip(text, most) + &notes));
             let attachments = self.store(attachments);
             self.finish_call_with(tag.agent, index, output, attachments);
         }

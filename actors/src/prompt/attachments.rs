@@ -30,6 +30,14 @@ pub fn not_shown(attachment: &Attachment, may_pass_on: bool) -> String {
     )
 }
 
+/// Stands in for a file that is too large for what is left of the window.
+pub(crate) fn no_room(attachment: &Attachment) -> String {
+    format!(
+        "{} [It is not shown, since it does not fit your context. Do not guess what it holds.]",
+        label(attachment, false)
+    )
+}
+
 /// A tool's text for a file that it gives as such.
 pub fn given(attachment: &Attachment) -> String {
     format!("[{}: {}, {} bytes]", attachment.name(), attachment.media_type(), attachment.size())

@@ -44,23 +44,29 @@ pub(crate) fn fitting_json<'a>(reply: &'a str, schema: &Value) -> Result<&'a str
     })
 }
 
-/// What `read` makes of the first JSON in a reply that it takes: the whole reply, a fenced block, or else
-/// the longest object or list in its prose. The error is the first that `read` gave.
+/// What `read` makes of the JSON in a reply: the whole reply, a fenced block, or else an object or list in
+/// its prose. If it takes two that differ, neither is the answer. If it takes none, the error is its first.
 pub fn find_json<'a, T>(
     reply: &'a str,
     read: impl Fn(&'a str) -> Result<T, String>,
 ) -> Result<T, String> {
     let is_json = |text: &&str| serde_json::from_str::<IgnoredAny>(text).is_ok();
-    let whole = Some(reply.trim()).filter(is_json);
-    // What is inside a whole value is no answer by itself.
-    let prose = if whole.is_some() { "" } else { reply };
-    let fenced = prose.split("```").skip(1).step_by(2);
+    if is_json(&reply) {
+        return read(reply.trim());
+    }
+    let fenced = reply.split("```").skip(1).step_by(2);
     let fenced = fenced.map(|it| it.trim_start_matches(char::is_alphabetic).trim()).filter(is_json);
+    let value = |json| serde_json::from_str::<Value>(json).ok();
     let mut misfit = None;
-    for json in whole.into_iter().chain(fenced).chain(bracketed(prose)).take(MAX_CANDIDATES) {
-        match read(json) {
-            Ok(found) => return Ok(found),
-            Err(cause) => drop(misfit.get_or_insert(cause)),
+    for candidates in [fenced.collect(), bracketed(reply)] {
+        let mut fitting = candidates.into_iter().take(MAX_CANDIDATES).filter_map(|json| {
+            read(json).map_err(|cause| drop(misfit.get_or_insert(cause))).ok().zip(Some(json))
+        });
+        if let Some((found, json)) = fitting.next() {
+            return match fitting.find(|&(_, other)| value(other) != value(json)) {
+                Some(_) => Err("it has more than one JSON value that fits; give only one".into()),
+                None => Ok(found),
+            };
         }
     }
     Err(misfit.unwrap_or_else(|| "it has no valid JSON".into()))
@@ -105,6 +111,8 @@ fn bracketed(mut text: &str) -> Vec<&str> {
                 found.extend(rest.get(..values.byte_offset()));
                 values.byte_offset()
             }
+            // What is inside broken JSON is no answer by itself.
+            Some(Err(_)) if starts_as_object(rest) => closing_bracket(rest).unwrap_or(rest.len()),
             Some(Err(error)) if !error.is_eof() => {
                 let lines = rest.split_inclusive('\n').take(error.line().saturating_sub(1));
                 lines.map(str::len).sum::<usize>() + error.column().saturating_sub(1)
@@ -115,4 +123,18 @@ fn bracketed(mut text: &str) -> Vec<&str> {
     }
     found.sort_by_key(|json| std::cmp::Reverse(json.len()));
     found
+}
+
+/// Whether it opens an object, or a list of them, rather than being a bracket in prose.
+fn starts_as_object(text: &str) -> bool {
+    let inside = text.strip_prefix('[').unwrap_or(text).trim_start().strip_prefix('{');
+    inside.is_some_and(|it| it.trim_start().starts_with('"'))
+}
+
+fn closing_bracket(text: &str) -> Option<usize> {
+    let mut depth = 0_isize;
+    text.bytes().position(|byte| {
+        depth += isize::from(b"{[".contains(&byte)) - isize::from(b"}]".contains(&byte));
+        depth == 0
+    })
 }

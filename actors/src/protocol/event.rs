@@ -294,6 +294,9 @@ pub enum EventKind {
         text: Arc<str>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         left: Option<MailLeft>,
+        /// How many of the messages' files were shown, if the model had no room for the rest.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        files_shown: Option<u32>,
     },
 
     /// A task was put on the board.

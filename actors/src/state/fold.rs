@@ -144,9 +144,9 @@ impl SessionState {
             EventKind::ToolFinished { call, result } => agent.tool_finished(*call, result)?,
             EventKind::MessageSent(envelope) => self.message_sent(id, envelope)?,
             EventKind::MessageReturned(envelope) => self.message_returned(id, envelope)?,
-            EventKind::MailRead { text, commands, left, .. } => {
+            EventKind::MailRead { text, commands, left, files_shown, .. } => {
                 let chain_depth = self.chain_depth_after(commands);
-                self.agents[id].mail_read(text, *left, chain_depth)?;
+                self.agents[id].mail_read(text, *left, *files_shown, chain_depth)?;
             }
             EventKind::CommandStarted { command, owner, description } => {
                 self.command_started(id, *command, *owner, description)?;

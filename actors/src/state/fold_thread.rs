@@ -117,6 +117,7 @@ impl Agent {
         &mut self,
         text: &Arc<str>,
         left: Option<MailLeft>,
+        files_shown: Option<u32>,
         chain_depth: u32,
     ) -> Option<()> {
         let run = self.between_calls()?;
@@ -124,7 +125,7 @@ impl Agent {
         if run.model_calls == 0 {
             run.opening = Some(text.clone());
         }
-        let attachments = self.mailbox.read(left, self.thread.messages.len())?;
+        let attachments = self.mailbox.read(left, files_shown, self.thread.messages.len())?;
         self.thread.push_mail(text.clone(), &attachments);
         Some(())
     }

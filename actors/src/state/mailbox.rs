@@ -105,14 +105,16 @@ impl Mailbox {
     pub(crate) fn read(
         &mut self,
         left: Option<MailLeft>,
+        files_shown: Option<u32>,
         position: usize,
     ) -> Option<Vec<Attachment>> {
         let (items, read_bytes) =
             left.map_or((0, 0), |left| (left.items as usize, left.read_bytes));
         let count = self.unread.len().checked_sub(items)?;
         let before = std::mem::replace(&mut self.read_bytes, read_bytes);
+        let files = self.unread.iter().take(count).flat_map(Mail::attachments);
         let attachments: Vec<Attachment> =
-            self.unread.iter().take(count).flat_map(Mail::attachments).cloned().collect();
+            files.take(files_shown.map_or(usize::MAX, |it| it as usize)).cloned().collect();
         let read = self.unread.drain(..count);
         if position > 0 {
             let unanswered = self.unanswered.get_or_insert_default();

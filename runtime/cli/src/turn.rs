@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use deputize::command::Prompt;
-use deputize::event::EventKind;
+use deputize::event::{Event, EventKind};
 use deputize::report::Report;
 use deputize::session::AskRequest;
-use deputize::{Error, Failure, Outcome, Session, Status, Turn};
+use deputize::{AgentId, Error, Failure, Outcome, Party, Session, Status, Turn};
 
 use crate::approval::{self, Prompter};
 use crate::exit::{Exit, Usage};
@@ -46,7 +46,8 @@ pub(crate) struct Watch<'a> {
 impl Watch<'_> {
     /// Finishes any turn in progress, and then the next.
     pub(crate) async fn run(self, next: Next, signal: impl Future<Output = Exit>) -> Result<Exit> {
-        let wants_json = matches!(&next, Next::Prompt(prompt) if prompt.schema.is_some());
+        let has_own_schema = self.session.view().setup().await?.coordinator().output_schema.is_some();
+        let mut is_typed = false;
         let mut progress = Progress::new(self.json, self.from_seq);
         let mut events = self.session.events();
         let (mut work, mut signal) = (pin!(self.turns(next)), pin!(signal));
@@ -63,6 +64,7 @@ impl Watch<'_> {
                 }
                 _ = frames.tick(), if !prompter.is_asking() => progress.draw(),
                 Some(Ok(event)) = events.next() => {
+                    is_typed = asks_for_json(&event).unwrap_or(is_typed);
                     if let Err(error) = progress.show(&event) {
                         break Err(error.into());
                     }
@@ -82,7 +84,9 @@ impl Watch<'_> {
         self.session.suspend().await;
         let (ended, standing) = (ended?, standing?);
         while let Some(event) = events.next().await {
-            progress.show(&event?)?;
+            let event = event?;
+            is_typed = asks_for_json(&event).unwrap_or(is_typed);
+            progress.show(&event)?;
         }
         progress.finish();
         report.map_or(Ok(()), |report| self.report.write(|| report))?;
@@ -114,7 +118,7 @@ impl Watch<'_> {
                 }
                 // A script that reads the JSON must not be given an answer that was never checked.
                 let is_unchecked =
-                    wants_json && coordinator.is_some_and(|it| it.status.is_abnormal());
+                    (is_typed || has_own_schema) && coordinator.is_some_and(|it| it.status.is_abnormal());
                 Ok(self.result.judge(
                     conclude(turn.as_ref(), self.json || is_unchecked)?,
                     turn.as_ref(),
@@ -159,6 +163,12 @@ impl Watch<'_> {
         }
         Ok(turn)
     }
+}
+
+/// Whether the prompt has a schema, if the event is of one.
+fn asks_for_json(event: &Event) -> Option<bool> {
+    let EventKind::MessageSent(message) = &event.kind else { return None };
+    (message.from == Party::Host && message.to == AgentId::MAIN).then(|| message.schema.is_some())
 }
 
 /// With nobody at the terminal, a turn that waits for a person goes no further here.

@@ -116,6 +116,23 @@ impl AgentFile {
     }
 }
 
+fn output_schema(definition: &mut Definition, field: &Field<'_>) -> Result<Option<String>, String> {
+    const CONSTRAINTS: [&str; 9] =
+        ["type", "properties", "required", "enum", "const", "$ref", "anyOf", "oneOf", "allOf"];
+    let key = field.written;
+    let schema = match field.yaml.clone() {
+        Some(Value::String(block)) => serde_json::from_str(&block).ok(),
+        written => written,
+    };
+    let schema = schema
+        .filter(Value::is_object)
+        .ok_or_else(|| format!("{key} must be a JSON schema, written as YAML or JSON"))?;
+    check_schema(&schema).map_err(|error| error.to_string())?;
+    let checks_nothing = CONSTRAINTS.iter().all(|it| schema.get(it).is_none());
+    definition.output_schema = Some(schema.into());
+    Ok(checks_nothing.then(|| format!("{key} has no type or properties, so any JSON may fit it")))
+}
+
 /// Applies one field, and gives a warning if part of it was passed over. A value that would
 /// restrict the agent and cannot be read is an error.
 fn apply(definition: &mut Definition, field: &Field<'_>) -> Result<Option<String>, String> {
@@ -132,14 +149,8 @@ fn apply(definition: &mut Definition, field: &Field<'_>) -> Result<Option<String
             definition.roster =
                 Some(Roster::from_value(&written).map_err(|error| error.to_string())?.to_strings());
         }
+        "outputschema" => return output_schema(definition, field),
         _ if text.is_empty() => {}
-        "outputschema" => {
-            let schema = field.yaml.clone().filter(Value::is_object);
-            let schema = schema
-                .ok_or_else(|| format!("{key} must be a JSON schema, written as YAML or JSON"))?;
-            check_schema(&schema).map_err(|error| error.to_string())?;
-            definition.output_schema = Some(schema.into());
-        }
         "name" => definition.name = text.into(),
         "description" => definition.description = text,
         "remote" => definition.remote = Some(text),

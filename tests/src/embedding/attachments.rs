@@ -137,6 +137,43 @@ async fn files_count_toward_the_window_and_unread_ones_come_again_after_a_compac
     model.assert_finished();
 }
 
+/// Overflows at the file of this name, and otherwise says what files and last words it got.
+fn too_small_for(name: &'static str) -> impl deputize::model::Model {
+    model_fn(move |request| async move {
+        if files(&request).contains(&name) {
+            return Err(ModelError::new(ModelErrorKind::ContextOverflow, "too long"));
+        }
+        Ok(say(format!("{:?} {:?}", files(&request), request.messages().iter().rev().take(3))))
+    })
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_file_that_overflows_the_window_becomes_a_note_and_blocks_no_later_turn() {
+    let session = start(too_small_for("report.pdf"), "").await;
+    session.ask("Hello").await.unwrap();
+    let turn = session.ask("Read these").attach(dot()).attach(pdf(90)).await.unwrap();
+    assert_has!(turn.text(), r#"["dot.png"]"#, "[Attached: report.pdf] [It is not shown");
+    session.ask("Anything else").await.unwrap();
+    assert_has!(session.log().await.all("warning")[0], "report.pdf", "no room");
+
+    let session = start(too_small_for("report.pdf"), "").await;
+    assert_fits!(session.ask("Read it").attach(pdf(90)).await, Err(Error::Incomplete(_)));
+    assert_has!(session.ask("Then?").await.unwrap().text(), "report.pdf] [It is not shown");
+    assert_has!(session.log().await.all("warning")[0], "report.pdf", "no room");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_result_larger_than_the_window_is_a_note_at_once() {
+    let book = Tool::with_context("book", "Reads", |(): (), call| async move {
+        call.attach(pdf(90)).map(|()| "Here")
+    });
+    let model = ScriptedModel::new().script("main", [Reply::call("book", "{}"), say("Too long")]);
+    let builder = led_by_all_tools(model).tool(book).context_window("custom:model", 20_000);
+    let session = start_with(builder, "").await;
+    session.ask("Go").await.unwrap();
+    assert_has!(session.results("main").await[0], "Here", "does not fit your context");
+}
+
 #[tokio::test(start_paused = true)]
 async fn what_cannot_be_attached_is_refused_with_its_cause() {
     let padded = |file: Attachment, size| {

@@ -44,10 +44,26 @@ async fn a_budget_spans_sessions_and_restarts_and_stops_only_its_own() {
     runtime.set_budget("acme", Allowance::tokens(300)).await.unwrap();
     session.retry().await.unwrap();
     assert_eq!(session.quiet().await.unwrap().unwrap().text(), "Hello");
+    assert_fits!(runtime.open("one").budget("typo").await, Err(Error::UnknownBudget(_)));
+    assert_fits!(runtime.resume("two").set("budgets", "typo").await, Err(Error::UnknownBudget(_)));
     // As when a new month begins.
     runtime.open("one").budget("globex").await.unwrap().ask("Hi").await.unwrap();
     assert!(runtime.budget("globex").await.unwrap().is_spent());
     Log::of(&session.view()).await.checked();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_model_that_reports_no_usage_is_warned_of_once() {
+    let silent = model_fn(|_| async { Ok(say("Hello")) });
+    let runtime = Runtime::builder().model(silent).journal(MemoryJournal::new()).build().unwrap();
+    runtime.set_budget("acme", Allowance::tokens(1)).await.unwrap();
+    let session = runtime.open("one").budget("acme").await.unwrap();
+    for _ in 0..2 {
+        session.ask("Hi").await.unwrap();
+    }
+    let warnings = Log::of(&session.view()).await.all("warning");
+    assert_eq!(warnings.len(), 1);
+    assert_has!(warnings[0], "no budget is charged");
 }
 
 #[tokio::test(start_paused = true)]

@@ -69,6 +69,11 @@ async fn a_file_that_the_server_refuses_does_not_spoil_the_session() {
     let seen = mock.seen();
     assert_eq!((seen.len(), has(&seen[3], &dot()), has(&seen[3], &square(4))), (4, true, true));
     assert_has!(session.log().await.all("warning")[0], "3.png", "Could not process image");
+
+    let session = start_with(mock.runtime("anthropic"), "").await;
+    session.ask("Look").attach(dot()).attach(square(3)).attach(square(4)).await.unwrap();
+    let last = mock.seen().pop().unwrap();
+    assert!(has(&last, &dot()) && has(&last, &square(4)));
 }
 
 #[tokio::test]
@@ -80,10 +85,15 @@ async fn a_schema_that_the_server_refuses_is_still_in_the_prompt_and_still_check
     })
     .await;
     let schema =
-        json!({ "type": "object", "properties": { "n": { "oneOf": [{ "type": "integer" }] } } });
+        json!({ "type": "object", "required": ["n"], "properties": { "n": { "oneOf": [{ "type": "integer" }] } } });
     let session = start_with(mock.runtime("openai"), "").await;
     assert_eq!(session.ask("Count").schema(schema).await.unwrap().text(), r#"{"n": 1}"#);
     assert_has!(mock.seen()[1].body, "oneOf");
+
+    // A strict mode would make the model give a field that it may leave out.
+    let optional = json!({ "type": "object", "properties": { "n": { "type": "integer" } } });
+    session.ask("Count").schema(optional).await.unwrap();
+    assert_eq!(mock.seen().len(), 3);
 }
 
 #[tokio::test]

@@ -127,6 +127,8 @@ async fn sessions_are_found_by_label_and_deleted_by_age_unless_they_are_hosted()
     assert_eq!(ids(acme().await), ["new", "old", "held"]);
     assert_eq!(ids(acme().label("plan", "gold").page(1..).await), ["old"]);
     assert_eq!(ids(acme().after("new").page(..1).await), ["old"]);
+    runtime.post("new", deputize::command::HostCommand::warn("It waits")).await.unwrap();
+    assert!(acme().page(..1).delete().await.unwrap().is_empty());
     assert_eq!(
         json!(runtime.find().older_than(day).delete().await.unwrap()),
         json!(["other", "old"])

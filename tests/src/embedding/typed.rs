@@ -38,12 +38,17 @@ async fn only_whole_json_that_fits_is_taken() {
         "```json\n{\"score\": 1}\n```",
         "{oops} é {\n\"score\": 1} [",
         r#"Not {"score": "x"} but {"score": 1}"#,
+        "Like {\"score\": 0}:\n```\n{\"score\": 1}\n```",
+        r#"{"score":1}, so {"score": 1}"#,
+        r#"{"score": one} I mean {"score": 1}"#,
     ];
     let unfit = [
         "Seven",
         r#"{"inner": {"score": 1}}"#,
         r#"So: {"cut": [{"score": 1}, "#,
         r#"{"score": 256}"#,
+        r#"First {"score": 20}, or rather {"score": 1}"#,
+        r#"{"score": high, "earlier": {"score": 1}}"#,
         &"[".repeat(500_000),
     ];
     for (reply, fits) in fitting.map(|it| (it, true)).into_iter().chain(unfit.map(|it| (it, false)))

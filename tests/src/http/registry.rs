@@ -24,7 +24,7 @@ async fn a_published_coordinator_keeps_the_roster_that_it_pinned() {
     api.ask(&session, "Go").await;
     assert_has!(model.requests_of("ant")[0].system(), "Write haiku");
     assert_eq!(api.column("/agents/poet/versions", "version").await, [1, 2]);
-    assert_eq!(api.get("/agents/poet@1").await.is(200)["definition"]["prompt"], "Write haiku");
+    assert_eq!(api.get("/agents/poet@1").await.is(200)["prompt"], "Write haiku");
     api.get("/agents/nobody").await.fails(404);
 }
 

@@ -60,8 +60,15 @@ impl Budget {
     fn applied_to(&self, before: Allowance) -> Result<Allowance, Error> {
         let mut limits = Limits::default();
         (limits.max_tokens, limits.max_cost) = (before.max_tokens, before.max_cost);
-        self.max_tokens.iter().try_for_each(|it| limits.set("max_tokens", it))?;
-        self.max_cost.iter().try_for_each(|it| limits.set("max_cost", it))?;
+        // Unlike a session, a budget may allow nothing, which stops all that draw on it.
+        match self.max_tokens.as_deref() {
+            Some("0") => limits.max_tokens = Some(0),
+            given => given.iter().try_for_each(|it| limits.set("max_tokens", it))?,
+        }
+        match self.max_cost.as_deref() {
+            Some("0") => limits.max_cost = Some(Cost::default()),
+            given => given.iter().try_for_each(|it| limits.set("max_cost", it))?,
+        }
         Ok(Allowance::new(limits.max_tokens, limits.max_cost))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use deputize::journal::SessionSummary;
 use deputize::session::FindRequest;
 
@@ -67,16 +67,18 @@ impl Filter {
 impl Sessions {
     pub(super) async fn run(self) -> Result<Exit> {
         let runtime = self.journal.reader().await?;
-        let find = self.filter.narrow(runtime.find());
+        let is_narrowed = !self.filter.labels.is_empty() || self.filter.older_than.is_some();
+        let find = self.filter.narrow(runtime.find()).page(self.paging.range());
         if let Some(Action::Delete { session, filter }) = self.action {
             let deleted = match session {
+                Some(_) if is_narrowed => bail!("give a session's id or filters, not both"),
                 Some(id) => runtime.delete(&id).await.map(|()| format!("the session {id}"))?,
                 None => output::count(filter.narrow(find).delete().await?.len(), "session"),
             };
             output::note(format_args!("Deleted {deleted}."));
             return Ok(Exit::Success);
         }
-        let sessions = find.page(self.paging.range()).await?;
+        let sessions = find.await?;
         if self.json {
             output::json(&sessions)?;
         } else if sessions.is_empty() {

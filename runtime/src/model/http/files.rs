@@ -14,6 +14,8 @@ use crate::{Attachment, SessionId};
 
 /// Forgetting one costs only one more refused request.
 const MAX_REMEMBERED: usize = 1_024;
+/// As many as one message can have.
+const MAX_SINGLE_GUESSES: usize = 20;
 
 /// The files that the server has refused, by hash. Each stays in its thread, and would fail every later call.
 #[derive(Default)]
@@ -60,18 +62,18 @@ impl Call<'_> {
         vec![UserContent::text(label(file, may_pass_on)), content]
     }
 
-    /// Leaves out the new files, or failing those all, and says whether there were any.
-    pub(super) fn leave_out_files(&mut self) -> bool {
-        let sent = |files: &mut dyn Iterator<Item = &Attachment>| -> Vec<String> {
+    /// What to leave out, in turn, if the server refuses a file and does not say which: one of the new
+    /// ones, all those, the older ones, and then all. Each guess includes what it has refused before.
+    pub(super) fn guesses_at_refused_files(&self) -> Vec<BTreeSet<String>> {
+        let sent = |files: &mut dyn Iterator<Item = &Attachment>| -> BTreeSet<String> {
             files.filter(|it| self.sends(it)).map(|it| it.sha256().to_owned()).collect()
         };
-        let mut suspects = sent(&mut new_files(self.request));
-        if suspects.is_empty() {
-            suspects = sent(&mut self.request.attachments());
-        }
-        let has_any = !suspects.is_empty();
-        self.refused_files.extend(suspects);
-        has_any
+        let (new, all) = (sent(&mut new_files(self.request)), sent(&mut self.request.attachments()));
+        let singly = new.iter().take(MAX_SINGLE_GUESSES).map(|it| BTreeSet::from([it.clone()]));
+        let mut guesses: Vec<_> = singly.chain([new.clone(), &all - &new, all]).collect();
+        guesses.retain(|it| !it.is_empty());
+        guesses.dedup();
+        guesses.iter().map(|it| it | &self.refused_files).collect()
     }
 
     /// Tells the user of each file that the model has not seen. `refusal` is what its server said of them.

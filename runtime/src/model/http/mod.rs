@@ -164,7 +164,7 @@ impl Model for HttpModel {
             refused_files: self.refused_files.of(request.session()),
             sends_schema: schema::of_reply(request, self.endpoint.protocol).is_some(),
         };
-        let mut file_refusal = None;
+        let (mut file_refusal, mut guesses) = (None, None);
         let mut may_renew_key = self.endpoint.fetcher.is_some();
         loop {
             self.warn_once(&call);
@@ -190,9 +190,11 @@ impl Model for HttpModel {
                 Some(400 | 422)
                     if says(&QUIRKS.errors.bad_reply_schema)
                         && std::mem::take(&mut call.sends_schema) => {}
-                Some(400 | 422)
-                    if says(&QUIRKS.errors.bad_attachment) && call.leave_out_files() =>
-                {
+                Some(400 | 422) if says(&QUIRKS.errors.bad_attachment) => {
+                    let guesses =
+                        guesses.get_or_insert_with(|| call.guesses_at_refused_files().into_iter());
+                    let Some(guess) = guesses.next() else { return Err(failure.error) };
+                    call.refused_files = guess;
                     file_refusal = Some(failure.error.message);
                 }
                 _ => return Err(failure.error),

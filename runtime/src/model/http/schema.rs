@@ -62,10 +62,26 @@ pub(super) fn of_reply(request: &Request, protocol: Protocol) -> Option<schemars
         .any(|form| text.contains(form));
     let mut schema: schemars::Schema =
         schema.clone().try_into().ok().filter(|_| leaves_tools && is_closed)?;
+    // They make every field required, so the model would have to invent one that cannot be null.
+    let mut forces_a_value = false;
+    RecursiveTransform(|it: &mut schemars::Schema| forces_a_value |= has_field_to_omit(it))
+        .transform(&mut schema);
+    if forces_a_value && !matches!(protocol, Protocol::Gemini | Protocol::Ollama) {
+        return None;
+    }
     if protocol == Protocol::Anthropic {
         RecursiveTransform(drop_bounds).transform(&mut schema);
     }
     Some(schema)
+}
+
+/// Whether an object has a field that is optional, and cannot be null.
+fn has_field_to_omit(schema: &schemars::Schema) -> bool {
+    let required = schema.get("required").and_then(Value::as_array);
+    schema.get("properties").and_then(Value::as_object).into_iter().flatten().any(|(name, field)| {
+        !required.is_some_and(|all| all.iter().any(|it| it == name))
+            && !field.to_string().contains("\"null\"")
+    })
 }
 
 /// Anthropic refuses a schema that has these. They are still in the prompt, and checked on the reply.

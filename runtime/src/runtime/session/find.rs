@@ -47,7 +47,8 @@ impl FindRequest {
         Self { page: positions(range), ..self }
     }
 
-    /// Removes them from the journal for good, and gives their ids. One that some process hosts is left.
+    /// Removes them from the journal for good, and gives their ids. One that some process hosts, or
+    /// for which a command waits, is left.
     pub async fn delete(self) -> Result<Vec<SessionId>, Error> {
         let mut deleted = Vec::new();
         for session in self.find().await? {
@@ -93,7 +94,7 @@ impl IntoFuture for FindRequest {
 }
 
 impl Runtime {
-    /// Deletes a session unless some process hosts it, or it has grown past `events`. It says whether it did.
+    /// Deletes a session unless some process hosts it, or it has news since `events`. It says whether it did.
     pub(crate) async fn delete_unless_in_use(
         &self,
         id: &SessionId,
@@ -108,7 +109,8 @@ impl Runtime {
         // The claim keeps any other process from opening it meanwhile.
         let Some(epoch) = journal.claim_unless_hosted(id).await? else { return Ok(false) };
         if let Some(last) = events
-            && journal.read(id, last + 1..last + 2).await.is_ok_and(|news| !news.is_empty())
+            && (journal.read(id, last + 1..last + 2).await.is_ok_and(|news| !news.is_empty())
+                || journal.inbox(id).await.is_ok_and(|waiting| !waiting.is_empty()))
         {
             let _ = journal.heartbeat(vec![(id.clone(), epoch)], Duration::ZERO).await;
             return Ok(false);

@@ -34,6 +34,9 @@ impl SessionBuilder {
         if let Some(live) = self.runtime.inner.live.session(id) {
             check_labels(id, live.setup(), &self.labels)?;
             if !self.budgets.is_empty() {
+                for name in &self.budgets {
+                    self.runtime.budget(name).await?;
+                }
                 live.set("budgets", self.budgets.join(",")).await?;
             }
             return Ok(live);

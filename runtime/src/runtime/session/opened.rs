@@ -62,11 +62,17 @@ impl Opened {
     }
 
     async fn hold(self: Arc<Self>, session: Session) {
-        tokio::select! {
+        // With the key, or a session that is opened meanwhile could lose its new heartbeat, or find its old one.
+        let evicted = tokio::select! {
             biased;
-            () = session.handle().stopped() => {}
-            () = self.evict_at_rest(&session) => session.handle().stopped().await,
-        }
+            key = self.evict_at_rest(&session) => key,
+            () = session.handle().stopped() => None,
+        };
+        session.handle().stopped().await;
+        let _key = match evicted {
+            Some(key) => key,
+            None => self.lock(session.id()).await,
+        };
         self.kept.remove_if(session.id(), |_, kept| kept.session.is(&session));
         if let Some(hosting) = &self.hosting {
             // If this fails, the heartbeat lapses by itself.
@@ -74,20 +80,20 @@ impl Opened {
         }
     }
 
-    async fn evict_at_rest(self: &Arc<Self>, session: &Session) {
-        let Some(rest) = self.evict_after else { return };
+    async fn evict_at_rest(self: &Arc<Self>, session: &Session) -> Option<Key> {
+        let rest = self.evict_after?;
         let (mut committed, mut still_since) = (session.handle().committed(), Instant::now());
         loop {
             tokio::select! {
                 biased;
                 Ok(()) = committed.changed() => still_since = Instant::now(),
                 () = sleep_until(still_since + rest) => {
-                    let _key = self.lock(session.id()).await;
+                    let key = self.lock(session.id()).await;
                     let opened_at = self.kept.get(session.id()).map_or(still_since, |it| it.at);
                     if opened_at > still_since {
                         still_since = opened_at;
                     } else if !session.is_shared() && session.handle().suspend_if_at_rest().await {
-                        return;
+                        return Some(key);
                     } else {
                         still_since = Instant::now();
                     }

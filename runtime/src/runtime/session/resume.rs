@@ -73,6 +73,9 @@ impl ResumeBuilder {
         let tools = runtime.toolbox.permissions.turn_tools(self.tools)?;
         let mut limits = state.limits().clone();
         self.settings.iter().try_for_each(|(name, value)| limits.set(name, value))?;
+        for name in limits.budgets.iter().filter(|it| !state.limits().budgets.contains(it)) {
+            self.runtime.budget(name).await?;
+        }
         let change = self.model.and_then(|model| toolset.change_to(model)).transpose()?;
         self.lease.confirm().await?;
         let epoch = match self.opening {
