@@ -60,7 +60,7 @@ pub fn find_json<'a, T>(
     let mut misfit = None;
     for candidates in [fenced.collect(), bracketed(reply)] {
         let mut fitting = candidates.into_iter().take(MAX_CANDIDATES).filter_map(|json| {
-            read(json).map_err(|cause| drop(misfit.get_or_insert(cause))).ok().zip(Some(json))
+            read(json).map_err(|cause| misfit.get_or_insert(cause)).ok().zip(Some(json))
         });
         if let Some((found, json)) = fitting.next() {
             return match fitting.find(|&(_, other)| value(other) != value(json)) {

@@ -12,6 +12,7 @@ use deputize_actors::protocol::read_json;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::Caller;
@@ -160,5 +161,21 @@ fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ApiError> {
     if !text.trim_start().starts_with('{') {
         return Err(refuse(&"it must be a JSON object"));
     }
-    read_json(text).map_err(|cause| refuse(&cause))
+    let mut body = read_json(text).map_err(|cause| refuse(&cause))?;
+    make_integers(&mut body);
+    read_json(&body.to_string()).map_err(|cause| refuse(&cause))
+}
+
+/// To JSON Schema `3.0` is an integer, and some languages write every number so.
+fn make_integers(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(make_integers),
+        Value::Object(fields) => fields.values_mut().for_each(make_integers),
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number.as_f64().and_then(|it| it.to_string().parse::<u64>().ok()) {
+                *number = whole.into();
+            }
+        }
+        _ => {}
+    }
 }
