@@ -78,6 +78,8 @@ pub mod mcp {
     //! The Model Context Protocol: tools from other programs.
 
     pub use crate::definition::mcp_server::McpServer;
+    #[cfg(feature = "mcp")]
+    pub use crate::tool::mcp::{Login, LoginRequest, McpStatus};
 }
 
 pub mod event {

@@ -1,5 +1,7 @@
 //! Carrying out the machine's effects.
 
+use std::sync::Arc;
+
 use futures::future::OptionFuture;
 
 use super::attend_job::AttendJob;
@@ -8,7 +10,7 @@ use super::job::Job;
 use super::model_job::ModelJob;
 use super::session::{Handled, Input, Supervisor};
 use super::spans::CallSpan;
-use super::tool_job::{ToolJob, context_of};
+use super::tool_job::{Asker, ToolJob, context_of};
 use crate::machine::{CallTag, EarlyEffect, Effect, WorkResult};
 use crate::protocol::ApprovalId;
 
@@ -44,6 +46,10 @@ impl Supervisor {
                     let _ = self.myself.cast(Input::Result(WorkResult::Attended(id, None)));
                 }
                 (Role::Attendant(id), job)
+            }
+            Effect::AnswerTool(id, answer) => {
+                let _ = self.askers.remove(&id).map(|asker| asker.send(answer));
+                return Ok(());
             }
             Effect::StartCommand(id) => {
                 let work = self.unstarted_commands.remove(&id);
@@ -122,16 +128,27 @@ impl Supervisor {
     }
 
     fn new_tool_job(&self, tag: CallTag, index: u32) -> Option<Box<ToolJob>> {
-        let find =
-            |name: &str| self.turn_tools.get(name).or_else(|| self.shared.ports.tools.get(name));
+        let find = |name: &str| {
+            let of_server = || self.server_tools.as_ref()?.get(name);
+            self.turn_tools
+                .get(name)
+                .or_else(of_server)
+                .or_else(|| self.shared.ports.tools.get(name))
+        };
         ToolJob::new(&self.machine, (tag, index), &self.shared.locals, find).map(Box::new)
     }
 
     fn tool_job(&self, tag: CallTag, index: u32) -> Option<Job> {
         let (ports, mut job) = (&self.shared.ports, self.new_tool_job(tag, index)?);
+        job.context.person = Some(Arc::new(Asker { session: self.myself.clone(), tag, index }));
         if let Some(run) = self.spans.of(tag.agent) {
             let (call, _) = self.machine.tool_request(tag, index)?;
-            job.span = CallSpan::tool(run, call, ports.trace_content);
+            job.span = CallSpan::tool(
+                run,
+                call,
+                job.tool.as_ref().map(|it| &**it.spec()),
+                ports.trace_content,
+            );
         }
         Some(Job::Tool(job))
     }

@@ -37,6 +37,8 @@ pub struct Ports {
     pub directory: Option<Arc<dyn ModelDirectory>>,
     /// By name.
     pub tools: Tools,
+    /// All the tools of the MCP servers, whenever they change. `None` if there are no servers.
+    pub tool_changes: Option<watch::Receiver<Arc<Tools>>>,
     /// `None` if the host has no callback for requests.
     pub attendant: Option<Arc<dyn Attendant>>,
     /// `None` if the host has no hooks.

@@ -16,6 +16,7 @@ mod effects;
 mod gateway;
 mod handle;
 mod job;
+mod metrics;
 mod model_job;
 mod permits;
 mod session;

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use super::job::JobActor;
+use super::metrics;
 use super::spans::CallSpan;
 use super::tool_job::guarded;
 use crate::machine::{CallTag, Outage, WorkResult, mend_calls};
@@ -55,7 +58,16 @@ impl ModelJob {
             let actor = actor.clone();
             deltas.on_attach(move |task| actor.report(WorkResult::RemoteAttached(tag, task)));
         }
+        let began = (metrics::are_wanted() || !self.span.span.is_none()).then(|| {
+            deltas.want_facts();
+            deltas.facts(|it| it.max_tokens = self.request.max_output_tokens());
+            Instant::now()
+        });
         let mut result = gateway.call(admission, &self.request, &deltas, self.stall_timeout).await;
+        if let Some((facts, began)) = deltas.take_facts().zip(began) {
+            self.span.note(&facts, began);
+            metrics::model_call(self.request.model(), &facts, began, &result);
+        }
         for warning in deltas.take_warnings() {
             actor.report(WorkResult::ModelWarning(tag.agent, warning));
         }

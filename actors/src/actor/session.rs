@@ -18,6 +18,7 @@ use super::children::{Children, Role};
 use super::clock::Clock;
 use super::handle::{Ended, Shared};
 use super::job::JobActor;
+use super::metrics::QueueMetrics;
 use super::panic_text;
 use super::permits::Permits;
 use super::spans::RunSpans;
@@ -25,7 +26,8 @@ use super::waiters::{HeldAnswer, Waiters};
 use crate::machine::{CallTag, Effect, Machine, WorkResult, WorktreeJob};
 use crate::port::{Background, JournalError, Tool, Tools};
 use crate::protocol::{
-    AgentId, CommandId, HostCommand, HostReply, Outcome, Refusal, RunId, Timestamp, Turn,
+    AgentId, ApprovalId, CommandId, HostCommand, HostReply, Outcome, Question, Refusal, RunId,
+    Timestamp, Turn,
 };
 use crate::state::SessionState;
 
@@ -39,6 +41,8 @@ pub(super) enum Input {
     Result(WorkResult),
     /// The tool call at this index asks to go on in the background.
     Detach(CallTag, u32, Background),
+    /// The tool call at this index has a question for a person.
+    Question(CallTag, u32, Box<Question>, Sender<Option<String>>),
     Alarm,
     /// The commit in flight is done, and has freed these effects.
     Committed(Result<Vec<Effect>, JournalError>),
@@ -84,6 +88,11 @@ pub(super) struct Supervisor {
     pub(super) spans: RunSpans,
     /// The tools of the turn in progress.
     pub(super) turn_tools: Tools,
+    /// The tools of the MCP servers, once they are others than the session began with.
+    pub(super) server_tools: Option<Arc<Tools>>,
+    tool_changes: Option<watch::Receiver<Arc<Tools>>>,
+    /// The calls that wait for the answer to a question.
+    pub(super) askers: HashMap<ApprovalId, Sender<Option<String>>>,
     /// The work of the commands whose start is not yet in the journal.
     pub(super) unstarted_commands: HashMap<CommandId, Background>,
     /// These wait for aborted calls to be dropped, so that no worktree is judged clean while a
@@ -92,6 +101,7 @@ pub(super) struct Supervisor {
     /// How many remotes are being asked to cancel a task.
     pub(super) cancellations: usize,
     permits: Permits,
+    metrics: QueueMetrics,
     clock: Clock,
     stage: Stage,
     flush_queued: bool,
@@ -126,6 +136,9 @@ impl Actor for SessionActor {
         let Start { machine, turn_tools, clock, shared, committed, spans } = *start;
         let mut supervisor = Box::new(Supervisor {
             children: Children::new(JobActor { session: myself.clone(), shared: shared.clone() }),
+            tool_changes: shared.ports.tool_changes.clone(),
+            server_tools: None,
+            askers: HashMap::new(),
             myself,
             machine,
             shared,
@@ -136,6 +149,7 @@ impl Actor for SessionActor {
             worktree_jobs: Vec::new(),
             cancellations: 0,
             permits: Permits::new(),
+            metrics: QueueMetrics::default(),
             clock,
             stage: Stage::Working,
             flush_queued: false,
@@ -217,6 +231,10 @@ impl Supervisor {
                 self.unstarted_commands.extend(id.map(|id| (id, work)));
             }
             _ if self.stage == Stage::Draining => {}
+            Input::Question(tag, index, question, to) => {
+                self.askers.retain(|_, asker| !asker.is_closed());
+                self.askers.extend(self.machine.ask_for_tool(tag, index, &question).zip(Some(to)));
+            }
             Input::Command(submission) => self.submit(*submission),
             Input::Query(query) => self.waiters.hold(query(self.machine.state())),
             Input::WaitForQuiet(to) => {
@@ -277,6 +295,7 @@ impl Supervisor {
 
     async fn flush(&mut self) -> Handled {
         if self.stage == Stage::Working && !self.shared.has_ended() {
+            self.take_changed_tools();
             self.settle();
             self.set_alarm();
         }
@@ -295,6 +314,17 @@ impl Supervisor {
             self.myself.stop(None);
         }
         Ok(())
+    }
+
+    /// Looked at before each step and not waited for, since a change matters only to the next call.
+    fn take_changed_tools(&mut self) {
+        if let Some(changes) = &mut self.tool_changes
+            && changes.has_changed().unwrap_or(false)
+        {
+            let tools = self.server_tools.insert(changes.borrow_and_update().clone());
+            let specs = tools.values().map(|tool| tool.spec().clone()).collect();
+            self.machine.result(WorkResult::ServerTools(specs));
+        }
     }
 
     /// Runs the machine until it needs something from outside, giving it permits while any is free.
@@ -344,6 +374,7 @@ impl Supervisor {
         }
         let state = self.machine.state();
         self.spans.follow(self.machine.events(), state, &Span::none());
+        self.metrics.follow(self.machine.events(), state);
         self.committing = Some((state.seq(), self.waiters.take_uncommitted()));
         let shared = self.shared.clone();
         let stored = self

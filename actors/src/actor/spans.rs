@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 
 use serde_json::{Value, json};
+use tokio::time::Instant;
 use tracing::field::{Empty, display};
 use tracing::{Level, Span, info_span};
 
-use crate::port::ToolOutput;
+use crate::port::{CallFacts, ToolOutput};
 use crate::protocol::{
     AgentId, Attachment, Event, EventKind, Message, ModelError, Party, Reply, Request, ToolCall,
-    Usage,
+    ToolSpec, Usage,
 };
 use crate::state::SessionState;
 
@@ -79,8 +80,11 @@ impl RunSpans {
             gen_ai.conversation.id = state.id().as_str(),
             gen_ai.agent.id = %agent,
             gen_ai.agent.name = &*origin.definition,
+            gen_ai.agent.description = &*state.agents[agent].profile.definition.description,
             gen_ai.usage.input_tokens = Empty,
             gen_ai.usage.output_tokens = Empty,
+            gen_ai.usage.cache_read.input_tokens = Empty,
+            gen_ai.usage.cache_write.input_tokens = Empty,
             deputize.outcome = Empty,
         );
         self.open.insert(agent, span);
@@ -113,12 +117,24 @@ impl CallSpan {
             gen_ai.operation.name = "chat",
             gen_ai.provider.name = provider_name(model.provider()),
             gen_ai.request.model = model.name(),
-            gen_ai.request.max_tokens = request.max_output_tokens().map(signed),
+            gen_ai.request.max_tokens = Empty,
+            gen_ai.request.stream = Empty,
+            gen_ai.request.temperature = Empty,
+            gen_ai.request.top_p = Empty,
+            gen_ai.output.type = request.reply_schema.as_ref().map(|_| "json"),
+            server.address = Empty,
+            server.port = Empty,
+            gen_ai.response.id = Empty,
+            gen_ai.response.model = Empty,
+            gen_ai.response.finish_reasons = Empty,
+            gen_ai.response.time_to_first_chunk = Empty,
             gen_ai.conversation.id = request.session().as_str(),
             gen_ai.usage.input_tokens = Empty,
             gen_ai.usage.output_tokens = Empty,
             gen_ai.usage.cache_read.input_tokens = Empty,
+            gen_ai.usage.cache_write.input_tokens = Empty,
             gen_ai.usage.cache_creation.input_tokens = Empty,
+            gen_ai.usage.reasoning.output_tokens = Empty,
             gen_ai.system_instructions = content.then(|| json!([text_part(request.system())]).to_string()),
             gen_ai.input.messages = content.then(messages),
             gen_ai.output.messages = Empty,
@@ -126,7 +142,12 @@ impl CallSpan {
         Self { span, content }
     }
 
-    pub(super) fn tool(run: &Span, call: &ToolCall, content: bool) -> Self {
+    pub(super) fn tool(
+        run: &Span,
+        call: &ToolCall,
+        spec: Option<&ToolSpec>,
+        content: bool,
+    ) -> Self {
         let span = info_span!(
             target: TARGET,
             parent: run,
@@ -137,6 +158,7 @@ impl CallSpan {
             gen_ai.operation.name = "execute_tool",
             gen_ai.tool.name = &*call.name,
             gen_ai.tool.type = "function",
+            gen_ai.tool.description = spec.map(|it| &*it.description),
             gen_ai.tool.call.id = &*call.id,
             gen_ai.tool.call.arguments = content.then_some(&*call.arguments),
             gen_ai.tool.call.result = Empty,
@@ -144,22 +166,40 @@ impl CallSpan {
         Self { span, content }
     }
 
+    pub(super) fn note(&self, facts: &CallFacts, began: Instant) {
+        let first_chunk =
+            facts.first_chunk_at.filter(|_| facts.stream).map(|at| (at - began).as_secs_f64());
+        self.span
+            .record("server.address", facts.server_address.as_deref())
+            .record("server.port", facts.server_port.map(i64::from))
+            .record("gen_ai.request.stream", facts.stream.then_some(true))
+            .record("gen_ai.request.max_tokens", facts.max_tokens.map(signed))
+            .record("gen_ai.request.temperature", facts.temperature)
+            .record("gen_ai.request.top_p", facts.top_p)
+            .record("gen_ai.response.id", facts.response_id.as_deref())
+            .record("gen_ai.response.model", facts.response_model.as_deref())
+            .record("gen_ai.response.time_to_first_chunk", first_chunk)
+            .record("gen_ai.usage.reasoning.output_tokens", facts.reasoning_tokens.map(signed));
+    }
+
     pub(super) fn replied(&self, result: &Result<Reply, ModelError>) {
         match result {
             _ if self.span.is_none() => {}
             Ok(reply) => {
                 record_usage(&self.span, reply.usage);
+                let reason = match (reply.cut, reply.calls.is_empty()) {
+                    (true, _) => "length",
+                    (false, true) => "stop",
+                    (false, false) => "tool_call",
+                };
+                // `tracing` has no lists, so an exporter must make one of it.
+                self.span.record("gen_ai.response.finish_reasons", reason);
                 if self.content {
-                    let reason = match (reply.cut, reply.calls.is_empty()) {
-                        (true, _) => "length",
-                        (false, true) => "stop",
-                        (false, false) => "tool_call",
-                    };
                     let message = json!({ "role": "assistant", "parts": parts(reply), "finish_reason": reason });
                     self.span.record("gen_ai.output.messages", display(json!([message])));
                 }
             }
-            Err(error) => record_error(&self.span, json!(error.kind).as_str().unwrap_or("_OTHER")),
+            Err(error) => record_error(&self.span, &error_type(error)),
         }
     }
 
@@ -174,8 +214,12 @@ impl CallSpan {
     }
 }
 
+pub(super) fn error_type(error: &ModelError) -> String {
+    json!(error.kind).as_str().unwrap_or("_OTHER").into()
+}
+
 /// The conventions' own names, for the providers that they know.
-fn provider_name(provider: &str) -> &str {
+pub(super) fn provider_name(provider: &str) -> &str {
     match provider {
         "openai-chat" => "openai",
         "gemini" => "gcp.gemini",
@@ -192,6 +236,8 @@ fn record_usage(span: &Span, usage: Usage) {
     span.record("gen_ai.usage.input_tokens", signed(usage.input_tokens))
         .record("gen_ai.usage.output_tokens", signed(usage.output_tokens))
         .record("gen_ai.usage.cache_read.input_tokens", signed(usage.cache_read_tokens))
+        .record("gen_ai.usage.cache_write.input_tokens", signed(usage.cache_write_tokens))
+        // The conventions' earlier name for it, which dashboards may still use.
         .record("gen_ai.usage.cache_creation.input_tokens", signed(usage.cache_write_tokens));
 }
 

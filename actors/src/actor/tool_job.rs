@@ -5,14 +5,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
+use ractor::ActorRef;
+use tokio::sync::oneshot;
 use tracing::Instrument;
 
 use super::panic_text;
+use super::session::Input;
 use super::spans::CallSpan;
 use crate::machine::{CallTag, Machine};
-use crate::port::{Clearance, Screening, SessionLocals, Tool, ToolContext, ToolError, ToolOutput};
+use crate::port::{
+    Clearance, Person, Screening, SessionLocals, Tool, ToolContext, ToolError, ToolOutput,
+};
 use crate::prompt::calls;
-use crate::protocol::{AgentId, Attachment};
+use crate::protocol::{AgentId, Attachment, Question};
 
 pub(crate) struct ToolJob {
     pub(crate) tag: CallTag,
@@ -58,6 +63,22 @@ impl ToolJob {
     }
 }
 
+/// Takes the questions of one call to its session.
+#[derive(Debug)]
+pub(super) struct Asker {
+    pub(super) session: ActorRef<Input>,
+    pub(super) tag: CallTag,
+    pub(super) index: u32,
+}
+
+impl Person for Asker {
+    fn ask(&self, question: Question) -> oneshot::Receiver<Option<String>> {
+        let (to, answer) = oneshot::channel();
+        let _ = self.session.cast(Input::Question(self.tag, self.index, Box::new(question), to));
+        answer
+    }
+}
+
 /// What a tool, a hook or an approver is told of a call.
 pub(super) fn context_of(
     machine: &Machine,
@@ -90,6 +111,7 @@ pub(super) fn context_of(
         granted: state.granted.clone(),
         setup: state.setup.clone(),
         attached: Arc::default(),
+        person: None,
     })
 }
 

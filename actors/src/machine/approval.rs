@@ -15,7 +15,7 @@ use crate::prompt::text::head;
 use crate::prompt::{calls, permissions, receipts};
 use crate::protocol::{
     AgentId, ApprovalId, ApprovalRequest, DEFAULT_DEFINITION, Decision, DelegationTool, EventKind,
-    Question, Refusal, Scope, ToolCall, ToolRule, check_text, check_value,
+    Question, Refusal, Scope, Timestamp, ToolCall, ToolRule, check_text, check_value,
 };
 use crate::state::run::{CallState, Permit};
 
@@ -204,7 +204,6 @@ impl Machine {
     }
 
     fn open_request(&mut self, agent: AgentId, index: u32, rule: Option<Arc<str>>) {
-        let record = &self.state.agents[agent];
         let Some(call) = self.calls(agent).and_then(|calls| calls.call(index)) else { return };
         let arguments =
             serde_json::from_str(&call.arguments).map_err(|error| calls::not_json(&error));
@@ -215,6 +214,19 @@ impl Machine {
             Ok(arguments) => arguments,
             Err(refusal) => return self.finish_call(agent, index, Err(refusal)),
         };
+        let expires_at = self.state.limits.approval_timeout.map(|timeout| self.now + timeout);
+        self.request_of_person(agent, index, arguments, rule, expires_at);
+    }
+
+    pub(super) fn request_of_person(
+        &mut self,
+        agent: AgentId,
+        index: u32,
+        arguments: Value,
+        rule: Option<Arc<str>>,
+        expires_at: Option<Timestamp>,
+    ) -> Option<ApprovalId> {
+        let (record, call) = (&self.state.agents[agent], self.calls(agent)?.call(index)?);
         let id = ApprovalId(self.state.approvals_opened.saturating_add(1));
         let request = ApprovalRequest {
             id,
@@ -224,10 +236,11 @@ impl Machine {
             arguments,
             workspace: self.state.workspace_of(agent).clone(),
             rule,
-            expires_at: self.state.limits.approval_timeout.map(|timeout| self.now + timeout),
+            expires_at,
         };
         self.emit(agent, EventKind::ApprovalRequested { call: index, request: Arc::new(request) });
         self.attend(id);
+        Some(id)
     }
 
     fn record_decision(&mut self, id: ApprovalId, decision: Decision, by: Arc<str>) {
@@ -243,8 +256,12 @@ impl Machine {
         };
         self.emit(agent, EventKind::ApprovalDecided { id, decision: Box::new(decision), by });
         self.stop_attending(id);
-        if let Some(result) = result {
-            self.finish_call(agent, open.call, result);
+        match result {
+            Some(answer) if open.is_mid_call => {
+                self.after_commit(Effect::AnswerTool(id, answer.ok()))
+            }
+            Some(result) => self.finish_call(agent, open.call, result),
+            None => {}
         }
         self.mark(agent);
     }

@@ -27,6 +27,8 @@ pub(crate) enum Effect {
     ScreenTool(CallTag, u32),
     /// Give this request to the host's callbacks.
     Attend(ApprovalId),
+    /// Give a tool the answer to its question. There is none if the person declined.
+    AnswerTool(ApprovalId, Option<String>),
     /// Start the work that a tool handed over for the background.
     StartCommand(CommandId),
     /// See to this agent's worktree.

@@ -33,6 +33,7 @@ mod schedules;
 mod send;
 mod spawn;
 mod step;
+mod tool_questions;
 mod tools;
 mod workflow;
 mod worktrees;
@@ -150,6 +151,7 @@ impl Machine {
             {
                 machine.emit(agent, EventKind::RunRequeued { run: run.id });
             }
+            machine.withdraw_tool_questions(agent, None);
             machine.mark(agent);
         }
         machine.lose_commands();

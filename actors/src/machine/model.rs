@@ -135,8 +135,11 @@ impl Machine {
     fn warn_of_uncharged_calls(&mut self, id: AgentId) {
         let agent = &self.state.agents[id];
         let is_news = !agent.thread.replied && !agent.origin.is_remote();
-        if let Some(model) = agent.model().filter(|_| is_news && !self.state.limits.budgets.is_empty()) {
-            let message = format!("{model} reports no usage, so no budget is charged for its calls");
+        if let Some(model) =
+            agent.model().filter(|_| is_news && !self.state.limits.budgets.is_empty())
+        {
+            let message =
+                format!("{model} reports no usage, so no budget is charged for its calls");
             self.emit(id, EventKind::Warning { message: message.into() });
         }
     }

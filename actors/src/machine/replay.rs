@@ -31,6 +31,11 @@ impl Machine {
             {
                 EventSource::Outside
             }
+            EventKind::ApprovalRequested { call, .. }
+                if matches!(slot(call), Some(CallState::Executing { .. })) =>
+            {
+                EventSource::Outside
+            }
             EventKind::AgentReminded { reason, .. } if *reason != Reminder::Retry => {
                 EventSource::Step(agent)
             }

@@ -6,7 +6,7 @@ use super::{CallTag, Machine, Outage, WorktreeResult};
 use crate::port::Screening;
 use crate::protocol::{
     AgentId, ApprovalId, Attachment, CommandId, Decision, EventKind, ModelError, RemoteTask, Reply,
-    Status,
+    Status, ToolSpec,
 };
 
 /// What an effect came to. One that is stale, since its run has moved on, is ignored.
@@ -22,6 +22,8 @@ pub(crate) enum WorkResult {
     /// The output or the error of the call at this index.
     Tool(CallTag, u32, Result<String, String>, Vec<Attachment>),
     Screened(CallTag, u32, Result<Screening, String>),
+    /// All the tools that the MCP servers have now.
+    ServerTools(Vec<Arc<ToolSpec>>),
     Announced(ApprovalId, Result<(), String>),
     /// The host's callbacks are done with a request, and may have decided it.
     Attended(ApprovalId, Option<Decision>),
@@ -53,6 +55,7 @@ impl Machine {
             WorkResult::Screened(tag, index, screening) => {
                 self.tool_screened(tag, index, screening);
             }
+            WorkResult::ServerTools(tools) => self.server_tools_changed(&tools),
             WorkResult::Announced(id, result) => self.announced(id, result),
             WorkResult::Attended(id, decision) => self.attended(id, decision),
             WorkResult::Command(id, status, output) => self.command_returned(id, status, output),

@@ -61,6 +61,7 @@ impl Machine {
         let recent = run.restarts.iter().filter(|&&at| self.now.since(at) < RESTART_WINDOW).count();
         let max = self.state.limits.max_restarts;
         if recent < max as usize {
+            self.withdraw_tool_questions(agent, None);
             self.emit(agent, EventKind::AgentRestarted { cause: cause.into() });
             self.mark(agent);
         } else {

@@ -1,5 +1,6 @@
 //! Tool calls: which may run, and making sure that each gets exactly one result.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::de::IgnoredAny;
@@ -36,6 +37,25 @@ impl Machine {
     pub(crate) fn attach(&mut self, tools: Vec<Arc<ToolSpec>>) {
         let replaced = self.state.reprofile(Arc::new(self.state.profiles.with(tools)));
         self.usual_profiles.get_or_insert(replaced);
+    }
+
+    /// Offers these in place of all the tools that MCP servers had.
+    pub(super) fn server_tools_changed(&mut self, tools: &[Arc<ToolSpec>]) {
+        let before: Vec<_> = self.state.profiles.server_tools().cloned().collect();
+        if before == tools {
+            return;
+        }
+        let names = |tools: &[Arc<ToolSpec>]| -> BTreeSet<Arc<str>> {
+            tools.iter().map(|it| it.name.clone()).collect()
+        };
+        let (before, now) = (names(&before), names(tools));
+        let added = now.difference(&before).cloned().collect();
+        let removed = before.difference(&now).cloned().collect();
+        self.emit(None, EventKind::ToolsChanged { added, removed });
+        self.state.reprofile(Arc::new(self.state.profiles.with_server_tools(tools)));
+        if let Some(usual) = &mut self.usual_profiles {
+            *usual = Arc::new(usual.with_server_tools(tools));
+        }
     }
 
     /// A tool returned.
@@ -194,6 +214,7 @@ impl Machine {
                 None => text,
             };
             let result = ToolResult::new(call, output.map(told).map_err(told), attachments);
+            self.withdraw_tool_questions(agent, Some(index));
             self.emit(agent, EventKind::ToolFinished { call: index, result });
             self.mark(agent);
         }

@@ -6,14 +6,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::ToolError;
 use crate::profile::Profile;
 use crate::prompt::attachments;
 use crate::protocol::{
-    AgentId, Attachment, HostValues, MAX_ATTACHMENTS, Origin, Scope, SessionId, Setup, ToolRule,
-    Worktree,
+    AgentId, Attachment, HostValues, MAX_ATTACHMENTS, Origin, Question, Scope, SessionId, Setup,
+    ToolRule, Worktree,
 };
 
 /// Who is calling a tool, and from where.
@@ -35,6 +36,14 @@ pub struct ToolContext {
     pub(crate) granted: Arc<Vec<ToolRule>>,
     pub(crate) setup: Arc<Setup>,
     pub(crate) attached: Arc<Mutex<Vec<Attachment>>>,
+    /// `None` unless the call is really running.
+    pub(crate) person: Option<Arc<dyn Person>>,
+}
+
+/// The way from one running call to a person.
+pub(crate) trait Person: std::fmt::Debug + Send + Sync {
+    /// The answer, or `None` if they decline. It closes unsent if nobody can be asked.
+    fn ask(&self, question: Question) -> oneshot::Receiver<Option<String>>;
 }
 
 /// What a call has been through before it runs.
@@ -123,6 +132,12 @@ impl ToolContext {
     /// run would time out first.
     pub fn deadline(&self) -> Instant {
         self.deadline
+    }
+
+    /// Puts a question to a person, and gives their answer. `None` if they decline, or the call has ended.
+    #[doc(hidden)]
+    pub async fn ask_person(&self, question: String, options: Vec<String>) -> Option<String> {
+        self.person.as_ref()?.ask(Question { question, options }).await.ok()?
     }
 
     /// The session's workspace, which an isolated agent's worktree is a copy of.

@@ -15,11 +15,13 @@ mod worktrees;
 
 pub use attendant::Attendant;
 pub use context::Clearance;
-pub(crate) use context::SessionLocals;
 pub use context::ToolContext;
+pub(crate) use context::{Person, SessionLocals};
 pub use dyn_journal::DynJournal;
 pub use journal::{Epoch, InboxEntry, Journal, JournalError};
-pub use model::{Delta, DeltaKind, DeltaSink, DynModel, Model, ModelChoice, ModelDirectory};
+pub use model::{
+    CallFacts, Delta, DeltaKind, DeltaSink, DynModel, Model, ModelChoice, ModelDirectory,
+};
 pub use overseer::Overseer;
 pub use remotes::Remotes;
 pub use tool::Screening;

@@ -166,6 +166,24 @@ struct Progress {
     last_thought: Option<Instant>,
     usage: Option<Usage>,
     warnings: Vec<String>,
+    /// `None` unless spans or metrics are wanted.
+    facts: Option<Box<CallFacts>>,
+}
+
+/// What a model knows of a call beside its reply, for spans and metrics.
+#[derive(Debug, Default)]
+#[expect(missing_docs, reason = "each is named as its attribute is")]
+pub struct CallFacts {
+    pub server_address: Option<String>,
+    pub server_port: Option<u16>,
+    pub stream: bool,
+    pub max_tokens: Option<u64>,
+    pub temperature: Option<f64>,
+    pub top_p: Option<f64>,
+    pub response_id: Option<String>,
+    pub response_model: Option<String>,
+    pub reasoning_tokens: Option<u64>,
+    pub first_chunk_at: Option<Instant>,
 }
 
 impl fmt::Debug for DeltaSink {
@@ -215,7 +233,25 @@ impl DeltaSink {
     /// Shows that the call has not stalled, though it has nothing to pass on.
     #[doc(hidden)]
     pub fn alive(&self) {
-        self.progress.lock().last_content = Some(Instant::now());
+        let (mut progress, now) = (self.progress.lock(), Instant::now());
+        progress.last_content = Some(now);
+        if let Some(facts) = &mut progress.facts {
+            facts.first_chunk_at.get_or_insert(now);
+        }
+    }
+
+    pub(crate) fn want_facts(&self) {
+        self.progress.lock().facts = Some(Box::default());
+    }
+
+    /// Lets `tell` fill in what it knows, if anyone wants that.
+    #[doc(hidden)]
+    pub fn facts(&self, tell: impl FnOnce(&mut CallFacts)) {
+        self.progress.lock().facts.as_deref_mut().map(tell);
+    }
+
+    pub(crate) fn take_facts(&self) -> Option<Box<CallFacts>> {
+        self.progress.lock().facts.take()
     }
 
     /// Shows that the model is thinking, though it streams none of it. That holds off the stall timer

@@ -42,7 +42,8 @@ impl MarkRules {
     }
 
     pub(super) fn gate(&self, spec: &ToolSpec, ceiling: Option<&Scope>) -> Gate {
-        let marked = Scope::of(&spec.name, Some(&self.ask), &[]);
+        let in_full = self.ask.iter().any(|rule| rule.names_in_full(spec)).then(Scope::default);
+        let marked = in_full.or_else(|| Scope::of(&spec.name, Some(&self.ask), &[]));
         let askable = Scope::of(&spec.name, Some(&self.offer), &[])
             .filter(|it| spec.traits.scoped || it.is_whole());
         let may_pass_ceiling = self.asks_above_ceiling && !ceiling.is_some_and(Scope::is_whole);

@@ -12,7 +12,7 @@ use crate::prompt::delegation_tools::SpawnMenu;
 use crate::prompt::system;
 use crate::protocol::{
     Catalog, Definition, DelegationTool, FORK, Marks, Origin, SCHEDULE_TOOLS, Scope, Skill,
-    ToolRule, ToolSpec,
+    ToolRule, ToolSpec, plain_name,
 };
 
 /// The tool that loads a skill. It is offered to exactly those agents that have skills.
@@ -154,6 +154,19 @@ impl Profiles {
         Self::new(self.catalog.clone(), offer)
     }
 
+    /// The same with these as all the tools of its MCP servers.
+    pub(crate) fn with_server_tools(&self, tools: &[Arc<ToolSpec>]) -> Self {
+        let mut offer = self.offer.clone();
+        offer.tools.retain(|held| held.traits.server.is_none());
+        offer.tools.extend_from_slice(tools);
+        offer.outages.retain(|(prefix, _)| tools.iter().all(|it| !it.name.starts_with(prefix)));
+        Self::new(self.catalog.clone(), offer)
+    }
+
+    pub(crate) fn server_tools(&self) -> impl Iterator<Item = &Arc<ToolSpec>> {
+        self.offer.tools.iter().filter(|it| it.traits.server.is_some())
+    }
+
     /// The profile for an agent that has `other` from another set.
     pub(crate) fn like(&self, other: &Profile) -> Arc<Profile> {
         self.get(other.key, &other.definition)
@@ -250,6 +263,7 @@ impl Profiles {
             let gate = marks.gate(spec, ceiling.as_ref());
             let scope = match name {
                 _ if ceiling.is_none() && gate.askable.is_none() && !self.catalog.asks => None,
+                _ if denied.iter().any(|rule| rule.names_in_full(spec)) => None,
                 _ if key.read_only && !spec.read_only && !traits.heeds_read_only => None,
                 _ if traits.names_worktree && !(key.may_delegate && self.lets_files_change()) => {
                     None
@@ -306,10 +320,11 @@ impl Profiles {
             }
         }
 
+        let specs: Arc<[_]> = grants.iter().map(|grant| grant.spec.clone()).collect();
         Profile {
             definition: definition.clone(),
-            system: system::of_definition(definition, &skills, &self.catalog).into(),
-            specs: grants.iter().map(|grant| grant.spec.clone()).collect(),
+            system: system::of_definition(definition, &skills, &specs, &self.catalog).into(),
+            specs,
             grants,
             spawnable,
             may_fork,
@@ -374,11 +389,7 @@ fn list_for<'a>(
     allowed: Option<&'a [ToolRule]>,
 ) -> Option<&'a [ToolRule]> {
     let Some(server) = &spec.traits.server else { return allowed };
-    // Tool names have `_` for whatever providers would refuse in a server's.
-    let is_it = |name: &String| {
-        name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_") == **server
-    };
-    if definition.mcp_servers.iter().any(is_it) {
+    if definition.mcp_servers.iter().any(|name| plain_name(name) == **server) {
         // Declaring a server gives all its tools, unless the list picks among them.
         let prefix = format!("mcp__{server}__");
         allowed.filter(|rules| rules.iter().any(|rule| rule.name().starts_with(&prefix)))

@@ -1,15 +1,21 @@
 //! System prompts, and the form that an answer must have.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::protocol::{Catalog, Definition, Skill};
+use super::markup;
+use super::text::head;
+use crate::protocol::{Catalog, Definition, Skill, ToolSpec};
+
+const MAX_SERVER_INSTRUCTION_CHARS: usize = 8_000;
 
 pub(crate) fn of_definition(
     definition: &Definition,
     skills: &[Arc<Skill>],
+    tools: &[Arc<ToolSpec>],
     catalog: &Catalog,
 ) -> String {
     let own =
@@ -20,6 +26,14 @@ pub(crate) fn of_definition(
     }
     for skill in skills {
         let _ = write!(prompt, "\n- {}: {}", skill.name, skill.description);
+    }
+    let of_servers = tools
+        .iter()
+        .filter_map(|tool| tool.traits.server.as_ref().zip(tool.traits.instructions.as_ref()));
+    for (server, said) in of_servers.collect::<BTreeMap<_, _>>() {
+        let said = markup::body(head(said.trim(), MAX_SERVER_INSTRUCTION_CHARS));
+        let _ =
+            write!(prompt, "\n\nThe server of your mcp__{server}__ tools says of them:\n{said}");
     }
     if let Some(project) = &catalog.project {
         super::project::write_rules(&mut prompt, project, definition);

@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
 /// The most attachments that one prompt, task, message or tool result may have.
-pub(crate) const MAX_ATTACHMENTS: usize = 20;
+pub const MAX_ATTACHMENTS: usize = 20;
 const MAX_IMAGE_BYTES: usize = 5 << 20;
 const MAX_NAME_CHARS: usize = 200;
 /// Providers charge about a token for this many pixels, and scale a larger image down.
@@ -138,7 +138,7 @@ impl Attachment {
 
     /// The same from base64.
     pub fn from_base64(name: impl AsRef<str>, data: &str) -> Result<Self, AttachmentError> {
-        let name = name.as_ref();
+        let name = Some(name.as_ref()).filter(|it| !it.trim().is_empty()).unwrap_or("unnamed");
         // As the `base64` command and mail wrap it.
         let data: Vec<u8> = data.bytes().filter(|it| !it.is_ascii_whitespace()).collect();
         let refuse = |error| AttachmentError::new(name, format!("its data is not base64: {error}"));

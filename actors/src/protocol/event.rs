@@ -210,7 +210,7 @@ pub enum EventKind {
     #[serde(rename = "tool.screening")]
     #[non_exhaustive]
     ToolScreening { call: u32 },
-    /// That call waits for a person.
+    /// That call waits for a person: to start, or if it has started, for the answer to its tool's question.
     #[serde(rename = "approval.requested")]
     #[non_exhaustive]
     ApprovalRequested { call: u32, request: Arc<ApprovalRequest> },
@@ -234,6 +234,11 @@ pub enum EventKind {
     #[serde(rename = "tool.finished")]
     #[non_exhaustive]
     ToolFinished { call: u32, result: Arc<ToolResult> },
+
+    /// An MCP server has changed its tools. Each agent is offered those that it may have from its next call.
+    #[serde(rename = "tools.changed")]
+    #[non_exhaustive]
+    ToolsChanged { added: Box<[Arc<str>]>, removed: Box<[Arc<str>]> },
 
     /// A command is about to run in the background. Its owner is the event's agent, or the session.
     #[serde(rename = "command.started")]

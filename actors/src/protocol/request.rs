@@ -41,6 +41,10 @@ pub struct ToolTraits {
     pub heeds_read_only: bool,
     /// The MCP server that it comes from.
     pub server: Option<Arc<str>>,
+    /// Its name before that was cut or numbered to suit providers. Denials and marks match this too.
+    pub full_name: Option<Arc<str>>,
+    /// What its server says of how to use its tools.
+    pub instructions: Option<Arc<str>>,
     /// Only the definitions that declare that server may have it.
     pub private: bool,
     /// The host attached it to one turn, so it is under the ceiling and the coordinator has it.

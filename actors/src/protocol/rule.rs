@@ -4,6 +4,13 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use super::ToolSpec;
+
+/// A name with only the characters that every provider takes in a tool's.
+pub fn plain_name(name: &str) -> String {
+    name.trim().replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
+}
+
 /// Text that is not an entry of a tool list.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0:?} is not a tool name, or a name with a pattern such as Bash(git diff:*)")]
@@ -36,6 +43,14 @@ impl ToolRule {
             None if self.name.eq_ignore_ascii_case("Task") => tool == "Agent",
             None => self.name.eq_ignore_ascii_case(tool) || self.is_server_of(tool),
         }
+    }
+
+    /// Whether the rule is about a server's tool, if both are spelt as providers would take them.
+    pub(crate) fn names_in_full(&self, spec: &ToolSpec) -> bool {
+        spec.traits.full_name.as_ref().is_some_and(|full| {
+            let (stem, end) = self.name.strip_suffix('*').map_or((&*self.name, ""), |it| (it, "*"));
+            Self { name: (plain_name(stem) + end).into(), pattern: None }.names(full)
+        })
     }
 
     /// `mcp__server` stands for all the tools of that server.

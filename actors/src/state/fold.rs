@@ -41,7 +41,7 @@ impl SessionState {
 
     fn apply_to_session(&mut self, kind: &EventKind, previous: Timestamp) -> Option<()> {
         match kind {
-            EventKind::Warning { .. } => {}
+            EventKind::Warning { .. } | EventKind::ToolsChanged { .. } => {}
             EventKind::SessionSuspended {} => {
                 self.workflow.iter_mut().for_each(|it| it.suspended = true);
             }
@@ -304,6 +304,7 @@ impl SessionState {
         self.runs.push(Run {
             agent: id,
             owner,
+            turn: self.turn_number(),
             queued_at,
             started_at: None,
             outcome: None,

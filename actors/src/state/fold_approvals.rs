@@ -18,11 +18,17 @@ impl SessionState {
                 self.approvals_opened = self.approvals_opened.checked_add(1)?;
                 require(request.id.0 == self.approvals_opened && request.agent == agent)?;
                 let calls = self.calls_of(agent)?;
-                calls.set(*call, CallState::Asking(request.id))?;
-                calls.asking.insert(request.id, request.expires_at);
+                let is_mid_call = matches!(calls.slot(*call)?, CallState::Executing { .. });
+                if is_mid_call {
+                    require(request.rule.is_none())?;
+                } else {
+                    calls.set(*call, CallState::Asking(request.id))?;
+                    calls.asking.insert(request.id, request.expires_at);
+                }
+                let (request, call) = (request.clone(), *call);
                 self.approvals.insert(
                     request.id,
-                    OpenApproval { request: request.clone(), call: *call, announced: false },
+                    OpenApproval { request, call, announced: false, is_mid_call },
                 );
             }
             EventKind::ApprovalAnnounced { id } => self.approvals.get_mut(id)?.announced = true,
@@ -37,7 +43,7 @@ impl SessionState {
 
     /// Each call that waited or was approved is judged afresh.
     pub(super) fn forget_approvals(&mut self) -> Option<()> {
-        for open in std::mem::take(&mut self.approvals).into_values() {
+        for open in std::mem::take(&mut self.approvals).into_values().filter(|it| !it.is_mid_call) {
             self.calls_of(open.request.agent)?.set(open.call, CallState::Pending)?;
         }
         for agent in self.live.clone() {

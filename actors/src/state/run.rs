@@ -16,6 +16,8 @@ use crate::protocol::{
 pub(crate) struct Run {
     pub(crate) agent: AgentId,
     pub(crate) owner: Party,
+    /// The number of the turn that it is part of.
+    pub(crate) turn: u32,
     pub(crate) queued_at: Timestamp,
     pub(crate) started_at: Option<Timestamp>,
     pub(crate) outcome: Option<Arc<Outcome>>,

@@ -74,6 +74,8 @@ pub(crate) struct OpenApproval {
     /// The index of its call.
     pub(crate) call: u32,
     pub(crate) announced: bool,
+    /// Whether its call has started, and its tool is what asks.
+    pub(crate) is_mid_call: bool,
 }
 
 /// The tallies of the turn in progress.
@@ -250,6 +252,11 @@ impl SessionState {
     /// The outcome of a run, if it has ended.
     pub fn outcome(&self, run: RunId) -> Option<&Arc<Outcome>> {
         self.run(run)?.outcome.as_ref()
+    }
+
+    /// The number of the turn that a run is part of.
+    pub fn turn_of(&self, run: RunId) -> Option<u32> {
+        self.run(run).map(|run| run.turn)
     }
 
     /// The agent with this id or name, among those that `reachable` would list on failure. A name

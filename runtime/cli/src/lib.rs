@@ -51,9 +51,9 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: command::Subcommand) -> anyhow::Result<exit::Exit> {
-    let telemetry = if command.is_real_work() { telemetry::Telemetry::start()? } else { None };
+    let telemetry = command.is_real_work().then(telemetry::Telemetry::start).transpose()?;
     let layers: Vec<_> =
-        telemetry.iter().map(telemetry::Telemetry::layer).chain([notices::layer()]).collect();
+        telemetry.iter().flat_map(telemetry::Telemetry::layers).chain([notices::layer()]).collect();
     tracing::subscriber::set_global_default(tracing_subscriber::registry().with(layers))?;
     let tokio = tokio::runtime::Runtime::new()?;
     let ended = tokio.block_on(command.run());

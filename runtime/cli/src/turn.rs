@@ -46,7 +46,8 @@ pub(crate) struct Watch<'a> {
 impl Watch<'_> {
     /// Finishes any turn in progress, and then the next.
     pub(crate) async fn run(self, next: Next, signal: impl Future<Output = Exit>) -> Result<Exit> {
-        let has_own_schema = self.session.view().setup().await?.coordinator().output_schema.is_some();
+        let has_own_schema =
+            self.session.view().setup().await?.coordinator().output_schema.is_some();
         let mut is_typed = false;
         let mut progress = Progress::new(self.json, self.from_seq);
         let mut events = self.session.events();
@@ -117,8 +118,8 @@ impl Watch<'_> {
                     ));
                 }
                 // A script that reads the JSON must not be given an answer that was never checked.
-                let is_unchecked =
-                    (is_typed || has_own_schema) && coordinator.is_some_and(|it| it.status.is_abnormal());
+                let is_unchecked = (is_typed || has_own_schema)
+                    && coordinator.is_some_and(|it| it.status.is_abnormal());
                 Ok(self.result.judge(
                     conclude(turn.as_ref(), self.json || is_unchecked)?,
                     turn.as_ref(),

@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub(crate) use deputize_actors::protocol::plain_name as plain;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -19,11 +20,6 @@ pub(crate) type McpEntry = Result<McpServer, String>;
 /// How the names of a server's tools begin.
 pub(crate) fn prefix(server: &str) -> String {
     format!("mcp__{server}__")
-}
-
-/// A name with only the characters that every provider takes in a tool's.
-pub(crate) fn plain(name: &str) -> String {
-    name.trim().replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }
 
 /// An MCP server, whose tools are named `mcp__SERVER__TOOL`.
@@ -48,8 +44,20 @@ pub struct McpServer {
 
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) enum Transport {
-    Stdio { program: String, arguments: Vec<String> },
-    Http { url: String },
+    Stdio {
+        program: String,
+        arguments: Vec<String>,
+    },
+    Http {
+        url: String,
+    },
+    Sse {
+        url: String,
+    },
+    /// Its entry in a file has this fault. It keeps its name, so that rules about it are still good.
+    Unusable {
+        cause: String,
+    },
 }
 
 #[derive(Deserialize)]
@@ -84,9 +92,14 @@ impl McpServer {
         })
     }
 
-    /// A server that speaks streamable HTTP.
+    /// A server that speaks streamable HTTP, or failing that, the [older transport](Self::sse).
     pub fn http(url: impl Into<String>) -> Self {
         Self::new(Transport::Http { url: url.into() })
+    }
+
+    /// A server that speaks only the older transport, HTTP with server-sent events.
+    pub fn sse(url: impl Into<String>) -> Self {
+        Self::new(Transport::Sse { url: url.into() })
     }
 
     /// Sets an environment variable of a [program](Self::stdio).
@@ -164,6 +177,14 @@ impl McpServer {
         words.into_iter()
     }
 
+    #[cfg(feature = "mcp")]
+    pub(crate) fn url(&self) -> Option<&str> {
+        match &self.transport {
+            Transport::Http { url } | Transport::Sse { url } => Some(url),
+            Transport::Stdio { .. } | Transport::Unusable { .. } => None,
+        }
+    }
+
     fn new(transport: Transport) -> Self {
         Self {
             transport,
@@ -185,12 +206,6 @@ impl McpServer {
             let entry = Entry::deserialize(entry).map_err(|error| error.to_string())?;
             let text = |value: &Value| value.as_str().map_or_else(|| Ok(value.to_string()), expand);
             let (server, settings) = match (entry.command, entry.url) {
-                _ if entry.kind.is_some_and(|kind| kind.eq_ignore_ascii_case("sse")) => {
-                    return Err(
-                        "the old SSE transport is not supported; use its streamable HTTP URL"
-                            .into(),
-                    );
-                }
                 (Some(command), None) => (
                     Self::stdio(
                         expand(&command)?,
@@ -198,6 +213,11 @@ impl McpServer {
                     ),
                     entry.env,
                 ),
+                (None, Some(url))
+                    if entry.kind.is_some_and(|it| it.eq_ignore_ascii_case("sse")) =>
+                {
+                    (Self::sse(expand(&url)?), entry.headers)
+                }
                 (None, Some(url)) => (Self::http(expand(&url)?), entry.headers),
                 _ => return Err("it needs either a command or a url".into()),
             };
@@ -254,10 +274,11 @@ pub(crate) fn read_servers(
         warnings.extend(
             unknown_keys(name, entry).into_iter().map(|it| Diagnostic::warning(path, line(), it)),
         );
-        Ok((
-            name.clone(),
-            McpServer::from_entry(name, entry, path).map_err(|message| refuse(line(), message))?,
-        ))
+        let server = McpServer::from_entry(name, entry, path).unwrap_or_else(|cause| {
+            warnings.push(Diagnostic::warning(path, line(), cause.clone()));
+            McpServer::new(Transport::Unusable { cause })
+        });
+        (name.clone(), server)
     };
-    entries.iter().map(server).collect()
+    Ok(entries.iter().map(server).collect())
 }

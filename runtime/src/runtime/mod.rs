@@ -5,6 +5,8 @@ mod builder;
 mod config;
 mod hosting;
 mod live;
+#[cfg(feature = "mcp")]
+mod mcp;
 pub mod recipe;
 pub mod session;
 pub mod workflow;

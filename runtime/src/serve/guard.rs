@@ -9,11 +9,14 @@ use axum::http::request::Parts;
 use axum::http::{Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use rmcp::model::ProtocolVersion;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use serde_json::json;
 use tokio::sync::Mutex;
+use tracing::{Instrument, Span};
 
 use super::state::ServerState;
+use crate::support::trace;
 
 /// Room for a message of 1 MiB after JSON has escaped it.
 pub(super) const MAX_BODY_BYTES: usize = 4 << 20;
@@ -52,7 +55,11 @@ pub(super) async fn check(
         .map_err(|_| Refused(StatusCode::REQUEST_TIMEOUT, "the body took too long"))?
         .map_err(|_| too_large())?;
 
+    let revision = head.headers.get("mcp-protocol-version").and_then(|it| it.to_str().ok());
+    let is_stateless = guard.server.settings.stateless
+        && revision >= Some(ProtocolVersion::NO_INITIALIZE.as_str());
     let connects = head.method == Method::POST
+        && !is_stateless
         && head.uri.path() == MCP_PATH
         && head.headers.get("mcp-session-id").is_none_or(|id| id.to_str().is_err());
     // A call outside any connection would be outside its bounds too.
@@ -75,12 +82,19 @@ pub(super) async fn check(
         ));
     }
     let disconnects = head.method == Method::DELETE;
-    let mut response = next.run(Request::from_parts(head, Body::from(body))).await;
+    // An MCP call is carried out in another task, and makes its own span.
+    let span = if head.uri.path() == MCP_PATH { Span::none() } else { span_of(&head) };
+    let mut response = next.run(Request::from_parts(head, Body::from(body))).instrument(span).await;
     // The connection has been closed by now, and Python's client takes a 202 for a failure.
     if disconnects && response.status() == StatusCode::ACCEPTED {
         *response.status_mut() = StatusCode::NO_CONTENT;
     }
     Ok(response)
+}
+
+/// It continues the caller's trace, if the request has one.
+pub(super) fn span_of(head: &Parts) -> Span {
+    trace::incoming(head.method.as_str(), |name| head.headers.get(name)?.to_str().ok())
 }
 
 impl RequestGuard {

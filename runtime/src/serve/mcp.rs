@@ -1,4 +1,5 @@
-//! The MCP server: one tool, and a conversation with each collaborator for each connection.
+//! The MCP server: one tool, and a conversation with each collaborator for each connection. Where
+//! there is no connection, the client names the conversation.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -7,6 +8,8 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use axum::http::request::Parts;
+use deputize_actors::protocol::check_text;
 use futures::StreamExt;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
@@ -20,11 +23,15 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Mutex;
+use tracing::Instrument;
 
-use super::conversation::{Conversation, RequestEnd};
+use super::contexts::{Context, Contexts, Purpose};
+use super::conversation::Conversation;
 use super::guard::MAX_BODY_BYTES;
+use super::requests::{RequestEnd, Requests};
 use super::state::{Collaborator, ServerState};
 use crate::Error;
+use crate::support::trace;
 
 const TOOL: &str = "AskCollaborator";
 
@@ -34,12 +41,15 @@ pub(super) struct Connection {
     calls: AtomicU32,
     /// By collaborator. The lock has each take one call at a time, in the order in which they came.
     conversations: HashMap<Arc<str>, Mutex<Option<Conversation>>>,
+    /// Over HTTP, the conversations that clients name.
+    named: Option<Arc<Contexts>>,
 }
 
 #[derive(Deserialize)]
 struct Arguments {
     id: String,
     message: String,
+    conversation: Option<String>,
 }
 
 pub(super) async fn serve_connection(
@@ -59,25 +69,40 @@ pub(super) async fn serve_connection(
 }
 
 impl Connection {
-    pub(super) fn new(server: Arc<ServerState>) -> Self {
+    fn new(server: Arc<ServerState>) -> Self {
         let conversations =
             server.collaborators.iter().map(|it| (it.name.clone(), Mutex::default())).collect();
-        Self { server, calls: AtomicU32::new(0), conversations }
+        Self { server, calls: AtomicU32::new(0), conversations, named: None }
     }
 
-    fn tool(&self) -> Tool {
-        let mut description = String::from(
-            "Ask a collaborator, and wait for its answer. Each remembers your earlier messages to it. Ids:",
-        );
+    pub(super) fn over_http(server: Arc<ServerState>, named: Arc<Contexts>) -> Self {
+        Self { named: Some(named), ..Self::new(server) }
+    }
+
+    /// `None` if the request belongs to a connection.
+    fn named_for(&self, context: &RequestContext<RoleServer>) -> Option<&Contexts> {
+        self.named
+            .as_deref()
+            .filter(|_| context.protocol_version().is_some_and(|it| !it.has_initialize()))
+    }
+
+    fn tool(&self, is_stateless: bool) -> Tool {
+        let memory = if is_stateless {
+            "It remembers your earlier messages only if you pass the conversation that its answer gave."
+        } else {
+            "Each remembers your earlier messages to it."
+        };
+        let mut description = format!("Ask a collaborator, and wait for its answer. {memory} Ids:");
         for Collaborator { name, description: purpose, .. } in &self.server.collaborators {
             let _ = write!(description, "\n- {name}: {purpose}");
         }
         let ids: Vec<&str> = self.server.collaborators.iter().map(|it| &*it.name).collect();
-        let schema = json!({
-            "type": "object",
-            "properties": { "id": { "type": "string", "enum": ids }, "message": { "type": "string" } },
-            "required": ["id", "message"],
-        });
+        let mut fields = vec![
+            ("id", json!({ "type": "string", "enum": ids })),
+            ("message", json!({ "type": "string" })),
+        ];
+        fields.extend(is_stateless.then(|| ("conversation", json!({ "type": "string" }))));
+        let schema = json!({ "type": "object", "properties": Value::from_iter(fields), "required": ["id", "message"] });
         Tool::new(TOOL, description, Arc::new(schema.as_object().cloned().unwrap_or_default()))
     }
 
@@ -86,10 +111,58 @@ impl Connection {
         &self,
         arguments: Value,
         context: &RequestContext<RoleServer>,
-    ) -> Result<String, String> {
-        let Arguments { id, message } =
+    ) -> Result<CallToolResult, String> {
+        let Arguments { id, message, conversation } =
             serde_json::from_value(arguments).map_err(|_| "give id and message, both as text")?;
         let collaborator = self.server.find(&id)?;
+        check_text("the message", &message).map_err(|refusal| refusal.to_string())?;
+        let Some(named) = self.named_for(context) else {
+            return Ok(result_of(self.ask_on_connection(collaborator, message, context).await));
+        };
+        let named = find_or_begin(named, collaborator, conversation).await?;
+        let answer = self.ask_in(&named, collaborator, message, context).await;
+        let (Ok(text) | Err(text)) = &answer;
+        let structured = json!({ "answer": text, "conversation": named.id });
+        let mut result = result_of(answer);
+        // Some hosts show a model only the text.
+        result
+            .content
+            .push(ContentBlock::text(format!("[To go on, pass the conversation {}]", named.id)));
+        result.structured_content = Some(structured);
+        Ok(result)
+    }
+
+    async fn ask_in(
+        &self,
+        named: &Context,
+        collaborator: &Collaborator,
+        message: String,
+        context: &RequestContext<RoleServer>,
+    ) -> Result<String, String> {
+        let _calling = context
+            .ct
+            .run_until_cancelled(named.calling.lock())
+            .await
+            .ok_or("the call was cancelled")?;
+        let heard =
+            named.conversation.read(Requests::messages_heard).await.map_err(|it| it.to_string())?;
+        let most = self.server.settings.max_calls;
+        let call = u32::try_from(heard).ok().filter(|&it| it < most);
+        let call = call.ok_or_else(|| {
+            format!("this conversation has had its max_calls ({most}); go on without asking")
+        })?;
+        text_of(
+            converse(&named.conversation, collaborator, (message, call), context).await,
+            collaborator,
+        )
+    }
+
+    async fn ask_on_connection(
+        &self,
+        collaborator: &Collaborator,
+        message: String,
+        context: &RequestContext<RoleServer>,
+    ) -> Result<String, String> {
         let most = self.server.settings.max_calls;
         let counted = self.calls.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |calls| {
             (calls < most).then(|| calls + 1)
@@ -107,17 +180,49 @@ impl Connection {
             let session = self.server.session().start().await.map_err(|error| error.to_string())?;
             slot.insert(Conversation::new(&self.server, session, collaborator.name.clone()))
         };
-        match converse(conversation, collaborator, (message, call), context)
+        text_of(converse(conversation, collaborator, (message, call), context).await, collaborator)
+    }
+}
+
+/// Whoever knows a conversation's name can go on with it, so no client chooses one.
+async fn find_or_begin(
+    named: &Contexts,
+    collaborator: &Collaborator,
+    name: Option<String>,
+) -> Result<Arc<Context>, String> {
+    let found = if let Some(name) = name.filter(|it| !it.trim().is_empty()) {
+        named.of_session(&named.session_of(&collaborator.name, name.trim()), Purpose::Work).await
+    } else {
+        let mut random = [0; 16];
+        getrandom::fill(&mut random).map_err(|error| error.to_string())?;
+        named
+            .open(&collaborator.name, format!("{:032x}", u128::from_be_bytes(random)))
             .await
-            .map_err(|error| error.to_string())?
-        {
-            RequestEnd::Done(text) => Ok(text.to_string()),
-            RequestEnd::Asks { text, .. } => Ok(format!(
-                "{text}\n\n[{} awaits your reply: ask it again with the answer.]",
-                collaborator.name
-            )),
-            RequestEnd::Stopped(text) | RequestEnd::Failed(text) => Err(text),
-        }
+            .map(Some)
+    };
+    found.map_err(|error| format!("{error}; try again later"))?.ok_or_else(|| {
+        format!("{} has no such conversation; leave it out to begin another", collaborator.name)
+    })
+}
+
+fn text_of(
+    ended: Result<RequestEnd, Error>,
+    collaborator: &Collaborator,
+) -> Result<String, String> {
+    match ended.map_err(|error| error.to_string())? {
+        RequestEnd::Done(text) => Ok(text.to_string()),
+        RequestEnd::Asks { text, .. } => Ok(format!(
+            "{text}\n\n[{} awaits your reply: ask it again with the answer.]",
+            collaborator.name
+        )),
+        RequestEnd::Stopped(text) | RequestEnd::Failed(text) => Err(text),
+    }
+}
+
+fn result_of(answer: Result<String, String>) -> CallToolResult {
+    match answer {
+        Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
+        Err(text) => CallToolResult::error(vec![ContentBlock::text(text)]),
     }
 }
 
@@ -128,7 +233,7 @@ async fn converse(
     (message, call): (String, u32),
     context: &RequestContext<RoleServer>,
 ) -> Result<RequestEnd, Error> {
-    let state = conversation.say(message, format!("call {}", call + 1)).await?;
+    let state = conversation.say(message, Vec::new(), format!("call {}", call + 1)).await?;
     let work = async {
         if let Some(token) = context.meta.get_progress_token() {
             let (mut lines, mut count) = (pin!(conversation.progress(&state)), 0.0);
@@ -143,7 +248,7 @@ async fn converse(
                     .await;
             }
         }
-        conversation.answer(state.number).await
+        conversation.settled(state.number).await.map(|(_, end)| end)
     };
     let why = match context
         .ct
@@ -158,7 +263,7 @@ async fn converse(
         None => "The call was cancelled.".into(),
     };
     conversation.session.interrupt_all().await?;
-    Ok(match conversation.answer(state.number).await? {
+    Ok(match conversation.settled(state.number).await?.1 {
         RequestEnd::Stopped(text) => RequestEnd::Stopped(format!("{why} {text}")),
         won_the_race => won_the_race,
     })
@@ -170,17 +275,25 @@ impl ServerHandler for Connection {
             .with_server_info(Implementation::new("deputize", env!("CARGO_PKG_VERSION")))
     }
 
-    /// Later versions have no connection for a conversation to last for.
+    /// A client that chooses the newest revision by itself would lose its conversations over HTTP.
     fn supported_protocol_versions(&self) -> Cow<'static, [ProtocolVersion]> {
-        ProtocolVersion::known_up_to(&ProtocolVersion::LATEST_WITH_INITIALIZE).into()
+        let offers_all = self.named.is_none() || self.server.settings.stateless;
+        let newest = if offers_all {
+            ProtocolVersion::V_2026_07_28
+        } else {
+            ProtocolVersion::LATEST_WITH_INITIALIZE
+        };
+        ProtocolVersion::known_up_to(&newest).into()
     }
 
     fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> impl Future<Output = Result<ListToolsResult, ErrorData>> + Send {
-        std::future::ready(Ok(ListToolsResult::with_all_items(vec![self.tool()])))
+        std::future::ready(Ok(ListToolsResult::with_all_items(vec![
+            self.tool(self.named_for(&context).is_some()),
+        ])))
     }
 
     async fn call_tool(
@@ -191,11 +304,12 @@ impl ServerHandler for Connection {
         if request.name != TOOL {
             return Err(ErrorData::invalid_params(format!("the only tool is {TOOL}"), None));
         }
-        Ok(CallToolResponse::Complete(
-            match self.ask(request.arguments.unwrap_or_default().into(), &context).await {
-                Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
-                Err(text) => CallToolResult::error(vec![ContentBlock::text(text)]),
-            },
-        ))
+        let span = trace::incoming("tools/call AskCollaborator", |name| {
+            let header = || context.extensions.get::<Parts>()?.headers.get(name)?.to_str().ok();
+            context.meta.get(name).and_then(Value::as_str).or_else(header)
+        });
+        let result =
+            self.ask(request.arguments.unwrap_or_default().into(), &context).instrument(span).await;
+        Ok(CallToolResponse::Complete(result.unwrap_or_else(|refusal| result_of(Err(refusal)))))
     }
 }

@@ -5,10 +5,12 @@
 mod a2a;
 mod admission;
 mod api;
+mod contexts;
 mod conversation;
 mod guard;
 mod listening;
 mod mcp;
+mod requests;
 mod routes;
 mod server;
 mod state;

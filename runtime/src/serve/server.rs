@@ -36,6 +36,7 @@ pub struct Server {
     pub(super) max_sessions: usize,
     max_connections: usize,
     pub(super) admission: Admission,
+    pub(super) stateless: bool,
     api: bool,
 }
 
@@ -52,6 +53,7 @@ impl Server {
             max_sessions: 100,
             max_connections: MAX_CONNECTIONS,
             admission: Admission::default(),
+            stateless: false,
             api: false,
         }
     }
@@ -94,6 +96,12 @@ impl Server {
     /// Bounds the open TCP connections. More wait to be accepted. The default is 4,096.
     pub fn max_connections(self, max_connections: usize) -> Self {
         Self { max_connections, ..self }
+    }
+
+    /// Also offers MCP's revision 2026-07-28 over HTTP. That has no connection, so a call goes on with a
+    /// conversation only if it passes the `conversation` of an earlier result.
+    pub fn stateless(self, stateless: bool) -> Self {
+        Self { stateless, ..self }
     }
 
     /// Also serves [the HTTP API](Api) and its console, behind the same guards. It needs a journal.

@@ -1,7 +1,7 @@
 //! What all the connections of a server share: its collaborators, and the signal that it has closed.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tokio_util::sync::CancellationToken;
 
@@ -24,6 +24,7 @@ pub(super) struct ServerState {
     pub(super) settings: Server,
     pub(super) collaborators: Vec<Collaborator>,
     pub(super) workspace: Arc<std::path::Path>,
+    pub(super) started_at: SystemTime,
     pub(super) closed: CancellationToken,
 }
 
@@ -48,6 +49,7 @@ impl ServerState {
             collaborators: collaborators.collect(),
             settings,
             workspace,
+            started_at: SystemTime::now(),
             closed: CancellationToken::new(),
         };
         if server.collaborators.is_empty() {

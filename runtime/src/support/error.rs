@@ -80,6 +80,10 @@ pub enum Error {
     #[error("the remote {remote:?} cannot be used: {cause}")]
     #[non_exhaustive]
     Remote { remote: String, cause: String },
+    /// Logging in to an MCP server, or out of it, failed.
+    #[error("the login to the MCP server {server:?} failed: {cause}")]
+    #[non_exhaustive]
+    Login { server: String, cause: String },
     #[error("the server cannot start: {cause}")]
     #[non_exhaustive]
     Serve { cause: String },

@@ -6,6 +6,8 @@ pub(crate) mod diagnostic;
 pub(crate) mod error;
 #[cfg(any(feature = "a2a", feature = "mcp", feature = "providers", feature = "web"))]
 pub(crate) mod http;
+#[cfg(any(feature = "a2a", feature = "serve"))]
+pub(crate) mod old_a2a;
 pub(crate) mod places;
 pub(crate) mod process;
 pub(crate) mod roster_error;
@@ -13,5 +15,7 @@ pub(crate) mod roster_error;
 pub(crate) mod stats;
 pub(crate) mod text_file;
 pub(crate) mod toml_file;
+#[cfg(any(feature = "a2a", feature = "mcp", feature = "serve"))]
+pub(crate) mod trace;
 pub(crate) mod user_command;
 pub(crate) mod variables;

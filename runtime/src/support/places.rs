@@ -24,3 +24,8 @@ pub(crate) fn config_folder() -> Option<PathBuf> {
 pub(crate) fn data_folder() -> Option<PathBuf> {
     Some(etcetera::choose_base_strategy().ok()?.data_dir().join("deputize"))
 }
+
+/// Where the tokens of MCP servers are kept.
+pub(crate) fn logins_folder() -> Option<PathBuf> {
+    Some(data_folder()?.join("mcp-logins"))
+}

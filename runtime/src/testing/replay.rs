@@ -185,6 +185,19 @@ impl Replay {
             offer.tools.push(search.into());
             Arc::make_mut(&mut catalog).ceiling.push(WEB_SEARCH.into());
         }
+        // A server would offer these only after the calls that led to them.
+        for event in &self.rest {
+            if let EventKind::ToolsChanged { added, .. } = &event.kind {
+                let unknown = added.iter().filter(|it| !toolset.ports.tools.contains_key(*it));
+                offer.tools.extend(unknown.map(|name| {
+                    let mut tool =
+                        ToolSpec::new(name.clone(), String::new(), json!({ "type": "object" }));
+                    (tool.read_only, tool.traits.server) =
+                        (true, name.split("__").nth(1).map(Arc::from));
+                    tool.into()
+                }));
+            }
+        }
         // A runtime that resumed it may have let the coordinator ask.
         let is_question = |event: &Event| matches!(&event.kind, EventKind::ApprovalRequested { request, .. } if request.question().is_some());
         offer.marks.questions =

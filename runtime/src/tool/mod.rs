@@ -5,7 +5,7 @@ pub(crate) mod callbacks;
 pub(crate) mod hook;
 mod marks;
 #[cfg(feature = "mcp")]
-mod mcp;
+pub(crate) mod mcp;
 mod permission;
 mod toolbox;
 #[cfg(feature = "commands")]

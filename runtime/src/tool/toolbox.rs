@@ -131,21 +131,24 @@ impl ToolSettings {
     }
 }
 
-/// The tools at one moment. A session keeps the toolset that it began with.
+/// The tools at one moment.
 #[derive(Debug)]
 pub(crate) struct Toolset {
     pub(crate) ports: Arc<Ports>,
     pub(crate) offer: Offer,
+    /// On the servers that failed to start.
+    pub(crate) warnings: Vec<String>,
     /// For the runtime's usual coordinator, shared by all its sessions.
     pub(crate) usual: OnceLock<Arc<Profiles>>,
 }
 
 impl Toolset {
-    fn new(ports: Ports, offer: Offer) -> Arc<Self> {
+    pub(super) fn new(ports: Ports, offer: Offer, warnings: Vec<String>) -> Arc<Self> {
         let tools = ports.tools.values().map(|tool| tool.spec().clone()).collect();
         Arc::new(Self {
             ports: Arc::new(ports),
             offer: Offer { tools, ..offer },
+            warnings,
             usual: OnceLock::new(),
         })
     }
@@ -165,9 +168,10 @@ pub(crate) struct Toolbox {
     pub(crate) shell: Shell,
     #[cfg(feature = "commands")]
     pub(crate) worktrees: GitWorktrees,
+    #[cfg(not(feature = "mcp"))]
     without_servers: Arc<Toolset>,
     #[cfg(feature = "mcp")]
-    servers: Servers,
+    servers: Arc<mcp::Servers>,
 }
 
 impl Toolbox {
@@ -224,27 +228,20 @@ impl Toolbox {
                 checked((super::worktree::tool(worktrees.clone(), ports.tools.values()), None));
             ports.tools.entry(name).or_insert(tool);
         }
+        let without_servers = Toolset::new(ports, offer, Vec::new());
         Ok(Self {
-            permissions,
             #[cfg(feature = "harness")]
             shell: shell.clone(),
-            without_servers: Toolset::new(ports, offer),
             #[cfg(feature = "mcp")]
-            servers: Servers {
-                clients: (settings.servers.into_iter())
-                    .map(|(name, (server, private))| {
-                        Arc::new(mcp::Client::new(
-                            &name,
-                            server,
-                            private,
-                            shell.launcher.clone(),
-                            workspace.clone(),
-                            worktrees.residents.clone(),
-                        ))
-                    })
-                    .collect(),
-                last: tokio::sync::Mutex::default(),
-            },
+            servers: mcp::Servers::new(
+                settings.servers,
+                without_servers,
+                permissions.clone(),
+                (&shell.launcher, workspace, &worktrees.residents),
+            ),
+            #[cfg(not(feature = "mcp"))]
+            without_servers,
+            permissions,
             #[cfg(feature = "commands")]
             worktrees,
         })
@@ -278,48 +275,24 @@ impl Toolbox {
 }
 
 #[cfg(feature = "mcp")]
-#[derive(Debug)]
-struct Servers {
-    clients: Vec<Arc<mcp::Client>>,
-    /// The last toolset, and when it was made.
-    last: tokio::sync::Mutex<Option<(Arc<Toolset>, tokio::time::Instant)>>,
-}
-
-#[cfg(feature = "mcp")]
 impl Toolbox {
-    /// The tools for a new session. A server that failed to start is tried again after a minute.
+    /// The tools for a new session.
     pub(crate) async fn toolset(&self) -> Arc<Toolset> {
-        if self.servers.clients.is_empty() {
-            return self.without_servers.clone();
-        }
-        let mut last = self.servers.last.lock().await;
-        if let Some((toolset, _)) = last.as_ref().filter(|(toolset, made)| {
-            toolset.offer.outages.is_empty() || made.elapsed().as_secs() < 60
-        }) {
-            return toolset.clone();
-        }
-        let (mut ports, mut outages) = ((*self.without_servers.ports).clone(), Vec::new());
-        let lists =
-            futures::future::join_all(self.servers.clients.iter().map(mcp::Client::tools)).await;
-        for (client, list) in self.servers.clients.iter().zip(lists) {
-            match list {
-                Ok(tools) => ports.tools.extend(
-                    tools
-                        .into_iter()
-                        .map(|it| (it.spec().name.clone(), self.permissions.tool(it, None))),
-                ),
-                Err(cause) => outages.push((mcp_server::prefix(&client.name), cause)),
-            }
-        }
-        let offer = Offer { outages, ..self.without_servers.offer.clone() };
-        last.insert((Toolset::new(ports, offer), tokio::time::Instant::now())).0.clone()
+        self.servers.toolset().await
+    }
+
+    pub(crate) async fn server_statuses(&self) -> Vec<mcp::McpStatus> {
+        self.servers.statuses().await
+    }
+
+    pub(crate) fn server(&self, name: &str) -> Result<(String, McpServer), Error> {
+        self.servers.find(name)
     }
 
     /// Ends every server. Dropping the future kills them at once.
     pub(crate) fn close(&self) -> impl Future<Output = ()> + use<> {
-        let closing =
-            futures::future::join_all(self.servers.clients.iter().map(|client| client.close()));
-        let copies = self.worktrees.residents.evict(Path::new(""));
+        let (closing, copies) =
+            (self.servers.close(), self.worktrees.residents.evict(Path::new("")));
         async { drop(tokio::join!(closing, copies)) }
     }
 }

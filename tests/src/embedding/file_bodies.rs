@@ -84,8 +84,7 @@ async fn a_schema_that_the_server_refuses_is_still_in_the_prompt_and_still_check
         None => say(r#"It is {"n": 1}."#).into(),
     })
     .await;
-    let schema =
-        json!({ "type": "object", "required": ["n"], "properties": { "n": { "oneOf": [{ "type": "integer" }] } } });
+    let schema = json!({ "type": "object", "required": ["n"], "properties": { "n": { "oneOf": [{ "type": "integer" }] } } });
     let session = start_with(mock.runtime("openai"), "").await;
     assert_eq!(session.ask("Count").schema(schema).await.unwrap().text(), r#"{"n": 1}"#);
     assert_has!(mock.seen()[1].body, "oneOf");

@@ -45,3 +45,16 @@ async fn a_definition_gets_no_more_than_the_server_allows() {
     assert!(!tool_names(&model.requests()[0]).contains(&"Bash"));
     assert!(!folder.path().join("note.txt").exists());
 }
+
+#[tokio::test]
+async fn a_page_goes_on_from_the_last_whatever_is_published_meanwhile() {
+    let runtime = team(ScriptedModel::new()).build().unwrap();
+    let api = serve(&runtime).await;
+    let publish = async |name| api.post("/agents", definition(name, &json!({}))).await.is(201);
+    publish("bee").await;
+    publish("cat").await;
+    let first = api.get("/agents?limit=1").await.is(200);
+    publish("ant").await;
+    let cursor = first["next_cursor"].as_str().unwrap();
+    assert_eq!(api.column(&format!("/agents?cursor={cursor}"), "name").await, ["cat"]);
+}

@@ -190,3 +190,40 @@ async fn a_reader_that_stops_reading_stalls_nothing_and_loses_nothing() {
         assert_eq!(slow.through(event["type"].as_str().unwrap()).await.last(), Some(&event));
     }
 }
+
+#[tokio::test]
+async fn a_key_belongs_to_one_url_and_a_repeat_gets_its_own_turn() {
+    let runtime = team(echo()).build().unwrap();
+    let api = serve(&runtime).await;
+    let session = api.start(json!({})).await;
+    let keyed =
+        async |path: &str, body| api.keyed("k").post(&format!("{session}{path}"), body).await;
+
+    let first = json!({ "message": "First", "to": "main", "wait": true });
+    let answer = keyed("/messages", first.clone()).await.is(200);
+    api.ask(&session, "Second").await;
+    assert_eq!(keyed("/messages", first).await.is(200), answer);
+
+    for name in ["ant", "bee"] {
+        api.post(&format!("{session}/agents"), json!({ "task": "nap", "name": name }))
+            .await
+            .is(200);
+        keyed(&format!("/agents/{name}/close"), json!({})).await.is(200);
+    }
+    assert_eq!(
+        api.column(&format!("{session}/agents"), "state").await,
+        ["idle", "closed", "closed"]
+    );
+}
+
+#[tokio::test]
+async fn a_branch_is_held_to_the_limits_that_the_server_has_now() {
+    let runtime = team(echo()).build().unwrap();
+    let earlier = serve(&runtime).await;
+    let session = earlier.start(json!({})).await;
+    earlier.ask(&session, "Go").await;
+
+    let api = listen(Api::new(&runtime).session(|it, _| it.set("max_tokens", "100"))).await;
+    api.post(&format!("{session}/branch"), json!({})).await.fails(403);
+    assert_eq!(api.column("/sessions", "id").await.len(), 1);
+}

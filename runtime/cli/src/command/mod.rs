@@ -10,6 +10,7 @@ mod check;
 mod completions;
 mod console;
 mod demo;
+mod mcp;
 mod replay;
 mod report;
 mod resume;
@@ -56,6 +57,8 @@ pub(crate) enum Subcommand {
     Worktrees(worktrees::Worktrees),
     /// Show the servers, allowances and providers that a project asks for, and trust them
     Trust(trust::Trust),
+    /// List the MCP servers and their tools, or log in to one
+    Mcp(mcp::Mcp),
     /// List the journal's sessions, or delete some
     Sessions(sessions::Sessions),
     /// Set or show a budget that sessions share
@@ -117,6 +120,7 @@ impl Subcommand {
             Self::Branch(command) => command.run().await,
             Self::Worktrees(command) => Box::pin(command.run()).await,
             Self::Trust(command) => command.run(),
+            Self::Mcp(command) => Box::pin(command.run()).await,
             Self::Sessions(command) => command.run().await,
             Self::Budget(command) => command.run().await,
             Self::Show(command) => command.run().await,

@@ -24,6 +24,7 @@ Examples:
   deputize serve --listen 8700 --model anthropic:claude-sonnet-4-6 --collaborator Explore
   deputize serve --listen 8700 --api --model anthropic:claude-sonnet-4-6"
 )]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub(crate) struct Serve {
     /// Serve MCP on standard input and output, until the input closes
     #[arg(long, group = "transport")]
@@ -34,6 +35,9 @@ pub(crate) struct Serve {
     /// Also serve the HTTP API at /v1, and its console at /console/
     #[arg(long, conflicts_with = "stdio")]
     api: bool,
+    /// Also offer MCP 2026-07-28 over HTTP, where each call names its conversation
+    #[arg(long, conflicts_with = "stdio")]
+    stateless: bool,
     /// Allow an address other than loopback; this needs a token
     #[arg(long, requires = "listen")]
     public: bool,
@@ -87,6 +91,7 @@ impl Serve {
             .into_iter()
             .map(usize::from)
             .fold(server, Server::max_connections)
+            .stateless(self.stateless)
             .api(self.api);
         server = token.into_iter().fold(server, Server::token);
         for (name, time) in self.timeout {

@@ -54,12 +54,25 @@ impl Call<'_> {
         let protocol = self.server.endpoint.protocol;
         let mut extra_body = self.options.extra_body.clone().unwrap_or_default();
         let (mut earlier_parts, mut usage) = (Vec::new(), None);
+        self.deltas.facts(|facts| {
+            if let Ok(url) = url::Url::parse(&self.server.root) {
+                (facts.server_address, facts.server_port) =
+                    (url.host_str().map(String::from), url.port_or_known_default());
+            }
+            (facts.stream, facts.max_tokens) = (true, self.tuning.max_tokens);
+            (facts.temperature, facts.top_p) = (self.tuning.temperature, self.tuning.top_p);
+        });
         for _ in 0..=MAX_CONTINUATIONS {
             let mut binding = Binding::new(self.request, protocol, self.model);
             let outgoing = transcript::request(self, protocol, &mut binding);
             let (mut response, watch) = self.exchange(outgoing, extra_body.clone(), usage).await?;
             let used = *usage.insert(add(usage, transcript::usage(&response)));
             self.deltas.used(used);
+            self.deltas.facts(|facts| {
+                facts.response_id.clone_from(&response.origin.response_id);
+                facts.response_model.clone_from(&response.origin.response_model);
+                facts.reasoning_tokens = response.usage.reasoning_tokens;
+            });
             response.choice.splice(..0, earlier_parts);
 
             let fail =

@@ -68,7 +68,8 @@ impl Call<'_> {
         let sent = |files: &mut dyn Iterator<Item = &Attachment>| -> BTreeSet<String> {
             files.filter(|it| self.sends(it)).map(|it| it.sha256().to_owned()).collect()
         };
-        let (new, all) = (sent(&mut new_files(self.request)), sent(&mut self.request.attachments()));
+        let (new, all) =
+            (sent(&mut new_files(self.request)), sent(&mut self.request.attachments()));
         let singly = new.iter().take(MAX_SINGLE_GUESSES).map(|it| BTreeSet::from([it.clone()]));
         let mut guesses: Vec<_> = singly.chain([new.clone(), &all - &new, all]).collect();
         guesses.retain(|it| !it.is_empty());

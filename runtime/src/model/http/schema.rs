@@ -78,10 +78,12 @@ pub(super) fn of_reply(request: &Request, protocol: Protocol) -> Option<schemars
 /// Whether an object has a field that is optional, and cannot be null.
 fn has_field_to_omit(schema: &schemars::Schema) -> bool {
     let required = schema.get("required").and_then(Value::as_array);
-    schema.get("properties").and_then(Value::as_object).into_iter().flatten().any(|(name, field)| {
-        !required.is_some_and(|all| all.iter().any(|it| it == name))
-            && !field.to_string().contains("\"null\"")
-    })
+    schema.get("properties").and_then(Value::as_object).into_iter().flatten().any(
+        |(name, field)| {
+            !required.is_some_and(|all| all.iter().any(|it| it == name))
+                && !field.to_string().contains("\"null\"")
+        },
+    )
 }
 
 /// Anthropic refuses a schema that has these. They are still in the prompt, and checked on the reply.

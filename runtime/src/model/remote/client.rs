@@ -1,18 +1,21 @@
 //! Calls to one A2A agent, with its faults sorted into those that are retried and those that are not.
 
-use std::collections::HashMap;
+use std::future::ready;
+use std::pin::pin;
 
 use a2a::{
-    A2AError, AgentInterface, CancelTaskRequest, GetTaskRequest, Message, SendMessageConfiguration,
-    SendMessageRequest, SendMessageResponse, Task, error_code,
+    CancelTaskRequest, GetTaskRequest, Message, SendMessageConfiguration, SendMessageRequest,
+    SendMessageResponse, StreamResponse, SubscribeToTaskRequest, Task, TaskStatus, error_code,
+    methods,
 };
-use a2a_client::Transport;
-use a2a_client::jsonrpc::JsonRpcTransport;
-use serde::Deserialize;
+use futures::StreamExt;
+use reqwest::StatusCode;
 use tokio::sync::OnceCell;
 use url::Url;
 
 use super::Remote;
+use super::card::Card;
+use super::link::{Fault, Link, read_body};
 use crate::Error;
 use crate::model::{ModelError, ModelErrorKind};
 use crate::support::access::{Key, KeySource};
@@ -24,21 +27,6 @@ pub(super) struct Client {
     url: Url,
     token: Option<KeySource>,
     link: OnceCell<Link>,
-}
-
-/// What the agent's card says of how to call it.
-struct Link {
-    transport: JsonRpcTransport,
-    headers: HashMap<String, Vec<String>>,
-    tenant: Option<String>,
-}
-
-/// Only the part that is needed, so that no other can make a card unreadable.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Card {
-    #[serde(default)]
-    supported_interfaces: Vec<AgentInterface>,
 }
 
 impl Client {
@@ -62,26 +50,38 @@ impl Client {
             metadata: None,
             tenant: link.tenant.clone(),
         };
-        link.transport.send_message(&link.headers, &request).await.map_err(|error| {
+        link.call(methods::SEND_MESSAGE, &request).await.map_err(|fault| match fault {
+            Fault::Lost
+            | Fault::Status(
+                StatusCode::INTERNAL_SERVER_ERROR
+                | StatusCode::BAD_GATEWAY
+                | StatusCode::GATEWAY_TIMEOUT,
+            ) if !link.takes_repeats => {
+                let what =
+                    format_args!("{fault}, and may have taken the task, so that is not sent again");
+                self.fault(ModelErrorKind::Rejected, what)
+            }
             // Any other error may be the agent's own, and sending again would run it again.
-            let was_not_heard = ["HTTP request failed", "failed to parse JSON-RPC response"]
-                .iter()
-                .any(|it| error.message.starts_with(it));
-            self.sorted(&error, was_not_heard || error.message.ends_with("try again later"))
+            Fault::Refused(error) if !error.message.ends_with("try again later") => {
+                self.fault(ModelErrorKind::Rejected, Fault::Refused(error))
+            }
+            fault => self.sorted(&fault),
         })
     }
 
     /// `None` if the agent does not know the task.
-    pub(super) async fn get(&self, task: &str) -> Result<Option<Task>, ModelError> {
+    pub(super) async fn get(
+        &self,
+        task: &str,
+        with_history: bool,
+    ) -> Result<Option<Task>, ModelError> {
         let link = self.link().await?;
-        let request = GetTaskRequest {
-            id: task.into(),
-            history_length: Some(0),
-            tenant: link.tenant.clone(),
-        };
-        match self.promptly(link.transport.get_task(&link.headers, &request)).await? {
-            Err(error) if error.code == error_code::TASK_NOT_FOUND => Ok(None),
-            task => task.map(Some).map_err(|error| self.sorted(&error, true)),
+        let history_length = (!with_history).then_some(0);
+        let request =
+            GetTaskRequest { id: task.into(), history_length, tenant: link.tenant.clone() };
+        match self.promptly(link.call(methods::GET_TASK, &request)).await? {
+            Err(Fault::Refused(error)) if error.code == error_code::TASK_NOT_FOUND => Ok(None),
+            task => task.map(Some).map_err(|fault| self.sorted(&fault)),
         }
     }
 
@@ -90,15 +90,30 @@ impl Client {
         let link = self.link().await?;
         let request =
             CancelTaskRequest { id: task.into(), metadata: None, tenant: link.tenant.clone() };
-        match self.promptly(link.transport.cancel_task(&link.headers, &request)).await? {
-            Err(error)
-                if ![error_code::TASK_NOT_FOUND, error_code::TASK_NOT_CANCELABLE]
+        match self.promptly(link.call::<Task>(methods::CANCEL_TASK, &request)).await? {
+            Err(Fault::Refused(error))
+                if [error_code::TASK_NOT_FOUND, error_code::TASK_NOT_CANCELABLE]
                     .contains(&error.code) =>
             {
-                Err(self.sorted(&error, true))
+                Ok(())
             }
-            _ => Ok(()),
+            cancelled => cancelled.map(drop).map_err(|fault| self.sorted(&fault)),
         }
+    }
+
+    /// Follows a task's stream until it shows a status that is `wanted`, or ends. With no stream, that is at once.
+    pub(super) async fn follow(&self, task: &str, wanted: impl Fn(&TaskStatus) -> bool) {
+        let Some(link) = self.link.get().filter(|it| it.streams) else { return };
+        let request = SubscribeToTaskRequest { id: task.into(), tenant: link.tenant.clone() };
+        let Ok(updates) = link.subscribe(&request).await else { return };
+        let shows_it = |update: StreamResponse| {
+            ready(match &update {
+                StreamResponse::Task(task) => wanted(&task.status),
+                StreamResponse::StatusUpdate(update) => wanted(&update.status),
+                _ => false,
+            })
+        };
+        pin!(updates).any(shows_it).await;
     }
 
     pub(super) fn fault(&self, kind: ModelErrorKind, what: impl std::fmt::Display) -> ModelError {
@@ -111,15 +126,27 @@ impl Client {
         ModelError::new(kind, format!("the remote {:?} at {} {what}", self.name, self.url))
     }
 
-    /// The client reports a fault of the connection as an internal error.
-    fn sorted(&self, error: &A2AError, may_repeat: bool) -> ModelError {
-        if may_repeat && error.code == error_code::INTERNAL_ERROR {
-            self.fault(
-                ModelErrorKind::Unavailable,
-                format_args!("is not answering: {}", error.message),
-            )
-        } else {
-            self.fault(ModelErrorKind::Rejected, format_args!("refused: {}", error.message))
+    /// For a request that is safe to make again.
+    fn sorted(&self, fault: &Fault) -> ModelError {
+        use ModelErrorKind::{Rejected, Unavailable};
+        match fault {
+            Fault::Status(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
+                let advice =
+                    if self.token.is_some() { "check its token" } else { "give it a token" };
+                self.fault(Rejected, format_args!("{fault}; {advice}"))
+            }
+            Fault::Status(status)
+                if status.is_server_error() || matches!(status.as_u16(), 408 | 429) =>
+            {
+                self.fault(Unavailable, fault)
+            }
+            Fault::Refused(error) if error.code == error_code::INTERNAL_ERROR => {
+                self.fault(Unavailable, format_args!("is not answering: {}", error.message))
+            }
+            Fault::NotSent | Fault::Lost => self.fault(Unavailable, fault),
+            Fault::Status(_) | Fault::Refused(_) | Fault::Unreadable(_) => {
+                self.fault(Rejected, fault)
+            }
         }
     }
 
@@ -135,57 +162,46 @@ impl Client {
     }
 
     async fn read_card(&self) -> Result<Link, ModelError> {
-        use ModelErrorKind::{NotConfigured, Rejected, Unavailable, Unreachable};
+        use ModelErrorKind::{NotConfigured, Rejected, Unreachable};
         let http = crate::support::http::client_for(&self.url)
             .map_err(|error| self.fault(NotConfigured, error))?;
-        let mut headers =
-            HashMap::from([(a2a::SVC_PARAM_VERSION.to_owned(), vec![a2a::VERSION.to_owned()])]);
-        let mut request = http.get(format!(
-            "{}/.well-known/agent-card.json",
-            self.url.as_str().trim_end_matches('/')
-        ));
-        if let Some(source) = &self.token {
+        let read = |source: &KeySource| {
             let unset =
                 || format!("needs a token, and {} is not set", source.variable().unwrap_or("it"));
-            let Key(token) = source.read().ok_or_else(|| self.fault(NotConfigured, unset()))?;
-            headers.insert("authorization".into(), vec![format!("Bearer {token}")]);
-            request = request.bearer_auth(token);
-        }
-        let response =
-            request.send().await.map_err(|_| self.fault(Unreachable, "cannot be reached"))?;
-        let status = response.status();
-        if !status.is_success() {
-            let kind =
-                if status.is_server_error() || status == 429 { Unavailable } else { Rejected };
-            return Err(
-                self.fault(kind, format_args!("answered {status} when asked for its agent card"))
-            );
-        }
-        let card: Card = response
-            .json()
-            .await
-            .map_err(|_| self.fault(Rejected, "has no readable agent card"))?;
-        let speaks = |it: &AgentInterface| {
-            it.protocol_binding.eq_ignore_ascii_case(a2a::TRANSPORT_PROTOCOL_JSONRPC)
-                && it.protocol_version.starts_with('1')
+            source.read().ok_or_else(|| self.fault(NotConfigured, unset()))
         };
-        let interface = card.supported_interfaces.into_iter().find(speaks);
-        let interface = interface
-            .ok_or_else(|| self.fault(Rejected, "does not offer A2A 1.0 over JSON-RPC"))?;
+        let token = self.token.as_ref().map(read).transpose()?;
+        let get = async |name: &str| {
+            let url = format!("{}/.well-known/{name}", self.url.as_str().trim_end_matches('/'));
+            let request = http.get(url).header(a2a::SVC_PARAM_VERSION, a2a::VERSION);
+            let request = token.iter().fold(request, |it, Key(token)| it.bearer_auth(token));
+            request.send().await.map_err(|_| self.fault(Unreachable, Fault::NotSent))
+        };
+        let mut response = get("agent-card.json").await?;
+        if response.status() == StatusCode::NOT_FOUND {
+            // Where it was before 0.3, and some have left it.
+            response = get("agent.json").await?;
+        }
+        if !response.status().is_success() {
+            let mut error = self.sorted(&Fault::Status(response.status()));
+            error.message = format!("{} (when asked for its agent card)", error.message).into();
+            return Err(error);
+        }
+        let card = read_body(response).await.map_err(|fault| self.sorted(&fault))?;
+        let card: Card = serde_json::from_slice(&card)
+            .map_err(|_| self.fault(Rejected, "has no readable agent card"))?;
+        let interface = card
+            .interface()
+            .ok_or_else(|| self.fault(Rejected, "does not offer A2A 1.0 or 0.3 over JSON-RPC"))?;
+        let named = self.url.join(&interface.url);
+        let named = named.map_err(|error| {
+            self.fault(Rejected, format_args!("has a bad URL in its card: {error}"))
+        })?;
         // Only the path is taken, so that a card cannot send tasks and the token to another host.
         let mut endpoint = self.url.clone();
-        endpoint.set_path(
-            self.url
-                .join(&interface.url)
-                .map_err(|error| {
-                    self.fault(Rejected, format_args!("has a bad URL in its card: {error}"))
-                })?
-                .path(),
-        );
-        Ok(Link {
-            transport: JsonRpcTransport::new(http, endpoint.into()),
-            headers,
-            tenant: interface.tenant,
-        })
+        endpoint.set_path(named.path());
+        let (is_old, streams, takes_repeats) =
+            (interface.is_old(), card.streams(), card.takes_repeats());
+        Ok(Link { http, endpoint, token, tenant: interface.tenant, is_old, streams, takes_repeats })
     }
 }

@@ -2,13 +2,15 @@
 //! wait for the answer.
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use a2a::{Part, PartContent, Role, SendMessageResponse, Task, TaskState, TaskStatus};
 use deputize_actors::port::Remotes;
 use deputize_actors::protocol::{RemoteProgress, RemoteTask};
-use futures::future::BoxFuture;
+use futures::FutureExt;
+use futures::future::{BoxFuture, FusedFuture};
 use serde_json::json;
 
 use super::client::Client;
@@ -16,9 +18,12 @@ use crate::model::{
     DeltaSink, Message, Model, ModelError, ModelErrorKind, ModelName, Reply, Request,
 };
 
-/// Tasks are polled, which every agent supports and no outage can make miss an update.
+/// A task with no stream is polled.
 const FIRST_POLL: Duration = Duration::from_millis(25);
 const LONGEST_POLL: Duration = Duration::from_secs(2);
+/// A stream can miss an update, or die in silence, so its task is looked at now and then.
+const FIRST_LOOK: Duration = Duration::from_secs(1);
+const LONGEST_LOOK: Duration = Duration::from_secs(30);
 const RECALL_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// By the remote's name.
@@ -69,7 +74,7 @@ struct Exchange<'a> {
 impl Exchange<'_> {
     async fn run(&self) -> Result<Reply, ModelError> {
         let earlier = match self.request.remote_progress().and_then(|it| it.remote.task.as_ref()) {
-            Some(id) => self.client.get(id).await?,
+            Some(id) => self.client.get(id, false).await?,
             None => None,
         };
         let progress = self.request.remote_progress();
@@ -136,36 +141,46 @@ impl Exchange<'_> {
         answered: Option<TaskStatus>,
     ) -> Result<Reply, ModelError> {
         self.deltas.attach(RemoteTask::new(Some(&task.id), Some(&task.context_id)));
-        let mut pause = FIRST_POLL;
-        loop {
-            let is_old = answered.as_ref() == Some(&task.status);
-            if let Some(ended) = self.ending(&task).filter(|_| !is_old) {
-                return ended;
+        let is_news =
+            |status: &TaskStatus| has_settled(status) && answered.as_ref() != Some(status);
+        let id = task.id.clone();
+        let (mut stream, mut pause) = (pin!(self.client.follow(&id, is_news).fuse()), FIRST_LOOK);
+        while !is_news(&task.status) {
+            let is_alive = answered.as_ref() != Some(&task.status);
+            tokio::select! {
+                biased;
+                () = &mut stream, if !stream.is_terminated() => pause = FIRST_POLL,
+                () = self.sit_out(pause, is_alive) => {
+                    pause = if stream.is_terminated() { (pause * 5 / 4).min(LONGEST_POLL) } else { (pause * 4).min(LONGEST_LOOK) };
+                }
             }
-            if !is_old {
+            task = self.client.get(&id, false).await?.ok_or_else(|| self.forgotten())?;
+        }
+        if task.status.state == TaskState::Completed && answer_of(&task).is_empty() {
+            task = self.client.get(&id, true).await?.unwrap_or(task);
+        }
+        self.ending(&task)
+    }
+
+    /// Waits, and meanwhile keeps the stall timer off a task that `is_alive`.
+    async fn sit_out(&self, mut pause: Duration, is_alive: bool) {
+        while !pause.is_zero() {
+            if is_alive {
                 self.deltas.alive();
             }
-            tokio::time::sleep(pause).await;
-            pause = (pause * 5 / 4).min(LONGEST_POLL);
-            task = self.client.get(&task.id).await?.ok_or_else(|| self.forgotten())?;
+            tokio::time::sleep(pause.min(FIRST_LOOK)).await;
+            pause = pause.saturating_sub(FIRST_LOOK);
         }
     }
 
-    /// `None` while it is at work.
-    fn ending(&self, task: &Task) -> Option<Result<Reply, ModelError>> {
-        let said = task.status.message.as_ref().map(|it| text_of(&it.parts)).unwrap_or_default();
+    fn ending(&self, task: &Task) -> Result<Reply, ModelError> {
+        let said = answer_of(task);
         let failed = |how: &str| {
-            Err(self.client.fault(
-                ModelErrorKind::Rejected,
-                format!("{how}: {said}").trim_end_matches([':', ' ']),
-            ))
+            let what = format!("{how}: {said}");
+            Err(self.client.fault(ModelErrorKind::Rejected, what.trim_end_matches([':', ' '])))
         };
-        Some(match task.status.state {
-            TaskState::Completed => {
-                let artifacts: Vec<String> =
-                    task.artifacts.iter().flatten().map(|it| text_of(&it.parts)).collect();
-                Ok(Reply::text(if artifacts.is_empty() { said } else { artifacts.join("\n\n") }))
-            }
+        match task.status.state {
+            TaskState::Completed => Ok(Reply::text(said)),
             TaskState::InputRequired => {
                 let question =
                     if said.trim().is_empty() { "The remote needs more to go on." } else { &said };
@@ -176,17 +191,34 @@ impl Exchange<'_> {
                     Reply::text(question)
                 })
             }
-            TaskState::Failed => failed("failed"),
             TaskState::Canceled => failed("cancelled the task"),
             TaskState::Rejected => failed("refused the task"),
             TaskState::AuthRequired => failed("needs further authorisation"),
-            TaskState::Submitted | TaskState::Working | TaskState::Unspecified => return None,
-        })
+            _ => failed("failed"),
+        }
     }
 
     fn forgotten(&self) -> ModelError {
         self.client
             .fault(ModelErrorKind::Rejected, "no longer knows the task; it may have been restarted")
+    }
+}
+
+fn has_settled(status: &TaskStatus) -> bool {
+    !matches!(status.state, TaskState::Submitted | TaskState::Working | TaskState::Unspecified)
+}
+
+/// Its artifacts and then its last word, or with neither, the last thing that the agent said on the way.
+fn answer_of(task: &Task) -> String {
+    let artifacts = task.artifacts.iter().flatten().map(|it| text_of(&it.parts));
+    let mut texts: Vec<String> =
+        artifacts.chain(task.status.message.iter().map(|it| text_of(&it.parts))).collect();
+    texts.retain(|text| !text.trim().is_empty());
+    texts.dedup();
+    let said_last = task.history.iter().flatten().rfind(|it| it.role == Role::Agent);
+    match said_last {
+        Some(message) if texts.is_empty() => text_of(&message.parts),
+        _ => texts.join("\n\n"),
     }
 }
 
@@ -196,6 +228,9 @@ fn text_of(parts: &[Part]) -> String {
         PartContent::Text(text) => text.clone(),
         PartContent::Data(data) => format!("{data}\n"),
         PartContent::Url(url) => format!("[A file at {url}]\n"),
+        PartContent::Raw(bytes) if let Ok(text) = str::from_utf8(bytes) => {
+            format!("[The file {}]\n{text}\n", part.filename.as_deref().unwrap_or("has no name"))
+        }
         PartContent::Raw(bytes) => {
             format!("[A file of {} bytes, which is not passed on]\n", bytes.len())
         }

@@ -1,9 +1,13 @@
 //! Delegates that other programs run, over A2A.
 
 #[cfg(feature = "a2a")]
+mod card;
+#[cfg(feature = "a2a")]
 mod client;
 #[cfg(feature = "a2a")]
 mod exchange;
+#[cfg(feature = "a2a")]
+mod link;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -203,7 +203,11 @@ impl RuntimeBuilder {
         let offer = Offer {
             denied: self.tools.denials()?,
             marks: self.tools.marks()?,
-            private_files: self.journal.iter().flat_map(|journal| journal.files()).collect(),
+            private_files: (self.journal.iter().flat_map(|journal| journal.files()))
+                .chain(
+                    crate::support::places::logins_folder().and_then(|it| it.canonicalize().ok()),
+                )
+                .collect(),
             ..Offer::default()
         };
         let teams = Teams::new(definitions, skills, models)

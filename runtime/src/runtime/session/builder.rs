@@ -272,7 +272,7 @@ impl IntoFuture for SessionBuilder {
 }
 
 pub(super) async fn warn_of_outages(session: &Session, toolset: &Toolset) -> Result<(), Error> {
-    for (_, cause) in &toolset.offer.outages {
+    for cause in &toolset.warnings {
         session.command(HostCommand::warn(cause.as_str())).await?;
     }
     Ok(())

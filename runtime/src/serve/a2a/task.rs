@@ -1,6 +1,7 @@
 //! A request of a conversation, as A2A shows it.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use a2a::{
     A2AError, Artifact, Message, Part, Role, StreamResponse, Task, TaskArtifactUpdateEvent,
@@ -9,91 +10,85 @@ use a2a::{
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 
-use super::contexts::{Context, Contexts, Purpose};
 use super::protocol_error;
-use crate::serve::conversation::{RequestEnd, RequestState};
+use crate::SessionId;
+use crate::serve::contexts::{Context, Contexts, Purpose};
+use crate::serve::requests::{RequestEnd, RequestState, Said};
 
-/// A task at one moment. Its id is `SESSION:NUMBER`.
+/// A task at one moment.
 #[derive(Clone, Debug)]
 pub(super) struct Snapshot {
+    /// `SESSION:NUMBER`.
+    id: String,
+    context_id: String,
+    state: RequestState,
+}
+
+/// A task, with the open context that it is part of.
+pub(super) struct OpenTask {
     pub(super) context: Arc<Context>,
     pub(super) state: RequestState,
 }
 
-impl Snapshot {
+/// How many of a task's last messages a client wants.
+pub(super) fn history_length(asked: Option<i32>) -> Result<usize, A2AError> {
+    asked
+        .map_or(Ok(usize::MAX), usize::try_from)
+        .map_err(|_| A2AError::invalid_params("historyLength cannot be negative"))
+}
+
+impl OpenTask {
     pub(super) async fn find(
         contexts: &Contexts,
         id: &str,
         purpose: Purpose,
     ) -> Result<Self, A2AError> {
-        let unknown = || A2AError::task_not_found(&id.chars().take(80).collect::<String>());
-        let (session, number) = id
-            .rsplit_once(':')
-            .and_then(|(session, number)| Some((session, number.parse().ok()?)))
-            .ok_or_else(unknown)?;
-        let context = contexts.of_session(session, purpose).await?.ok_or_else(unknown)?;
-        let state = context
-            .conversation
-            .request_state(number)
+        let unknown = || A2AError::task_not_found(&format!("{id:.80}"));
+        let parts =
+            id.rsplit_once(':').and_then(|(session, number)| Some((session, number.parse().ok()?)));
+        let (session, number) = parts.ok_or_else(unknown)?;
+        let context = contexts
+            .of_session(session, purpose)
             .await
             .map_err(protocol_error)?
             .ok_or_else(unknown)?;
-        Ok(Self { context, state })
+        let state = context.conversation.read(|it| it.get(number)).await.map_err(protocol_error)?;
+        Ok(Self { state: state.ok_or_else(unknown)?, context })
     }
 
     pub(super) fn has_ended(&self) -> bool {
-        !matches!(self.state.answer, None | Some(RequestEnd::Asks { .. }))
+        !matches!(self.state.request.answer, None | Some(RequestEnd::Asks { .. }))
+    }
+
+    pub(super) fn now(&self) -> Snapshot {
+        Snapshot::new(self.context.conversation.session.id(), &self.context.id, self.state.clone())
     }
 
     /// The task once it has ended or needs input.
-    pub(super) async fn settled(mut self) -> Result<Self, A2AError> {
-        self.state.answer = Some(
-            self.context.conversation.answer(self.state.number).await.map_err(protocol_error)?,
-        );
-        Ok(self)
-    }
-
-    pub(super) fn task(&self) -> Task {
-        let (status, artifact) = match &self.state.answer {
-            None => (self.status(TaskState::Working, None), None),
-            Some(RequestEnd::Done(text)) => (self.status(TaskState::Completed, None), Some(text)),
-            Some(RequestEnd::Asks { text, .. }) => {
-                (self.status(TaskState::InputRequired, Some(text)), None)
-            }
-            Some(RequestEnd::Stopped(text)) => (self.status(TaskState::Canceled, Some(text)), None),
-            Some(RequestEnd::Failed(text)) => (self.status(TaskState::Failed, Some(text)), None),
-        };
-        let artifacts = artifact.map(|text| {
-            vec![Artifact {
-                artifact_id: "answer".into(),
-                name: None,
-                description: None,
-                parts: vec![Part::text(&**text)],
-                metadata: None,
-                extensions: None,
-            }]
-        });
-        Task {
-            id: self.id(),
-            context_id: self.context.id.clone(),
-            status,
-            artifacts,
-            history: None,
-            metadata: None,
-        }
+    pub(super) async fn settled(mut self) -> Result<Snapshot, A2AError> {
+        (self.state, _) =
+            self.context.conversation.settled(self.state.number).await.map_err(protocol_error)?;
+        Ok(self.now())
     }
 
     /// The task as it stands, then each step, then its answer and its last status.
-    pub(super) fn updates(self) -> BoxStream<'static, Result<StreamResponse, A2AError>> {
-        let first = stream::iter([Ok(StreamResponse::Task(self.task()))]);
-        if self.state.answer.is_some() {
+    pub(super) fn updates(
+        self,
+        history: usize,
+    ) -> BoxStream<'static, Result<StreamResponse, A2AError>> {
+        let now = self.now();
+        let first = stream::iter([Ok(StreamResponse::Task(now.task(history)))]);
+        if self.state.request.answer.is_some() {
             return first.boxed();
         }
-        let working = self.clone();
-        let steps =
-            self.context.conversation.progress(&self.state).map(move |line| {
-                Ok(working.update(working.status(TaskState::Working, Some(&line))))
-            });
+        let steps = self.context.conversation.progress(&self.state).map(move |line| {
+            let message = Some(now.message(a2a::new_message_id(), Role::Agent, &line));
+            Ok(now.update(TaskStatus {
+                state: TaskState::Working,
+                message,
+                timestamp: Some(SystemTime::now().into()),
+            }))
+        });
         let last = stream::once(self.settled()).flat_map(|settled| {
             stream::iter(
                 settled.map_or_else(|error| vec![Err(error)], |it| it.ending().map(Ok).collect()),
@@ -101,9 +96,51 @@ impl Snapshot {
         });
         first.chain(steps).chain(last).boxed()
     }
+}
+
+impl Snapshot {
+    pub(super) fn new(session: &SessionId, context_id: &str, state: RequestState) -> Self {
+        Self { id: format!("{session}:{}", state.number), context_id: context_id.into(), state }
+    }
+
+    pub(super) fn task(&self, history_length: usize) -> Task {
+        let request = &self.state.request;
+        let (state, said, answer) = match &request.answer {
+            None => (TaskState::Working, None, None),
+            Some(RequestEnd::Done(text)) => (TaskState::Completed, None, Some(text)),
+            Some(RequestEnd::Asks { text, .. }) => (TaskState::InputRequired, Some(text), None),
+            Some(RequestEnd::Stopped(text)) => (TaskState::Canceled, Some(text), None),
+            Some(RequestEnd::Failed(text)) => (TaskState::Failed, Some(text), None),
+        };
+        // A question is the last of the history already.
+        let place = request.history.len() + usize::from(state != TaskState::InputRequired);
+        let message = said.map(|text| self.message(self.message_id(place), Role::Agent, text));
+        let artifact = |text: &Arc<str>| Artifact {
+            artifact_id: "answer".into(),
+            name: None,
+            description: None,
+            parts: vec![Part::text(&**text)],
+            metadata: None,
+            extensions: None,
+        };
+        let history =
+            (1..).zip(&request.history).skip(request.history.len().saturating_sub(history_length));
+        Task {
+            id: self.id.clone(),
+            context_id: self.context_id.clone(),
+            status: TaskStatus {
+                state,
+                message,
+                timestamp: Some(SystemTime::from(request.changed_at).into()),
+            },
+            artifacts: answer.map(|text| vec![artifact(text)]),
+            history: Some(history.map(|(place, said)| self.past_message(place, said)).collect()),
+            metadata: None,
+        }
+    }
 
     fn ending(&self) -> impl Iterator<Item = StreamResponse> {
-        let Task { id, context_id, status, artifacts, .. } = self.task();
+        let Task { id, context_id, status, artifacts, .. } = self.task(0);
         let whole = move |artifact| {
             StreamResponse::ArtifactUpdate(TaskArtifactUpdateEvent {
                 task_id: id.clone(),
@@ -117,24 +154,27 @@ impl Snapshot {
         artifacts.into_iter().flatten().map(whole).chain([self.update(status)])
     }
 
-    fn id(&self) -> String {
-        format!("{}:{}", self.context.conversation.session.id(), self.state.number)
+    fn message_id(&self, place: usize) -> String {
+        format!("{}:{place}", self.id)
     }
 
-    fn status(&self, state: TaskState, text: Option<&String>) -> TaskStatus {
-        let message = text.map(|text| {
-            let mut message = Message::new(Role::Agent, vec![Part::text(text)]);
-            (message.task_id, message.context_id) =
-                (Some(self.id()), Some(self.context.id.clone()));
-            message
-        });
-        TaskStatus { state, message, timestamp: None }
+    fn past_message(&self, place: usize, said: &Said) -> Message {
+        let own_id =
+            said.key.as_ref().and_then(|key| key.split_once('#')).map(|(_, id)| id.to_owned());
+        let role = if said.is_clients { Role::User } else { Role::Agent };
+        self.message(own_id.unwrap_or_else(|| self.message_id(place)), role, &said.text)
+    }
+
+    fn message(&self, message_id: String, role: Role, text: &str) -> Message {
+        let (task_id, context_id) = (Some(self.id.clone()), Some(self.context_id.clone()));
+        Message { message_id, task_id, context_id, ..Message::new(role, vec![Part::text(text)]) }
     }
 
     fn update(&self, status: TaskStatus) -> StreamResponse {
+        let (task_id, context_id) = (self.id.clone(), self.context_id.clone());
         StreamResponse::StatusUpdate(TaskStatusUpdateEvent {
-            task_id: self.id(),
-            context_id: self.context.id.clone(),
+            task_id,
+            context_id,
             status,
             metadata: None,
         })

@@ -84,7 +84,7 @@ pub(super) fn check_labels(asked: &Labels) -> Result<(), ApiError> {
             || key.len() + value.len() > MAX_LABEL_BYTES
     };
     asked.iter().find(is_unfit).map_or(Ok(()), |(key, _)| {
-        Err(ApiError::forbidden(format_args!(
+        Err(ApiError::unprocessable(format_args!(
             "{key:?} cannot be a label: a key has no = and does not begin with {RESERVED}, and with its value has 1 to {MAX_LABEL_BYTES} bytes"
         )))
     })

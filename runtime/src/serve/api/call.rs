@@ -41,7 +41,7 @@ pub(super) struct Call<Query = Nothing, Input = Nothing> {
     pub(super) query: Query,
     pub(super) body: Input,
     path: BTreeMap<String, String>,
-    /// The digest of its `Idempotency-Key` and its caller, so that no two callers share a key.
+    /// The digest of its `Idempotency-Key`, its path and its caller, so that no two of those share a key.
     pub(super) key: Option<String>,
 }
 
@@ -103,7 +103,11 @@ fn key_of(head: &Parts, caller: &Caller) -> Result<Option<String>, ApiError> {
     let labels = caller.labels.iter().flat_map(|(key, value)| [key.as_bytes(), value.as_bytes()]);
     Ok(Some(format!(
         "http-{:.32}",
-        digest([key.as_bytes(), caller.name.as_bytes()].into_iter().chain(labels))
+        digest(
+            [key.as_bytes(), head.uri.path().as_bytes(), caller.name.as_bytes()]
+                .into_iter()
+                .chain(labels)
+        )
     )))
 }
 

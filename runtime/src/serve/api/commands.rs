@@ -102,10 +102,14 @@ pub(super) async fn send(call: Call<Nothing, NewMessage>) -> Done {
 
 /// Waits until the turn that took a message has ended or paused.
 async fn turn_of(host: &Arc<Host>, session: &Reached, reply: &HostReply) -> Result<Turn, Error> {
-    let asked = if let HostReply::Asked { turn, .. } = reply { Some(*turn) } else { None };
+    let (asked, run) = match reply {
+        HostReply::Asked { turn, .. } => (Some(*turn), None),
+        HostReply::Sent(receipt) => (None, Some(receipt.run)),
+        _ => (None, None),
+    };
     let look = |view: View| async move {
         view.look(move |state| {
-            let number = asked.unwrap_or_else(|| state.turn_number());
+            let number = asked.or_else(|| state.turn_of(run?)).unwrap_or_default();
             (state.seq(), state.finished_turn(number).cloned().or_else(|| state.paused_turn()))
         })
         .await

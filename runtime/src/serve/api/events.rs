@@ -74,7 +74,7 @@ pub(super) async fn stream(call: Call<Wish>) -> Result<EventStream, ApiError> {
     let next = last.transpose()?.map(|seq| seq.saturating_add(1)).or(query.from.map(u64::from));
     let thread = match query.thread.as_deref() {
         Some(_) if query.condensed => {
-            return Err(ApiError::conflict("choose a thread or the condensed view, not both"));
+            return Err(ApiError::unprocessable("choose a thread or the condensed view, not both"));
         }
         Some(name) => {
             Some(host.look(&session, |view: View| async move { view.agent(name).await }).await?.id)

@@ -9,7 +9,7 @@ use super::error::ApiError;
 use crate::runtime::session::Page;
 
 const USUAL_LIMIT: usize = 100;
-const MAX_LIMIT: usize = 1_000;
+pub(super) const MAX_LIMIT: usize = 1_000;
 
 /// Part of a list.
 #[derive(Serialize, JsonSchema)]

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::bounds;
 use super::call::{Call, Nothing};
 use super::error::ApiError;
-use super::lists::{List, Paging};
+use super::lists::{List, MAX_LIMIT, Paging, checked_limit};
 use super::reply::Created;
 use crate::definition::{Published, check_definition};
 use crate::{Definition, Error};
@@ -75,9 +75,29 @@ pub(super) async fn archive(call: Call) -> Result<Json<Published>, ApiError> {
     Ok(Json(registry.change_once(key.as_deref(), |it| it.archive(name)).await?))
 }
 
-pub(super) async fn list(call: Call<Paging>) -> Result<Json<List<Published>>, ApiError> {
-    let range = call.query.range()?;
-    Ok(Json(List::of_all(call.host.runtime().registry()?.list().await?, &range)))
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ByName {
+    /// The `next_cursor` of the page before.
+    cursor: Option<String>,
+    /// The most items to give. The default is 100.
+    #[schemars(range(min = 1, max = MAX_LIMIT))]
+    limit: Option<usize>,
+}
+
+/// A name is the cursor, since a new definition may come anywhere in the order.
+pub(super) async fn list(call: Call<ByName>) -> Result<Json<List<Published>>, ApiError> {
+    let (limit, mut data) =
+        (checked_limit(call.query.limit)?, call.host.runtime().registry()?.list().await?);
+    data.retain(|it| Some(&*it.definition.name) > call.query.cursor.as_deref());
+    data.sort_by(|a, b| a.definition.name.cmp(&b.definition.name));
+    let has_more = data.len() > limit;
+    data.truncate(limit);
+    Ok(Json(List {
+        has_more,
+        next_cursor: data.last().map(|it| it.definition.name.to_string()),
+        data,
+    }))
 }
 
 pub(super) async fn show(call: Call) -> Result<Json<Published>, ApiError> {

@@ -103,6 +103,11 @@ pub(super) fn all(host: Arc<Host>) -> Router {
         .method_not_allowed_fallback(async || {
             ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
         })
+        .route_layer(middleware::from_fn(async |request: Request, next: middleware::Next| {
+            let (head, body) = request.into_parts();
+            let span = crate::serve::guard::span_of(&head);
+            tracing::Instrument::instrument(next.run(Request::from_parts(head, body)), span).await
+        }))
         .route_layer(middleware::map_response(harden))
         .with_state(host)
 }

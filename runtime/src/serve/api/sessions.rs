@@ -134,6 +134,11 @@ pub(super) struct Branch {
 
 pub(super) async fn create(call: Call<Nothing, NewSession>) -> Result<Created<Detail>, ApiError> {
     let (id, Call { host, caller, body, key, .. }) = (call.new_id(), call);
+    if key.is_some()
+        && let Ok(made) = host.reach(id.parse()?).await
+    {
+        return Ok(Created(detail(&host, &made).await?));
+    }
     bounds::check_labels(&body.labels)?;
     if !host.has_model {
         return Err(ApiError::conflict("this server has no model, so it cannot start sessions"));
@@ -146,20 +151,17 @@ pub(super) async fn create(call: Call<Nothing, NewSession>) -> Result<Created<De
     let session = labels.into_iter().fold(session, |it, (key, value)| it.label(key, value));
     let session = body.coordinator.into_iter().fold(session, SessionBuilder::coordinator);
 
-    let id: SessionId = id.parse()?;
-    if key.is_none() || host.reach(id.clone()).await.is_err() {
-        let team = session.clone().preview().await.map_err(|error| match error {
-            Error::Definition { .. } => ApiError::not_found(error),
-            other => other.into(),
-        });
-        bounds::check_team(&team?.0, host.runtime(), &most)?;
-        match session.wanting(Wanted::Any).await {
-            // A repeat of this request has started it.
-            Ok(_) | Err(Error::HostedElsewhere(_)) => {}
-            Err(error) => return Err(error.into()),
-        }
+    let team = session.clone().preview().await.map_err(|error| match error {
+        Error::Definition { .. } => ApiError::not_found(error),
+        other => other.into(),
+    });
+    bounds::check_team(&team?.0, host.runtime(), &most)?;
+    match session.wanting(Wanted::Any).await {
+        // A repeat of this request has started it.
+        Ok(_) | Err(Error::HostedElsewhere(_)) => {}
+        Err(error) => return Err(error.into()),
     }
-    Ok(Created(detail(&host, &host.reach(id).await?).await?))
+    Ok(Created(detail(&host, &host.reach(id.parse()?).await?).await?))
 }
 
 pub(super) async fn list(call: Call<Search>) -> Result<Json<List<Glance>>, ApiError> {
@@ -217,18 +219,29 @@ pub(super) async fn branch(call: Call<Nothing, NewBranch>) -> Result<Created<Bra
         .at
         .into_iter()
         .fold(runtime.branch(&from.id).id(&id), |it, seq| it.at(seq.into()));
-    let id = match branch.await {
-        Ok(made) => return Ok(Created(Branch { id: made.id, at_seq: made.at_seq })),
-        Err(Error::Journal(JournalError::SessionExists(id))) if call.key.is_some() => id,
-        Err(error) => return Err(error.into()),
-    };
+    if call.key.is_none() || call.host.reach(id.parse()?).await.is_err() {
+        match branch.await {
+            Ok(_) | Err(Error::Journal(JournalError::SessionExists(_))) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    let (id, view): (SessionId, _) = (id.parse()?, runtime.view(&id).await?);
+    // A branch has spent nothing, so one with older and wider limits would get round the server's.
+    let (most, limits) =
+        (call.host.template(&from.labels).terms()?.0, view.look(|it| it.limits().clone()).await?);
+    if let Some((name, _)) = limits.first_above(&most).filter(|_| call.host.is_own(&from.labels)) {
+        runtime.delete_unless_in_use(&id, None).await?;
+        return Err(ApiError::forbidden(format_args!(
+            "the session's {name} allows more than the server's does now, so it cannot be branched"
+        )));
+    }
     let mut shared = 0;
     let note = |event: &crate::event::Event| {
         if let EventKind::SessionBranched { at_seq, .. } = event.kind {
             shared = at_seq;
         }
     };
-    runtime.view(&id).await?.each_event(note).await?;
+    view.each_event(note).await?;
     Ok(Created(Branch { id, at_seq: shared }))
 }
 

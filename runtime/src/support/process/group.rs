@@ -51,6 +51,17 @@ impl Group {
         tokio::try_join!(self.wait(), read_all(out), read_all(err))
     }
 
+    /// Sends SIGTERM to all of it, where there is such a thing. Unlike [`wait`](Self::wait), this leaves
+    /// the others their time when the first process ends.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn ask_to_end(&self) {
+        #[cfg(unix)]
+        if !self.killed {
+            const SIGTERM: i32 = 15;
+            let _ = self.child.signal(SIGTERM);
+        }
+    }
+
     /// Lets it end in its own time.
     pub(super) fn spare(&mut self) {
         self.killed = true;

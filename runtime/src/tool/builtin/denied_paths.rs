@@ -108,7 +108,7 @@ impl DeniedPaths {
                 last.kind != Kind::Exception || matching.any(|rule| rule.kind == Kind::Anchored)
             })
         };
-        self.private_files.iter().any(|file| file == path)
+        self.private_files.iter().any(|file| path.starts_with(file))
             || self.lists.iter().any(|list| is_denied(&original, list))
     }
 
