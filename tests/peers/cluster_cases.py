@@ -2,6 +2,7 @@
 import json
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 from servers import PASSWORD, Worker
 from support import DEPUTIZE, Case, free_port, wait_until
@@ -21,6 +22,8 @@ class Commands(Case):
 
     def script(self, seen):
         self.calls.append((seen.path.split("/")[1], seen.replies))
+        if seen.task == "remind me" and not seen.replies:
+            return [("CronCreate", {"prompt": "it is time", "delay": "6s"})]
         if not seen.replies:
             return [("Glob", {"pattern": "*"})]
         if seen.task == "hold":
@@ -85,15 +88,77 @@ class Commands(Case):
         self.assertIn("re: hold", self.ended(run, 0))
         self.assertEqual(len(self.calls), 2)
 
-    def test_a_session_on_a_worker_is_approved_and_steered_through_its_inbox(self):
-        Worker("only", [*self.cluster, "--ask", "Glob"], self.model, self.addCleanup)
-        submit = self.start("submit", "first", "--session", self.name, *self.cluster)
-        wait_until(lambda: self.calls and "waits for a person" in self.deputize("sessions", *self.journal))
-        [request] = json.loads(self.deputize("approvals", self.name, "--json", *self.journal))
-        for command in ["send", self.name, "second"], ["approve", self.name, request["id"]]:
-            self.assertTrue(json.loads(self.deputize(*command, "--json", *self.journal))["applied"])
-        self.assertIn("re: second", self.ended(submit, 0))
-        self.assertEqual(self.calls, [("only", 0), ("only", 1)])
+    def kinds(self, session):
+        return [json.loads(line)["type"] for line in self.deputize("show", session, "--json", *self.journal).splitlines()]
+
+    def test_a_session_that_waits_for_a_person_frees_its_slot_and_is_woken_by_the_approval(self):
+        Worker("only", [*self.cluster, "--ask", "Glob", "--max-sessions", "1"], self.model, self.addCleanup)
+        sessions = [f"{self.name}-{number}" for number in range(2)]
+        submits = [self.start("submit", "first", "--session", session, *self.cluster) for session in sessions]
+        wait_until(lambda: self.deputize("sessions", *self.journal).count("waits for a person") == 2)
+        for session, submit in zip(sessions, submits):
+            wait_until(lambda: "session.suspended" in self.kinds(session))
+            [request] = json.loads(self.deputize("approvals", session, "--json", *self.journal))
+            self.deputize("send", session, "second", *self.journal)
+            self.deputize("approve", session, request["id"], *self.journal)
+            self.assertIn("re: second", self.ended(submit, 0))
+        self.assertEqual([replies for _, replies in self.calls], [0, 0, 1, 1])
+
+    def test_a_schedule_wakes_a_session_that_holds_no_slot(self):
+        Worker("only", [*self.cluster, "--max-sessions", "1", "--set", "schedule_interval=1s"], self.model, self.addCleanup)
+        self.deputize("submit", "remind me", "--session", self.name, *self.cluster)
+        self.assertEqual(self.deputize("submit", "other", "--session", f"{self.name}-other", *self.cluster), "re: other\n")
+        wait_until(lambda: self.kinds(self.name).count("turn.finished") == 2)
+        self.assertIn("it is time", self.deputize("show", self.name, "main", *self.journal))
+        status = ["workflow", "describe", "-w", self.name]
+        wait_until(lambda: "COMPLETED" in self.temporal.json(*status)["workflowExecutionInfo"]["status"])
+
+    def test_sessions_share_a_transaction_pooler(self):
+        port = free_port()
+        self.folder.chmod(0o755)
+        (self.folder / "users").write_text(f'"deputize" "{PASSWORD}"')
+        (self.folder / "pooler.ini").write_text(f"""[databases]
+postgres = host=127.0.0.1 port={self.postgres.port} connect_query='SET search_path = {self.name}'
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = {port}
+unix_socket_dir =
+auth_type = scram-sha-256
+auth_file = users
+pool_mode = transaction
+default_pool_size = 2
+""")
+        self.serve(port, "/usr/sbin/pgbouncer", *(["--user", "nobody"] if self.postgres.user else []), "pooler.ini")
+        journal = ["--journal", self.postgres.url.replace(str(self.postgres.port), str(port))]
+        with ThreadPoolExecutor(8) as pool:
+            replies = list(pool.map(lambda number: self.deputize("run", number, "--session", f"s{number}", *self.model, *journal), range(8)))
+        self.assertEqual(replies, [f"re: {number}\n" for number in range(8)])
+        self.assertEqual(self.deputize("resume", "s3", "more", *journal), "re: more\n")
+
+    def test_temporal_is_reached_over_mutual_tls(self):
+        def certificate(name, *signing):
+            subprocess.run(["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", f"/CN={name}", "-keyout", f"{name}.pem.key",
+                            "-out", f"{name}.pem", *signing], cwd=self.folder, check=True, capture_output=True)
+
+        certificate("root")
+        for name in "server", "client":
+            certificate(name, "-CA", "root.pem", "-CAkey", "root.pem.key", "-addext", "subjectAltName=IP:127.0.0.1",
+                        "-addext", "basicConstraints=CA:FALSE")
+        port = free_port()
+        (self.folder / "proxy.cfg").write_text(f"""listen temporal
+  bind 127.0.0.1:{port} ssl crt server.pem ca-file root.pem verify required alpn h2
+  maxconn 50
+  server temporal {self.temporal.address}
+""")
+        self.serve(port, "/usr/sbin/haproxy", "-n", "100", "-f", "proxy.cfg")
+        cluster = [*self.journal, "--temporal", f"https://127.0.0.1:{port}", "--queue", self.name]
+        trusting = [*cluster, "--temporal-ca", f"{self.folder}/root.pem"]
+        known = [*trusting, "--temporal-cert", f"{self.folder}/client.pem", "--temporal-key", f"{self.folder}/client.pem.key"]
+        Worker("only", known, self.model, self.addCleanup)
+        submit = ["submit", "hi", "--session", self.name]
+        self.assertEqual(self.deputize(*submit, *known), "re: hi\n")
+        self.assertIn("certificate", self.ended(self.start(*submit, *cluster), 1))
+        self.assertIn("cannot be reached", self.ended(self.start(*submit, *trusting), 1))
 
     def test_a_session_outlives_a_restart_of_temporal(self):
         self.worker("only")

@@ -1,4 +1,4 @@
-"""PostgreSQL, Temporal and workers, each in a temporary folder and on a free port of loopback."""
+"""PostgreSQL, Temporal and workers, each in a temporary folder and on a free port: of loopback, unless given an address."""
 import json
 import os
 import subprocess
@@ -14,26 +14,35 @@ QUIET = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": su
 class Postgres:
     """It takes TLS too, with a certificate for 127.0.0.1 that is its own root."""
 
-    def __init__(self, stack):
+    def __init__(self, stack, host="127.0.0.1", standby_of=None):
+        self.host = host
         self.bin, self.port = max(Path("/usr/lib/postgresql").glob("*/bin")), free_port()
         self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         # It refuses to run as root.
         self.user = {"user": "nobody", "group": "nogroup"} if os.getuid() == 0 else {}
         self.folder.chmod(0o777)
+        if standby_of:
+            self.run(self.bin / "pg_basebackup", "--no-sync", "-D", "data", "-R", "-c", "fast", "-d", standby_of.url)
+        else:
+            self.initialise()
+        self.certificate = self.folder / "data/server.crt"
+        self.url = f"postgres://deputize:{PASSWORD}@{host}:{self.port}/postgres"
+        self.start()
+        stack.callback(self.stop, "immediate")
+
+    def initialise(self):
         (self.folder / "password").write_text(PASSWORD)
         self.run(self.bin / "initdb", "--no-sync", "-D", "data", "-U", "deputize", "--pwfile=password", "-A", "scram-sha-256")
         self.run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1",
                  "-addext", "basicConstraints=critical,CA:FALSE", "-keyout", "data/server.key", "-out", "data/server.crt")
-        self.certificate = self.folder / "data/server.crt"
-        self.url = f"postgres://deputize:{PASSWORD}@127.0.0.1:{self.port}/postgres"
-        self.start()
-        stack.callback(self.stop, "immediate")
+        with open(self.folder / "data/pg_hba.conf", "a") as rules:
+            rules.write("host all all samenet scram-sha-256\nhost replication all samenet scram-sha-256\n")
 
     def run(self, *command):
         subprocess.run(command, cwd=self.folder, check=True, **self.user, **QUIET)
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k '' -c ssl=on"
+        options = f"-p {self.port} -h {self.host} -k '' -c ssl=on"
         self.run(self.bin / "pg_ctl", "start", "--wait", "-D", "data", "-l", "log", "-o", options)
 
     def stop(self, mode="fast"):
@@ -52,15 +61,16 @@ class Postgres:
 
 
 class Temporal:
-    def __init__(self, stack):
+    def __init__(self, stack, host="127.0.0.1"):
+        self.host = host
         self.folder, self.port = stack.enter_context(tempfile.TemporaryDirectory()), free_port()
-        self.address, self.program = f"127.0.0.1:{self.port}", PEERS / "temporal/bin/temporal"
+        self.address, self.program = f"{host}:{self.port}", PEERS / "temporal/bin/temporal"
         self.start()
         stack.callback(self.stop)
 
     def start(self):
         self.process = subprocess.Popen(
-            [self.program, "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", str(self.port),
+            [self.program, "server", "start-dev", "--headless", "--ip", self.host, "--port", str(self.port),
              "--db-filename", f"{self.folder}/db", "--sqlite-pragma", "synchronous=off"], **QUIET)
         wait_until(lambda: subprocess.run([self.program, "workflow", "count", "--address", self.address], **QUIET).returncode == 0)
 

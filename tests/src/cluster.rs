@@ -68,6 +68,14 @@ async fn until_stored(runtime: &Runtime, session: &str, kind: &str) {
     until(runtime.view(session).await.unwrap().events().follow(), kind).await;
 }
 
+/// The latest run of a session's workflow, as Temporal's own command line shows it.
+fn history(session: &str) -> String {
+    let address = std::env::var("TEST_TEMPORAL").unwrap();
+    let mut show = std::process::Command::new(std::env::var("TEST_TEMPORAL_PROGRAM").unwrap());
+    show.args(["workflow", "show", "--address", &address, "-w", session, "-o", "json"]);
+    String::from_utf8(show.output().unwrap().stdout).unwrap()
+}
+
 #[tokio::test]
 #[ignore = "needs the servers of tests/failover"]
 async fn the_journal_keeps_the_contract() {
@@ -101,6 +109,9 @@ async fn turns_run_once_each_and_in_order_past_continue_as_new() {
     let worker = Running::start(cluster.worker());
     assert_eq!(submitted[59].turn().await.unwrap().text(), "re: prompt 59");
     assert_eq!(submitted[61].turn().await.unwrap().number(), 2);
+    let latest_run = history("long");
+    assert_has!(latest_run, "continuedExecutionRunId");
+    assert_eq!(latest_run.matches("\"activityTaskScheduledEventAttributes").count(), 10);
 
     assert_eq!(cluster.submit("long", "prompt 7").await.unwrap().turn().await.unwrap().number(), 8);
     assert_eq!(*calls.lock(), prompts);
@@ -181,6 +192,68 @@ async fn a_durable_workflow_moves_to_another_worker_with_its_steps_and_signals()
         "no workflow named"
     );
     second.stop().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the servers of tests/failover"]
+async fn workflows_that_wait_share_one_slot_and_are_woken_by_time_and_signals() {
+    async fn nap(flow: Flow, (): ()) -> Result<(), WorkflowError> {
+        flow.sleep("nap", secs(8)).await
+    }
+    let calls = Arc::default();
+    let (runtime, cluster) = join("resting", &calls).await;
+    let worker = Running::start(cluster.worker().max_sessions(1).workflow("nap", nap));
+    let napping = cluster.submit_workflow::<()>("nap", "napping", ()).await.unwrap();
+    until_stored(&runtime, "napping", "session.suspended").await;
+    let mut greetings = Vec::new();
+    for name in ["first", "second"] {
+        greetings.push(cluster.submit_workflow::<Greeted>("greet", name, name).await.unwrap());
+        until_stored(&runtime, name, "session.suspended").await;
+    }
+
+    cluster.signal("second", "number", 1).await.unwrap();
+    until_stored(&runtime, "second", "workflow.signalled").await;
+    // With one slot, this runs only once that workflow is at rest again.
+    assert_eq!(
+        cluster.submit("passing", "hi").await.unwrap().turn().await.unwrap().text(),
+        "re: hi"
+    );
+    cluster.signal("second", "number", 2).await.unwrap();
+    assert!(cluster.cancel("first").await.unwrap());
+
+    assert_eq!(greetings[0].result().await, Err(WorkflowError::Cancelled.into()));
+    assert_eq!(greetings[1].result().await.unwrap(), ("re: second".into(), Some(1), Some(2)));
+    napping.result().await.unwrap();
+    assert_eq!(*calls.lock(), ["first", "second", "hi"]);
+    worker.stop().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the servers of tests/failover"]
+async fn what_is_accepted_runs_and_what_temporal_could_not_hold_is_refused() {
+    let calls = Arc::default();
+    let (_runtime, cluster) = join("large", &calls).await;
+    let quotes = |count: usize| "\"".repeat(count);
+    assert_has!(cluster.submit("large", quotes(1 << 20)).await.unwrap_err(), "limit of 2 MiB");
+
+    let (mut accepted, largest) = (Vec::new(), (1 << 20) - 9_000);
+    let refusal = loop {
+        match cluster.submit("large", quotes(largest - accepted.len())).await {
+            Ok(submitted) => accepted.push(submitted),
+            Err(refusal) => break refusal,
+        }
+    };
+    assert_has!(refusal, "too much is queued");
+    let worker = Running::start(cluster.worker());
+    for (submitted, number) in accepted.iter().zip(1..) {
+        let turn = match submitted.turn().await {
+            Err(Error::Incomplete(turn)) => *turn,
+            turn => turn.unwrap(),
+        };
+        assert_eq!(turn.number(), number);
+    }
+    assert_eq!(accepted.len(), 9);
+    worker.stop().await;
 }
 
 #[tokio::test]

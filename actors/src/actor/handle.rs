@@ -13,6 +13,7 @@ use super::session::{Input, SessionActor, Start, Submission, TurnRequest};
 use super::spans::RunSpans;
 use super::store::Store;
 use super::waiters::HeldAnswer;
+use crate::machine::Rest;
 use crate::machine::{Machine, Resumption};
 use crate::port::{
     Attendant, Delta, DynJournal, Epoch, JournalError, ModelDirectory, Overseer, Remotes,
@@ -263,9 +264,9 @@ impl SessionHandle {
         let _ = self.actor.cast(Input::Suspend);
     }
 
-    /// Suspends it if it is quiet or paused, with nothing that time would move on, and says whether it did.
-    pub async fn suspend_if_at_rest(&self) -> bool {
-        self.request(Input::Rest).await.unwrap_or(true)
+    /// Suspends it if that holds nothing up, and says whether it is now stopping.
+    pub async fn suspend_if_at_rest(&self, rest: Rest) -> bool {
+        self.request(|to| Input::Rest(rest, to)).await.unwrap_or(true)
     }
 
     /// The right to write that it holds.

@@ -25,6 +25,7 @@ mod store;
 pub(crate) mod tool_job;
 mod waiters;
 
+pub use crate::machine::Rest;
 pub use crate::machine::Resumption;
 pub use clock::Clock;
 pub use gateway::{Gateway, Rates};

@@ -23,7 +23,7 @@ use super::panic_text;
 use super::permits::Permits;
 use super::spans::RunSpans;
 use super::waiters::{HeldAnswer, Waiters};
-use crate::machine::{CallTag, Effect, Machine, WorkResult, WorktreeJob};
+use crate::machine::{CallTag, Effect, Machine, Rest, WorkResult, WorktreeJob};
 use crate::port::{Background, JournalError, Tool, Tools};
 use crate::protocol::{
     AgentId, ApprovalId, CommandId, HostCommand, HostReply, Outcome, Question, Refusal, RunId,
@@ -49,7 +49,7 @@ pub(super) enum Input {
     Flush,
     Suspend,
     /// Suspend if that would hold nothing up, and say whether it did.
-    Rest(Sender<bool>),
+    Rest(Rest, Sender<bool>),
     /// The journal has said that this is no longer the session's writer.
     Fenced(JournalError),
 }
@@ -247,9 +247,9 @@ impl Supervisor {
                 self.machine.ring_alarms();
             }
             Input::Suspend => self.drain(),
-            Input::Rest(to) => {
+            Input::Rest(rest, to) => {
                 // Inputs that are recorded and not yet acted on may still wake a paused turn.
-                let rests = !self.flush_queued && self.machine.is_at_rest();
+                let rests = !self.flush_queued && self.machine.is_at_rest(rest);
                 if rests {
                     self.shared.end(Ended::Suspended);
                     self.drain();

@@ -201,10 +201,18 @@ impl Machine {
         }
     }
 
-    /// Whether it could be put aside until it is next wanted, with nothing lost or late.
-    pub(crate) fn is_at_rest(&self) -> bool {
+    /// Whether it could be put aside, with nothing lost or late.
+    pub(crate) fn is_at_rest(&self, rest: Rest) -> bool {
+        let state = &self.state;
+        let can_rest = match rest {
+            Rest::UntilWanted => state.can_rest(),
+            Rest::UntilWoken { since, at_least } => {
+                let is_due_soon = state.wakes_at().is_some_and(|at| at < self.now + at_least);
+                state.seq == since && state.only_waits() && !is_due_soon
+            }
+        };
         // The profiles are others only while the turn has tools of its own, which are not stored.
-        self.state.can_rest() && self.attended.is_empty() && self.usual_profiles.is_none()
+        can_rest && self.attended.is_empty() && self.usual_profiles.is_none()
     }
 
     /// The events that have not been taken.
@@ -258,4 +266,18 @@ impl Machine {
             self.marked.push_back(agent);
         }
     }
+}
+
+/// For how long a host would put a session aside.
+#[derive(Clone, Copy, Debug)]
+pub enum Rest {
+    /// Until someone next opens it, so nothing may be waiting on time.
+    UntilWanted,
+    /// Until [`SessionState::wakes_at`] or a command, which the host undertakes to resume it for.
+    UntilWoken {
+        /// The `seq` that it must still be at.
+        since: u64,
+        /// How far off that moment must be.
+        at_least: std::time::Duration,
+    },
 }

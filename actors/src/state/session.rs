@@ -354,8 +354,24 @@ impl SessionState {
 
     /// Whether nothing would be lost or late if it were put aside until it is next wanted.
     pub(crate) fn can_rest(&self) -> bool {
-        let is_still = self.turn.as_ref().is_none_or(|turn| turn.is_paused);
         let has_deadline = self.approvals().any(|it| it.expires_at.is_some());
-        is_still && !has_deadline && self.schedules.is_empty() && self.live_workflow().is_none()
+        self.is_still()
+            && !has_deadline
+            && self.schedules.is_empty()
+            && self.live_workflow().is_none()
+    }
+
+    /// Whether only time or a command can move it on.
+    pub(crate) fn only_waits(&self) -> bool {
+        self.is_still() && self.live_workflow().is_none_or(|it| it.only_waits(self.turn.is_some()))
+    }
+
+    /// The next moment at which time moves it on, its workflow's steps included.
+    pub fn wakes_at(&self) -> Option<Timestamp> {
+        self.live_workflow().and_then(Workflow::wakes_at).into_iter().chain(self.next_alarm()).min()
+    }
+
+    fn is_still(&self) -> bool {
+        self.turn.as_ref().is_none_or(|turn| turn.is_paused)
     }
 }

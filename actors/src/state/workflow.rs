@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::session::SessionState;
 use crate::protocol::{
-    EventKind, Lifecycle, StepInfo, StepKind, StepStatus, WorkflowError, WorkflowStatus,
+    EventKind, Lifecycle, StepInfo, StepKind, StepStatus, Timestamp, WorkflowError, WorkflowStatus,
 };
 
 #[derive(Debug)]
@@ -24,6 +24,22 @@ pub(crate) struct Workflow {
 impl Workflow {
     pub(crate) fn step(&self, key: &str) -> Option<&StepInfo> {
         self.record.steps.get(*self.places.get(key)?)
+    }
+
+    /// Whether it has steps in progress, and none of them is at work.
+    pub(super) fn only_waits(&self, agents_are_paused: bool) -> bool {
+        let waits = |step: &StepInfo| match step.kind {
+            _ if step.status == StepStatus::Retrying => true,
+            StepKind::Sleep | StepKind::Signal => true,
+            StepKind::Agent => agents_are_paused,
+            StepKind::Code => false,
+        };
+        let record = &self.record;
+        record.cause.is_none() && record.pending().next().is_some() && record.pending().all(waits)
+    }
+
+    pub(super) fn wakes_at(&self) -> Option<Timestamp> {
+        self.record.pending().filter_map(|step| step.until).chain(self.record.deadline).min()
     }
 
     fn pending_mut(&mut self, key: &str) -> Option<&mut StepInfo> {

@@ -10,52 +10,68 @@ use serde_json::Value;
 use temporalio_macros::activities;
 use temporalio_sdk::ApplicationFailure;
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
 
 use super::attempt::{ActivityAttempt, AttemptStatus, HEARTBEAT};
-use super::job::{Job, Launch, Prompt, Work};
+use super::job::{Hosted, Job, Launch, Prompt, Work};
 use super::prompt_progress::PromptProgress;
+use super::rest::{Stillness, after_the_job};
 use crate::journal::JournalError;
 use crate::runtime::session::{SessionBuilder, SessionTemplate};
 use crate::runtime::workflow::{Workflow, WorkflowBuilder, WorkflowError};
-use crate::{Error, Runtime, Session};
+use crate::{Error, Runtime, Session, SessionId};
 
 /// A fault such as a missing privilege or a full disk is reported after this many attempts.
 const STORAGE_ATTEMPTS: u32 = 6;
 
+/// Temporal keeps fifty causes in one payload.
+const LONGEST_CAUSE: usize = 2_000;
+
 /// Starts a durable workflow's code on an input, or attaches to it.
-pub(super) type Code = Box<
+pub(super) type Code = Arc<
     dyn Fn(WorkflowBuilder, Arc<Value>) -> BoxFuture<'static, Result<Workflow<Value>, Error>>
         + Send
         + Sync,
 >;
 
+#[derive(Clone)]
 pub(crate) struct SessionActivity {
     pub(super) runtime: Runtime,
     pub(super) template: SessionTemplate,
     pub(super) workflows: BTreeMap<String, Code>,
+    /// Whether this worker has lost the journal, and so cannot wait to store what it has.
+    pub(super) is_cut_off: watch::Sender<bool>,
 }
 
 #[activities]
 impl SessionActivity {
-    /// It gives the cause if the job can never run. An error has Temporal try another worker.
+    /// An error has Temporal try another worker.
     #[activity(name = "deputize.host")]
     pub(crate) async fn host(
         self: Arc<Self>,
         context: ActivityContext,
         (session, job): (String, Job),
-    ) -> Result<Option<String>, ActivityError> {
-        let (attempt, Ok(id)) = (ActivityAttempt(context), session.parse()) else {
-            return Ok(Some("its id is not a session's".into()));
+    ) -> Result<Hosted, ActivityError> {
+        let refused =
+            |cause: &str| Ok(Hosted::Ended(Some(cause.chars().take(LONGEST_CAUSE).collect())));
+        let (attempt, Ok(id)) = (ActivityAttempt(context), session.parse::<SessionId>()) else {
+            return refused("its id is not a session's");
         };
-
+        let mut is_cut_off = self.is_cut_off.subscribe();
         let ended = tokio::select! {
             biased;
-            ended = Box::pin(self.work(&attempt, PromptProgress::new(id, job.key.clone()), &job)) => ended,
+            ended = Box::pin(self.work(&attempt, PromptProgress::new(id.clone(), job.key.clone()), &job)) => ended,
             never = attempt.keep_alive() => match never {},
+            _ = is_cut_off.wait_for(|&it| it) => {
+                // If the journal comes back before another worker claims it, its last commit still lands.
+                self.runtime.inner.live.get(&id).inspect(|handle| handle.suspend());
+                Err(Error::Suspended)
+            }
         };
         match ended {
-            Ok(()) => Ok(None),
-            Err(Error::NotRun { cause, .. }) => Ok(Some(cause)),
+            Ok(hosted) => Ok(hosted),
+            Err(Error::NotRun { cause, .. }) => refused(&cause),
             Err(error) if is_passing(&error, attempt.0.info().attempt) => {
                 if attempt.0.is_cancelled() && attempt.status().await == AttemptStatus::Cancelled {
                     return Err(ActivityError::cancelled());
@@ -67,7 +83,7 @@ impl SessionActivity {
                     .build()
                     .into())
             }
-            Err(error) => Ok(Some(error.to_string())),
+            Err(error) => refused(&error.to_string()),
         }
     }
 }
@@ -78,12 +94,16 @@ impl SessionActivity {
         attempt: &ActivityAttempt,
         progress: PromptProgress,
         job: &Job,
-    ) -> Result<(), Error> {
+    ) -> Result<Hosted, Error> {
         let mut session = self.template.session(&self.runtime).id(progress.session.as_str());
         session.lease = attempt.lease();
         match &job.work {
             Work::Turn(prompt) => {
                 self.take_turn(attempt, session, progress, (prompt, job.cancelled)).await
+            }
+            Work::Wake => {
+                let session = session.resume(&progress.session).await?;
+                host(&session, attempt, job.cancelled, finished(&session)).await
             }
             Work::Workflow(launch) => {
                 self.run_workflow(attempt, session, progress, (launch, job.cancelled)).await
@@ -97,11 +117,13 @@ impl SessionActivity {
         builder: SessionBuilder,
         mut progress: PromptProgress,
         (prompt, cancelled): (&Prompt, bool),
-    ) -> Result<(), Error> {
+    ) -> Result<Hosted, Error> {
         let journal = &**self.runtime.journal()?;
         progress.advance(journal).await?;
         match progress {
-            PromptProgress { turn: Some(_), .. } => return Ok(()),
+            PromptProgress { turn: Some(_), .. } => {
+                return self.runtime.view(&progress.session).await?.look(after_the_job).await;
+            }
             PromptProgress { signals: Some(_), .. } => {
                 return Err(not_run(progress, "it is a workflow, and takes no prompt"));
             }
@@ -115,19 +137,13 @@ impl SessionActivity {
         progress.advance(journal).await?;
         let turn = async {
             if !progress.is_sent {
+                // An earlier turn is waited out here, since only a job whose prompt is stored may rest.
                 session.finished().await?;
                 session.send("main", prompt.text.as_str()).summary(&progress.key).await?;
             }
-            session.finished().await.map(drop)
+            finished(&session).await
         };
-        let is_cancelled = async {
-            if !cancelled {
-                attempt.0.cancelled().await;
-            }
-        };
-        let ended = tokio::select! { biased; ended = turn => ended, () = is_cancelled => interrupt(&session, attempt, cancelled).await, };
-        session.suspend().await;
-        ended
+        host(&session, attempt, cancelled, turn).await
     }
 
     async fn run_workflow(
@@ -136,7 +152,7 @@ impl SessionActivity {
         session: SessionBuilder,
         mut progress: PromptProgress,
         (launch, cancelled): (&Launch, bool),
-    ) -> Result<(), Error> {
+    ) -> Result<Hosted, Error> {
         let Some(code) = self.workflows.get(&launch.name) else {
             return Err(not_run(
                 progress,
@@ -159,6 +175,7 @@ impl SessionActivity {
         let relay = async {
             let mut delivered =
                 progress.signals.unwrap_or(0).saturating_sub(launch.earlier_signals);
+            let mut stillness = Stillness::default();
             loop {
                 let inbox = attempt.inbox(delivered).await;
                 if let Some(signal) = inbox.signal {
@@ -167,22 +184,33 @@ impl SessionActivity {
                     delivered += 1;
                 } else if cancelled || inbox.cancelled {
                     let _ = workflow.cancel().await;
-                    return workflow.result().await;
+                    return None;
+                } else if let Some(session) = workflow.caught_up_session()
+                    && let Some(rested) = stillness.rest(&session, delivered).await.transpose()
+                {
+                    return rested.ok();
                 } else {
-                    tokio::time::sleep(HEARTBEAT).await;
+                    sleep(HEARTBEAT).await;
                 }
             }
         };
-        let ended = tokio::select! {
-                    biased;
-                    ended = workflow.result() => ended,
-                    ended = relay => ended,
-        () = attempt.0.cancelled() => {
-        self.let_go(&progress).await;
-        // Once the code has been dropped, a later attempt here starts it afresh.
-        workflow.result().await
+        let ends = async {
+            // The relay suspends a workflow that rests, and must be left to say so.
+            if matches!(workflow.result().await, Err(Error::Suspended)) {
+                sleep(HEARTBEAT).await;
+            }
+        };
+        let rested = tokio::select! {
+            biased;
+            rested = relay => rested,
+            () = ends => None,
+            () = attempt.0.cancelled() => None,
+        };
+        if attempt.0.is_cancelled() {
+            self.let_go(&progress).await;
         }
-                };
+        // Once the code has been dropped, a later attempt here starts it afresh.
+        let ended = workflow.result().await;
         match ended {
             // These are faults of the code, which the journal does not hold as the workflow's end.
             Err(Error::Workflow(
@@ -190,8 +218,8 @@ impl SessionActivity {
                 | WorkflowError::Misfit { .. }
                 | WorkflowError::Panicked { .. }),
             )) => Err(fault.into()),
-            Ok(_) | Err(Error::Workflow(_)) => Ok(()),
-            Err(error) => Err(error),
+            Ok(_) | Err(Error::Workflow(_)) => Ok(Hosted::Ended(None)),
+            Err(error) => rested.ok_or(error),
         }
     }
 
@@ -223,17 +251,49 @@ async fn open(
     }
 }
 
+/// Waits until the session is quiet, or has been put to rest.
+async fn finished(session: &Session) -> Result<Hosted, Error> {
+    let mut stillness = Stillness::default();
+    while timeout(HEARTBEAT, session.finished()).await.ok().transpose()?.is_none() {
+        if let Some(resting) = stillness.rest(session, 0).await? {
+            return Ok(resting);
+        }
+    }
+    session.view().look(after_the_job).await
+}
+
+/// Keeps the session until `turn` ends or Temporal calls the attempt off, and then suspends it.
+async fn host(
+    session: &Session,
+    attempt: &ActivityAttempt,
+    cancelled: bool,
+    turn: impl Future<Output = Result<Hosted, Error>>,
+) -> Result<Hosted, Error> {
+    let is_cancelled = async {
+        if !cancelled {
+            attempt.0.cancelled().await;
+        }
+    };
+    let ended = tokio::select! {
+        biased;
+        ended = turn => ended,
+        () = is_cancelled => interrupt(session, attempt, cancelled).await,
+    };
+    session.suspend().await;
+    ended
+}
+
 /// Ends the turn if the host cancelled it. An attempt that must stop for another reason leaves it open.
 async fn interrupt(
     session: &Session,
     attempt: &ActivityAttempt,
     cancelled: bool,
-) -> Result<(), Error> {
+) -> Result<Hosted, Error> {
     if !cancelled && attempt.status().await != AttemptStatus::Cancelled {
         return Err(Error::Suspended);
     }
     session.interrupt_all().await?;
-    session.finished().await.map(drop)
+    session.finished().await.map(|_| Hosted::Ended(None))
 }
 
 fn not_run(progress: PromptProgress, cause: &str) -> Error {

@@ -68,9 +68,7 @@ impl ActivityAttempt {
         let Some(placement) = self.0.workflow_handle::<Placement>() else {
             return Inbox::default();
         };
-        placement
-            .query(Placement::inbox, delivered, WorkflowQueryOptions::default())
-            .await
-            .unwrap_or_default()
+        let asked = placement.query(Placement::inbox, delivered, WorkflowQueryOptions::default());
+        tokio::time::timeout(ASK_TIMEOUT, asked).await.ok().and_then(Result::ok).unwrap_or_default()
     }
 }

@@ -6,12 +6,16 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use temporalio_client::errors::WorkflowInteractionError;
 use temporalio_client::{
-    Client, ClientOptions, Connection, ConnectionOptions, TlsOptions, WorkflowSignalOptions,
+    Client, ClientOptions, ClientTlsOptions, Connection, ConnectionOptions, TlsOptions,
+    WorkflowDescribeOptions, WorkflowSignalOptions,
 };
 
 use super::attempt::HEARTBEAT;
 use super::job::Signal;
-use super::placement::{MAX_PAYLOAD_BYTES, Placement};
+use super::payload::{
+    self, MAX_HISTORY_BYTES, MAX_HISTORY_EVENTS, MAX_PAYLOAD_BYTES, MAX_VALUE_BYTES,
+};
+use super::placement::Placement;
 use super::{SubmitRequest, SubmittedWorkflow, Worker};
 use crate::support::access::{Key, checked_url};
 use crate::{Error, Runtime, SessionId};
@@ -26,6 +30,8 @@ pub struct Temporal {
     namespace: String,
     pub(super) queue: String,
     api_key: Option<Key>,
+    root_certificate: Option<String>,
+    client_certificate: Option<(String, Key)>,
     pub(super) heartbeat_timeout: Duration,
 }
 
@@ -40,6 +46,8 @@ impl Temporal {
             namespace: "default".into(),
             queue: "deputize".into(),
             api_key: None,
+            root_certificate: None,
+            client_certificate: None,
             heartbeat_timeout: Duration::from_secs(15),
         }
     }
@@ -59,8 +67,36 @@ impl Temporal {
         Self { api_key: Some(Key(key.into())), ..self }
     }
 
+    /// Verifies the server against this authority's certificate, in PEM, and not the system's roots.
+    pub fn root_certificate(self, pem: impl Into<String>) -> Self {
+        Self { root_certificate: Some(pem.into()), ..self }
+    }
+
+    /// Shows this certificate to a server that asks for one. Both are in PEM.
+    pub fn client_certificate(
+        self,
+        certificate: impl Into<String>,
+        key: impl Into<String>,
+    ) -> Self {
+        Self { client_certificate: Some((certificate.into(), Key(key.into()))), ..self }
+    }
+
+    fn tls(&self) -> TlsOptions {
+        let identity = self.client_certificate.clone().map(|(certificate, Key(key))| {
+            ClientTlsOptions::builder()
+                .client_cert(certificate.into_bytes())
+                .client_private_key(key.into_bytes())
+                .build()
+        });
+        let root = self.root_certificate.clone().map(String::into_bytes);
+        TlsOptions::builder()
+            .maybe_server_root_ca_cert(root)
+            .maybe_client_tls_options(identity)
+            .build()
+    }
+
     /// Sets how long the worker of what is submitted from here may be silent before another takes
-    /// over. The default is 15 seconds, and it is kept between 3 seconds and a day.
+    /// over, and how long a worker here keeps its sessions when it cannot reach the journal. The default is 15 seconds, and it is kept between 3 seconds and a day.
     pub fn heartbeat_timeout(self, timeout: Duration) -> Self {
         Self { heartbeat_timeout: timeout.clamp(HEARTBEAT * 3, Duration::from_hours(24)), ..self }
     }
@@ -87,13 +123,21 @@ impl Cluster {
         runtime.journal()?;
         let url = checked_url(&temporal.address)
             .map_err(|cause| Error::setting("Temporal's address", cause))?;
+        let has_certificates =
+            temporal.root_certificate.is_some() || temporal.client_certificate.is_some();
+        if has_certificates && url.scheme() != "https" {
+            return Err(Error::setting(
+                "Temporal's address",
+                "with a certificate it must begin with https://",
+            ));
+        }
         let refuse = |cause: String| Error::Temporal {
             address: url.authority().into(),
             cause: format!("cannot be reached: {cause}"),
         };
         let options = ConnectionOptions::new(url.clone())
             .identity(format!("deputize-{}", std::process::id()))
-            .maybe_tls_options((url.scheme() == "https").then(TlsOptions::default))
+            .maybe_tls_options((url.scheme() == "https").then(|| temporal.tls()))
             .maybe_api_key(temporal.api_key.clone().map(|Key(key)| key));
         let connection =
             tokio::time::timeout(CONNECT_TIMEOUT, Box::pin(Connection::connect(options.build())))
@@ -126,7 +170,7 @@ impl Cluster {
         input: impl Serialize,
     ) -> Result<SubmittedWorkflow<O>, Error> {
         let id: SessionId = id.as_ref().parse()?;
-        let input = payload(&id, "its input", &input)?;
+        let input = json_value(&id, "its input", &input)?;
         SubmittedWorkflow::submit(self.clone(), id, name, input).await
     }
 
@@ -139,7 +183,8 @@ impl Cluster {
         value: impl Serialize,
     ) -> Result<(), Error> {
         let id: SessionId = workflow.as_ref().parse()?;
-        let signal = Signal { name: name.into(), value: payload(&id, "the signal", &value)? };
+        let signal = Signal { name: name.into(), value: json_value(&id, "the signal", &value)? };
+        self.check_room(&id, "the signal", &signal).await?;
         let placement = self.client.get_workflow_handle::<Placement>(id.as_str());
         if self.reached(
             placement.signal(Placement::signal, signal, WorkflowSignalOptions::default()).await,
@@ -152,8 +197,8 @@ impl Cluster {
         })
     }
 
-    /// Interrupts a session's turn and drops those that are queued, or cancels a workflow. It does not
-    /// wait for that, and says whether anything was at work.
+    /// Interrupts a session's turn and drops those that are queued, or cancels a workflow. Its schedules
+    /// no longer wake it, until its next turn. This does not wait, and says whether anything was at work.
     pub async fn cancel(&self, session: impl AsRef<str>) -> Result<bool, Error> {
         let placement = self
             .client
@@ -161,6 +206,37 @@ impl Cluster {
         self.reached(
             placement.signal(Placement::cancel, (), WorkflowSignalOptions::default()).await,
         )
+    }
+
+    /// Refuses what Temporal would take now and choke on later.
+    pub(super) async fn check_room(
+        &self,
+        session: &SessionId,
+        what: &str,
+        payload: &(impl Serialize + Sync),
+    ) -> Result<(), Error> {
+        let refuse = |cause: String| Err(Error::NotRun { session: session.clone(), cause });
+        if payload::bytes(payload) > MAX_PAYLOAD_BYTES {
+            return refuse(format!(
+                "{what} is past Temporal's limit of 2 MiB once it is escaped as JSON"
+            ));
+        }
+        let placement = self.client.get_workflow_handle::<Placement>(session.as_str());
+        let described = match placement.describe(WorkflowDescribeOptions::default()).await {
+            Ok(described) => described.into_raw().workflow_execution_info.unwrap_or_default(),
+            Err(WorkflowInteractionError::NotFound(_)) => return Ok(()),
+            Err(error) => {
+                return Err(self.fault(format_args!("did not take {what}: {}", root_cause(&error))));
+            }
+        };
+        let is_full = described.history_size_bytes > MAX_HISTORY_BYTES
+            || described.history_length > MAX_HISTORY_EVENTS;
+        if is_full && described.close_time.is_none() {
+            return refuse(format!(
+                "too much is queued for it; send {what} again when it has caught up"
+            ));
+        }
+        Ok(())
     }
 
     pub(super) fn fault(&self, what: impl std::fmt::Display) -> Error {
@@ -179,13 +255,13 @@ impl Cluster {
     }
 }
 
-fn payload(
+fn json_value(
     id: &SessionId,
     what: &str,
     value: &impl Serialize,
 ) -> Result<std::sync::Arc<serde_json::Value>, Error> {
     let fits = |value: std::sync::Arc<serde_json::Value>| {
-        if value.to_string().len() <= MAX_PAYLOAD_BYTES {
+        if payload::bytes(&value) <= MAX_VALUE_BYTES {
             Ok(value)
         } else {
             Err("it is past the limit of 1 MiB as JSON".to_owned())

@@ -1,7 +1,7 @@
 //! What Temporal stores. A later release must read it, so a field is only ever added, with a default.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -21,6 +21,8 @@ pub(crate) struct Job {
 pub(crate) enum Work {
     Turn(Prompt),
     Workflow(Launch),
+    /// Firing the schedules that are due, and applying the session's inbox.
+    Wake,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -58,9 +60,21 @@ pub(crate) struct NotRun {
     pub(super) cause: String,
 }
 
-impl Job {
-    /// Roughly how much of a payload it takes.
-    pub(super) fn bytes(&self) -> usize {
-        serde_json::to_string(self).map_or(0, |json| json.len())
-    }
+/// Why a worker let a job go.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum Hosted {
+    Resting(Resting),
+    /// It is over, and this says why if it could not run.
+    Ended(Option<String>),
+}
+
+/// A session that needs no worker for now.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Resting {
+    /// If it is, only schedules are left.
+    pub(super) job_is_over: bool,
+    pub(super) wake_at: Option<SystemTime>,
+    /// How many of the backlog's signals the journal has.
+    pub(super) delivered: usize,
 }

@@ -4,10 +4,14 @@
 
 mod activity;
 mod attempt;
+mod backlog;
 mod client;
 mod job;
+mod journal_watch;
+mod payload;
 mod placement;
 mod prompt_progress;
+mod rest;
 mod submit;
 mod worker;
 

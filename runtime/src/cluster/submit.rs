@@ -9,12 +9,13 @@ use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use temporalio_client::errors::WorkflowGetResultError;
-use temporalio_client::{WorkflowGetResultOptions, WorkflowStartOptions};
+use temporalio_client::{WorkflowGetResultOptions, WorkflowQueryOptions, WorkflowStartOptions};
 
 use super::Cluster;
+use super::backlog::Backlog;
 use super::client::root_cause;
 use super::job::{Job, Launch, Prompt, Work};
-use super::placement::{Backlog, Placement};
+use super::placement::Placement;
 use super::prompt_progress::PromptProgress;
 use crate::journal::JournalError;
 use crate::runtime::workflow::{WorkflowStatus, output_of};
@@ -22,6 +23,9 @@ use crate::{Error, Limits, SessionId, Status, Turn};
 
 /// How often a turn is looked for in the journal, while later ones keep its session's queue going.
 const POLL: Duration = Duration::from_millis(500);
+
+/// How often Temporal is asked whether a job was refused, since schedules can keep a queue open for ever.
+const REFUSAL_POLL: Duration = Duration::from_secs(5);
 
 /// Queues a prompt when it is awaited.
 #[derive(Debug)]
@@ -168,6 +172,7 @@ impl Ticket {
             heartbeat_timeout: temporal.heartbeat_timeout,
             cancelled: false,
         };
+        self.cluster.check_room(&self.progress.session, "the submission", &job).await?;
         let options =
             WorkflowStartOptions::new(&temporal.queue, self.progress.session.as_str()).build();
         let queued = Box::pin(client.signal_with_start_workflow(
@@ -183,27 +188,40 @@ impl Ticket {
         })
     }
 
-    /// Waits until the session's queue is empty, and gives the error to report if the journal then
-    /// shows that the job has not been done.
+    /// Waits until the job is refused or the session's queue is empty, and gives the error to report if
+    /// the journal then shows that the job has not been done.
     async fn drained(&self) -> Error {
-        let placement =
-            self.cluster.client.get_workflow_handle::<Placement>(self.progress.session.as_str());
-        let cause = loop {
-            match placement.get_result(WorkflowGetResultOptions::default()).await {
-                Err(WorkflowGetResultError::Rpc(_)) => tokio::time::sleep(POLL).await,
-                Err(error) => break format!("Temporal gave up on it: {error}"),
-                Ok(not_run) => {
-                    let cause = not_run
-                        .into_iter()
-                        .find(|it| it.key == self.progress.key)
-                        .map(|it| it.cause);
-                    break cause.unwrap_or_else(|| {
-                        "this journal does not have it; check that the workers use the same one"
-                            .into()
-                    });
+        let PromptProgress { session, key, .. } = &self.progress;
+        let placement = self.cluster.client.get_workflow_handle::<Placement>(session.as_str());
+        let ended = async {
+            loop {
+                match placement.get_result(WorkflowGetResultOptions::default()).await {
+                    Err(WorkflowGetResultError::Rpc(_)) => tokio::time::sleep(POLL).await,
+                    Err(error) => return format!("Temporal gave up on it: {error}"),
+                    Ok(not_run) => {
+                        let elsewhere = "this journal does not have it; check that the workers use the same one";
+                        return not_run
+                            .into_iter()
+                            .find(|it| it.key == *key)
+                            .map_or(elsewhere.into(), |it| it.cause);
+                    }
                 }
             }
         };
-        Error::NotRun { session: self.progress.session.clone(), cause }
+        let refused = async {
+            loop {
+                tokio::time::sleep(REFUSAL_POLL).await;
+                let asked = placement.query(
+                    Placement::refusal,
+                    key.clone(),
+                    WorkflowQueryOptions::default(),
+                );
+                if let Ok(Some(cause)) = asked.await {
+                    return cause;
+                }
+            }
+        };
+        let cause = tokio::select! { biased; cause = ended => cause, cause = refused => cause };
+        Error::NotRun { session: session.clone(), cause }
     }
 }

@@ -5,16 +5,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
+use futures::future::select;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use temporalio_sdk::WorkerOptions;
 use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
 use super::Cluster;
 use super::activity::{Code, SessionActivity};
 use super::attempt::HEARTBEAT;
+use super::journal_watch;
 use super::placement::Placement;
 use crate::Error;
 use crate::runtime::session::{SessionBuilder, SessionTemplate};
@@ -47,6 +49,7 @@ impl Worker {
             runtime: cluster.runtime.clone(),
             template: SessionTemplate::default(),
             workflows: [].into(),
+            is_cut_off: watch::Sender::new(false),
         };
         Self { cluster, host, max_sessions: 200 }
     }
@@ -60,7 +63,7 @@ impl Worker {
         self
     }
 
-    /// Bounds the sessions that it hosts at once. The default is 200, and the least is 1.
+    /// Bounds the sessions that it hosts at once. Those that only wait do not count. The default is 200, and the least is 1.
     pub fn max_sessions(self, sessions: usize) -> Self {
         Self { max_sessions: sessions.clamp(1, 1 << 20), ..self }
     }
@@ -78,7 +81,7 @@ impl Worker {
         F: Future<Output = Result<O, E>> + Send + 'static,
     {
         let (code, workflow) = (Arc::new(code), name.to_owned());
-        let start: Code = Box::new(move |builder: WorkflowBuilder, input: Arc<Value>| {
+        let start: Code = Arc::new(move |builder: WorkflowBuilder, input: Arc<Value>| {
             let (code, workflow) = (code.clone(), workflow.clone());
             async move {
                 let misfit = |error| Error::WorkflowRefused {
@@ -117,7 +120,25 @@ impl Worker {
             .map_err(|cause| cluster.fault(format_args!("stopped this worker: {cause}")))
     }
 
+    /// A worker that has lost the journal takes no jobs, so that they go to those that have it.
     async fn work(self, stopped: oneshot::Receiver<()>) -> Result<(), String> {
+        let stopped = stopped.map(drop).shared();
+        loop {
+            let cut_off = async {
+                journal_watch::until_cut_off(&self.cluster).await;
+                tracing::warn!(target: "deputize::cluster", "this worker cannot reach the journal, and gives up its sessions until it can");
+                self.host.is_cut_off.send_replace(true);
+            };
+            self.take_jobs(select(stopped.clone(), Box::pin(cut_off))).await?;
+            tokio::select! {
+                biased;
+                () = stopped.clone() => return Ok(()),
+                _ = journal_watch::unread(&self.cluster) => self.host.is_cut_off.send_replace(false),
+            };
+        }
+    }
+
+    async fn take_jobs(&self, until: impl Future) -> Result<(), String> {
         let words = |error: &dyn std::fmt::Display| format!("{error:#}");
         let tuner = TunerHolder::builder()
             .activity_task_slot_supplier(FixedSizeSlotSupplier::new(self.max_sessions))
@@ -127,7 +148,7 @@ impl Worker {
         let options = WorkerOptions::new(&self.cluster.temporal.queue)
             .register_workflow::<Placement>()
             .map_err(|error| words(&error))?
-            .register_activities(self.host)
+            .register_activities(self.host.clone())
             .tuner(tuner.build())
             .max_heartbeat_throttle_interval(HEARTBEAT)
             .sticky_queue_schedule_to_start_timeout(STICKY_TIMEOUT)
@@ -136,11 +157,12 @@ impl Worker {
             temporalio_sdk::runtime::RuntimeOptions::default(),
         )
         .map_err(|error| words(&error))?;
-        let mut worker = temporalio_sdk::Worker::new(&core, self.cluster.client, options.build())
-            .map_err(|error| words(&error))?;
+        let mut worker =
+            temporalio_sdk::Worker::new(&core, self.cluster.client.clone(), options.build())
+                .map_err(|error| words(&error))?;
         let shut_down = worker.shutdown_handle();
         let watch = async {
-            let _ = stopped.await;
+            until.await;
             shut_down();
             std::future::pending().await
         };

@@ -54,7 +54,7 @@ impl Submit {
         let temporal = self
             .heartbeat_timeout
             .into_iter()
-            .fold(self.cluster.temporal(), Temporal::heartbeat_timeout);
+            .fold(self.cluster.temporal()?, Temporal::heartbeat_timeout);
         let cluster = Cluster::connect(&journal.reader().await?, temporal).await?;
         let Some(prompt) = prompt else {
             output::note(if cluster.cancel(&self.session).await? {

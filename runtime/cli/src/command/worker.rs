@@ -37,7 +37,7 @@ impl Worker {
             .try_for_each(|(name, value)| deputize::Limits::default().set(name, value))
             .map_err(deputize::Error::from)?;
         let runtime = crate::team::build(self.cluster.journal()?.open().await?.keep(builder))?;
-        let worker = Cluster::connect(&runtime, self.cluster.temporal())
+        let worker = Cluster::connect(&runtime, self.cluster.temporal()?)
             .await?
             .worker()
             .session(self.team.template(self.limits));

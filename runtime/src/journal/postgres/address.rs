@@ -8,11 +8,13 @@ use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::BuilderVerifierExt;
 use tokio_postgres::Config;
-use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 
 use crate::journal::JournalError;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// By the system's defaults, a network that drops packets goes unnoticed for many minutes.
+const SILENCE: Duration = Duration::from_secs(10);
 
 pub(super) struct Address {
     pub(super) config: Config,
@@ -64,6 +66,16 @@ pub(super) fn parse(url: &str) -> Result<Address, JournalError> {
     }
     if config.get_connect_timeout().is_none() {
         config.connect_timeout(CONNECT_TIMEOUT);
+    }
+    if config.get_tcp_user_timeout().is_none() {
+        config.tcp_user_timeout(SILENCE);
+    }
+    if setting("keepalives_idle").is_none() {
+        config.keepalives_idle(SILENCE).keepalives_interval(SILENCE / 2);
+    }
+    // A standby among several hosts would give stale answers, and refuse every write.
+    if config.get_hosts().len() > 1 && setting("target_session_attrs").is_none() {
+        config.target_session_attrs(TargetSessionAttrs::ReadWrite);
     }
     if config.get_application_name().is_none() {
         config.application_name("deputize");

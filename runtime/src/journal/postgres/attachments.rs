@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::inbox::unless_format_1;
-use super::queries::{found, query};
+use super::queries::found;
 use super::server::{Db, Failure};
+use super::statement::query;
 use crate::SessionId;
 
 pub(super) async fn put(

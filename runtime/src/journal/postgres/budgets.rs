@@ -1,8 +1,8 @@
 //! The SQL of shared budgets.
 
 use super::inbox::unless_format_1;
-use super::queries::query;
 use super::server::{Db, Failure};
+use super::statement::query;
 use crate::journal::commit::{balance, signed};
 use crate::journal::{Allowance, Balance, Spending};
 

@@ -5,8 +5,9 @@ use std::time::Duration;
 use tokio_postgres::Row;
 use tokio_postgres::error::SqlState;
 
-use super::queries::{found, query};
+use super::queries::found;
 use super::server::{Db, Failure};
+use super::statement::query;
 use crate::SessionId;
 use crate::journal::commit::signed;
 use crate::journal::{Epoch, InboxEntry, JournalError};

@@ -7,6 +7,7 @@ mod inbox;
 mod queries;
 mod schema;
 mod server;
+mod statement;
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};

@@ -5,10 +5,10 @@ use std::ops::Range;
 
 use tokio_postgres::Row;
 use tokio_postgres::error::SqlState;
-use tokio_postgres::types::ToSql;
 
 use super::inbox::unless_format_1;
 use super::server::{Db, Failure};
+use super::statement::query;
 use crate::SessionId;
 use crate::event::Event;
 use crate::journal::commit::{Commit, check_end, missing, signed};
@@ -20,14 +20,6 @@ struct Head {
     last_seq: u64,
     /// Of the last write, or 0 after a claim.
     mark: i64,
-}
-
-pub(super) async fn query(
-    db: &Db,
-    sql: &str,
-    values: &[&(dyn ToSql + Sync)],
-) -> Result<Vec<Row>, tokio_postgres::Error> {
-    db.query(&db.prepare_cached(sql).await?, values).await
 }
 
 fn unsigned(row: &Row, column: usize) -> Result<u64, Failure> {

@@ -63,11 +63,13 @@ const MIGRATIONS: [&str; FORMAT as usize] = [FORMAT_1, FORMAT_2];
 
 /// The format of the tables, if this build can read it. It is 0 if there are none.
 pub(super) async fn format(db: Db, location: &Arc<str>) -> Result<u32, Failure> {
-    let found =
-        match db.query_one("SELECT coalesce(max(format), 0) FROM deputize_formats", &[]).await {
-            Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => 0,
-            row => row?.try_get::<_, i32>(0)?.unsigned_abs(),
-        };
+    let found = match db
+        .query_typed_one("SELECT coalesce(max(format), 0) FROM deputize_formats", &[])
+        .await
+    {
+        Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => 0,
+        row => row?.try_get::<_, i32>(0)?.unsigned_abs(),
+    };
     if found > FORMAT {
         return Err(JournalError::NewerFormat {
             location: location.clone(),

@@ -119,6 +119,8 @@ impl Server {
             Err(_) => "it gave no answer for 30s".into(),
         };
         drop(Arc::into_inner(db).map(Object::take));
+        // The idle ones lead to the same server, and finding each dead in turn could take minutes.
+        self.pool.retain(|_, _| false);
         Err(cause)
     }
 }
@@ -126,8 +128,8 @@ impl Server {
 /// Whether another connection, or another moment, could do better.
 fn is_passing(error: &tokio_postgres::Error) -> bool {
     // Connection faults, conflicts between transactions, a shutdown, a primary that became a standby,
-    // and a reference that raced with a deletion.
-    const STATES: [&str; 5] = ["08", "40", "57", "25006", "23503"];
+    // a reference that raced with a deletion, too many connections, and a lock that timed out.
+    const STATES: [&str; 7] = ["08", "40", "57", "25006", "23503", "53300", "55P03"];
     match error.code() {
         Some(state) => STATES.iter().any(|prefix| state.code().starts_with(prefix)),
         None => {

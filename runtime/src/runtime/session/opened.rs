@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dashmap::DashMap;
+use deputize_actors::actor::Rest;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::{Instant, sleep_until};
 
@@ -92,7 +93,7 @@ impl Opened {
                     let opened_at = self.kept.get(session.id()).map_or(still_since, |it| it.at);
                     if opened_at > still_since {
                         still_since = opened_at;
-                    } else if !session.is_shared() && session.handle().suspend_if_at_rest().await {
+                    } else if !session.is_shared() && session.handle().suspend_if_at_rest(Rest::UntilWanted).await {
                         return Some(key);
                     } else {
                         still_since = Instant::now();

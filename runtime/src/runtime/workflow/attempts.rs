@@ -148,6 +148,7 @@ impl Attempts {
     /// Makes an attempt, and records how it went.
     pub(super) async fn make(&mut self, attempt: impl Future<Output = Result<Done, String>>) {
         let Options { key: step, timeout: limit, retries, backoff, .. } = self.options.clone();
+        let _timed = limit.map(|_| self.flow.0.timed_attempts.clone());
         let made = self.attempts_ended();
         let wait =
             backoff.saturating_mul(2_u32.saturating_pow(made)).min(LONGEST_BACKOFF.max(backoff));

@@ -45,6 +45,8 @@ pub(super) struct Shared {
     pub(super) shielded: watch::Sender<usize>,
     pub(super) signalled: Notify,
     pub(super) state_set: Notify,
+    /// Each attempt that has a time limit holds a clone.
+    pub(super) timed_attempts: Arc<()>,
 }
 
 impl Shared {
@@ -76,6 +78,7 @@ impl Flow {
             shielded: watch::Sender::new(0),
             signalled: Notify::new(),
             state_set: Notify::new(),
+            timed_attempts: Arc::default(),
         }))
     }
 
@@ -173,6 +176,17 @@ impl Flow {
         self.0.progress.lock().state = Some(state);
         self.0.state_set.notify_one();
         Ok(())
+    }
+
+    /// Whether the journal tells all that the code waits for: it has come back to each step that was in
+    /// progress, and no attempt is under a time limit, which only this process counts.
+    #[cfg(feature = "temporal")]
+    pub(super) fn is_caught_up(&self) -> bool {
+        use super::StepStatus::{Retrying, Running};
+
+        let is_pending = |step: &StepInfo| matches!(step.status, Running | Retrying);
+        Arc::strong_count(&self.0.timed_attempts) == 1
+            && !self.0.progress.lock().recorded.values().any(is_pending)
     }
 
     /// Takes a key, and gives what was recorded under it.

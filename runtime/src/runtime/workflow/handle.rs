@@ -41,6 +41,12 @@ impl<O: DeserializeOwned> Workflow<O> {
         Workflow { link: self.link, output: PhantomData }
     }
 
+    /// Its session, if that may be judged by its state alone.
+    #[cfg(feature = "temporal")]
+    pub(crate) fn caught_up_session(&self) -> Option<crate::Session> {
+        self.link.flow.as_ref().filter(|it| it.is_caught_up()).map(|it| it.0.session.clone())
+    }
+
     /// Its id, which is also its session's.
     pub fn id(&self) -> &SessionId {
         self.link.view.id()
