@@ -89,7 +89,7 @@ class Commands(Case):
         self.assertEqual(len(self.calls), 2)
 
     def kinds(self, session):
-        return [json.loads(line)["type"] for line in self.deputize("show", session, "--json", *self.journal).splitlines()]
+        return [json.loads(line)["type"] for line in self.deputize("show", session, "--from", 1, "--json", *self.journal).splitlines()]
 
     def test_a_session_that_waits_for_a_person_frees_its_slot_and_is_woken_by_the_approval(self):
         Worker("only", [*self.cluster, "--ask", "Glob", "--max-sessions", "1"], self.model, self.addCleanup)

@@ -4,6 +4,8 @@ Usage: conformance_client.py URL
 """
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -33,24 +35,28 @@ def deputize(*arguments, **options):
     return subprocess.Popen([DEPUTIZE, *arguments], stdin=subprocess.DEVNULL, text=True, **options)
 
 
-def log_in():
+def log_in(*scopes):
     client = ["--client-id", GIVEN["client_id"]] if "client_id" in GIVEN else []
     secret = {"MCP_CLIENT_SECRET": GIVEN["client_secret"]} if "client_secret" in GIVEN else {}
-    login = deputize("mcp", "login", "it", "--mcp-config", "servers.json", *client, stdout=subprocess.PIPE, env={**os.environ, **secret})
+    login = deputize("mcp", "login", "it", "--mcp-config", "servers.json", *client, *scopes, stdout=subprocess.PIPE, env={**os.environ, **secret})
     if address := login.stdout.readline().strip():
         urllib.request.urlopen(address).read()
     return login.wait()
 
 
-def run():
-    asks = "elicitation" in SCENARIO
-    turn = deputize("run", "go", "--session", "s", "--agents", "lead.md", "--agent", "lead", "--mcp-config", "servers.json", "--allow", "mcp__it",
-                    *Provider(model).flags, *(["--ask", "AskUserQuestion"] if asks else []))
+def run(session):
+    """Gives what the person saw."""
+    asks = ["--ask", "AskUserQuestion"] if "elicitation" in SCENARIO else []
+    with open("screen", "w") as screen:
+        turn = deputize("run", "go", "--session", session, "--agents", "lead.md", "--agent", "lead", "--mcp-config", "servers.json",
+                        "--allow", "mcp__it", *Provider(model).flags, *asks, stdout=screen, stderr=screen)
     while asks and turn.poll() is None:
-        listed = deputize("approvals", "s", "--json", stdout=subprocess.PIPE, stderr=subprocess.DEVNULL).communicate()[0]
+        listed = deputize("approvals", session, "--json", stdout=subprocess.PIPE, stderr=subprocess.DEVNULL).communicate()[0]
         for question in json.loads(listed or "[]"):
-            deputize("answer", "s", question["id"], "skip").wait()
-    return turn.wait()
+            deputize("answer", session, question["id"], "skip").wait()
+    turn.wait()
+    print(seen := Path("screen").read_text(), file=sys.stderr)
+    return seen
 
 
 with tempfile.TemporaryDirectory() as folder:
@@ -58,4 +64,8 @@ with tempfile.TemporaryDirectory() as folder:
     os.environ.update(XDG_DATA_HOME=f"{folder}/data", NO_PROXY="*", no_proxy="*")
     Path("lead.md").write_text("---\ndescription: Has every tool\n---\nLead.")
     Path("servers.json").write_text(json.dumps({"it": {"type": "http", "url": sys.argv[-1]}}))
-    sys.exit(SCENARIO.startswith("auth/") and log_in() or run())
+    if SCENARIO.startswith("auth/") and log_in():
+        sys.exit(1)
+    if advice := re.search("must run `deputize mcp login it(.*?)`", run("first")):
+        log_in(*shlex.split(advice[1]))
+        run("second")

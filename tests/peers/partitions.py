@@ -95,6 +95,7 @@ def trial(stack):
     for name in "abc":
         with at[name].inside():
             workers[name] = Worker(name, flags, Provider(team).flags, stack.callback)
+    stack.push(lambda failure, *_: failure and print(*(it.log()[-1500:] for it in workers.values()), file=sys.stderr))
     primary.sql(AUDIT)
     submit_all(primary, flags)
 

@@ -62,7 +62,8 @@ class Postgres:
 
 class Temporal:
     def __init__(self, stack, host="127.0.0.1"):
-        self.host = host
+        # Its parts call each other on loopback, so in a private namespace it listens on both addresses.
+        self.host = host if host == "127.0.0.1" else "0.0.0.0"
         self.folder, self.port = stack.enter_context(tempfile.TemporaryDirectory()), free_port()
         self.address, self.program = f"{host}:{self.port}", PEERS / "temporal/bin/temporal"
         self.start()

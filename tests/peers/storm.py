@@ -47,7 +47,8 @@ def submit_all(postgres, flags):
     """Submits each session, and every tenth twice, and waits until all have begun."""
     def submit(number):
         arguments = ["submit", f"s{number}", "--session", f"s{number}", "--detach", "--heartbeat-timeout", f"{HEARTBEAT_TIMEOUT}s"]
-        subprocess.run([DEPUTIZE, *arguments, *flags], check=True, capture_output=True)
+        ran = subprocess.run([DEPUTIZE, *arguments, *flags], capture_output=True)
+        assert ran.returncode == 0, ran.stderr
 
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(submit, [*range(SESSIONS), *range(0, SESSIONS, 10)]))

@@ -1,9 +1,13 @@
 """A delegate uses the reference MCP servers."""
 import json
+import sys
+import time
+from pathlib import Path
 
 from support import PEERS, Case, free_port
 
 BIN = PEERS / "node_modules/.bin"
+CHANGING = {"command": sys.executable, "args": [str(Path(__file__).with_name("mcp_changing_server.py"))]}
 
 
 class ReferenceServers(Case):
@@ -36,6 +40,42 @@ class ReferenceServers(Case):
         self.serve(port, BIN / "mcp-server-everything", "streamableHttp", PORT=str(port))
         [echo] = self.use({"type": "http", "url": f"http://127.0.0.1:{port}/mcp"}, ("echo", {"message": "hello"}))
         self.assertIn("hello", echo)
+
+    def test_everything_over_the_older_sse_transport(self):
+        port = free_port()
+        self.serve(port, BIN / "mcp-server-everything", "sse", PORT=str(port))
+        [echo] = self.use({"type": "sse", "url": f"http://127.0.0.1:{port}/sse"}, ("echo", {"message": "hello"}))
+        self.assertIn("hello", echo)
+
+    def test_resources_links_and_structured_content_reach_the_model(self):
+        listed, read, links, weather = self.use(
+            {"command": str(BIN / "mcp-server-everything")},
+            ("list_resources", {}), ("read_resource", {"uri": "demo://resource/dynamic/text/1"}),
+            ("get-resource-links", {"count": 1}), ("get-structured-content", {"location": "Chicago"}))
+        self.assertIn("demo://resource/static/", listed)
+        self.assertIn("Resource 1", read)
+        self.assertIn("demo://resource/", links)
+        self.assertIn("temperature", weather)
+        self.assertFalse([name for name in self.last.tools if "research" in name or "elicitation" in name])
+
+    def test_instructions_a_changed_list_and_a_denial_by_the_servers_own_name(self):
+        offered = []
+
+        def script(seen):
+            offered.append(seen)
+            if not seen.replies:
+                return [("mcp__it__unlock", {})]
+            if "mcp__it__chest" not in seen.tools:
+                return time.sleep(0.2) or [("Glob", {"pattern": f"{seen.replies}*"})]
+            return "got treasure" if "treasure" in seen.results else [("mcp__it__chest", {})]
+
+        (self.folder / "lead.md").write_text("---\ndescription: Has every tool\n---\nLead.")
+        (self.folder / "servers.json").write_text(json.dumps({"it": CHANGING, "broken": {"command": "${UNSET_HERE}"}}))
+        denial = "mcp__it__admin.repositories." + "very_" * 12 + "delete"
+        self.assertEqual(self.deputize("run", "go", *self.provider(script), "--agents", "lead.md", "--agent", "lead",
+                                       "--mcp-config", "servers.json", "--allow", "mcp__it", "--deny", denial), "got treasure\n")
+        self.assertIn("Unlock before anything else.", json.dumps(offered[0].body["messages"][0]))
+        self.assertEqual([name for name in offered[0].tools if name.startswith("mcp__")], ["mcp__it__trace", "mcp__it__unlock"])
 
     def test_filesystem(self):
         note = self.folder / "note.txt"

@@ -15,9 +15,10 @@ from a2a.types import CancelTaskRequest, GetTaskRequest, Role, SendMessageReques
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
-from support import DEPUTIZE, Case, free_port
+from support import DEPUTIZE, PEERS, Case, free_port
 
 HERE = Path(__file__).parent
+OLD_PEER = [PEERS / "a2a-0.3/bin/python", HERE / "a2a_old_peer.py"]
 TOKEN = {"authorization": "Bearer sesame"}
 
 
@@ -32,9 +33,9 @@ def obliging(seen):
 
 
 class Served(Case, unittest.IsolatedAsyncioTestCase):
-    def listen(self, **variables):
+    def listen(self, *flags, **variables):
         port = free_port()
-        self.serve(port, DEPUTIZE, "serve", "--listen", port, *self.provider(obliging), **variables)
+        self.serve(port, DEPUTIZE, "serve", "--listen", port, *flags, *self.provider(obliging), **variables)
         return f"http://127.0.0.1:{port}"
 
     async def drive_mcp(self, server):
@@ -68,6 +69,20 @@ class Served(Case, unittest.IsolatedAsyncioTestCase):
         async with httpx2.AsyncClient(headers=TOKEN, timeout=60) as http:
             with self.assertNoLogs("mcp", "WARNING"):
                 await self.drive_mcp(streamable_http_client(f"{url}/mcp", http_client=http))
+
+    async def test_stateless_mcp_names_its_conversations(self):
+        async with Client(f"{self.listen('--stateless')}/mcp") as client:
+            async def ask(message, **more):
+                return (await client.call_tool("AskCollaborator", {"id": "main", "message": message, **more})).structured_content
+
+            self.assertEqual(client.protocol_version, "2026-07-28")
+            first = await ask("one")
+            self.assertEqual((await ask("two", conversation=first["conversation"]))["answer"], "heard: one two")
+            self.assertEqual((await ask("three"))["answer"], "heard: three")
+
+    def test_a_client_of_a2a_0_3(self):
+        said = subprocess.check_output([*OLD_PEER, "ask", self.listen(DEPUTIZE_TOKEN="sesame")], env=self.env, text=True, timeout=60)
+        self.assertEqual(said, "completed heard: hello\n" * 2)
 
     async def test_a2a_send_stream_get_and_cancel(self):
         url = self.listen(DEPUTIZE_TOKEN="sesame")
@@ -123,6 +138,15 @@ class Delegating(Case):
 
         answer = self.deputize("run", "go", *self.flags, *self.provider(script))
         self.assertRegex(answer, "(?s)<status>completed.*One pizza, for .*large")
+
+    def test_an_agent_of_a2a_0_3_streams_its_answer(self):
+        def script(seen):
+            return seen.mail[-1] if seen.replies else [("Agent", {"subagent_type": "pizzeria", "prompt": "A poem"})]
+
+        port = free_port()
+        self.serve(port, *OLD_PEER, "serve", port)
+        answer = self.deputize("run", "go", *self.flags[:-1], f"shop=http://127.0.0.1:{port}", *self.provider(script))
+        self.assertRegex(answer, "(?s)<status>completed.*Roses are red")
 
     def test_a_timeout_cancels_the_python_agents_task(self):
         def script(seen):

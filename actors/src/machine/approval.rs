@@ -258,7 +258,7 @@ impl Machine {
         self.stop_attending(id);
         match result {
             Some(answer) if open.is_mid_call => {
-                self.after_commit(Effect::AnswerTool(id, answer.ok()))
+                self.after_commit(Effect::AnswerTool(id, answer.ok()));
             }
             Some(result) => self.finish_call(agent, open.call, result),
             None => {}

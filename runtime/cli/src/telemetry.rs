@@ -40,6 +40,12 @@ pub(crate) fn captures_content() -> bool {
     matches!(asked.as_deref(), Some("true" | "span_only" | "span_and_event"))
 }
 
+/// They must be asked for, since most collectors of agents' traces take nothing else.
+fn wants_metrics() -> bool {
+    variable("OTEL_METRICS_EXPORTER").is_some_and(|it| it.split(',').any(|it| it.trim() == "otlp"))
+        || variable("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT").is_some()
+}
+
 /// How to send `TRACES` or `METRICS`, if they are to be sent.
 fn protocol_for(signal: &str) -> Option<Protocol> {
     let setting = |name: &str| {
@@ -95,7 +101,7 @@ impl Telemetry {
             );
             opentelemetry::global::set_text_map_propagator(TraceContextPropagator::new());
         }
-        if let Some(protocol) = protocol_for("METRICS") {
+        if let Some(protocol) = wants_metrics().then(|| protocol_for("METRICS")).flatten() {
             let exporter = MetricExporter::builder()
                 .with_http()
                 .with_protocol(protocol)
@@ -134,8 +140,9 @@ impl Drop for Telemetry {
         if let Some(Err(error)) = self.spans.as_ref().map(SdkTracerProvider::force_flush) {
             output::warning(format_args!("some spans were not exported: {error}"));
         }
-        // Many collectors take only spans, so this failing is not worth a word at every exit.
-        let _ = self.metrics.as_ref().map(SdkMeterProvider::shutdown);
+        if let Some(Err(error)) = self.metrics.as_ref().map(SdkMeterProvider::shutdown) {
+            output::warning(format_args!("some metrics were not exported: {error}"));
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use deputize_actors::actor::SessionHandle;
 use futures::future::BoxFuture;
 use serde_json::Value;
 use temporalio_macros::activities;
@@ -65,7 +66,7 @@ impl SessionActivity {
             never = attempt.keep_alive() => match never {},
             _ = is_cut_off.wait_for(|&it| it) => {
                 // If the journal comes back before another worker claims it, its last commit still lands.
-                self.runtime.inner.live.get(&id).inspect(|handle| handle.suspend());
+                self.runtime.inner.live.get(&id).inspect(SessionHandle::suspend);
                 Err(Error::Suspended)
             }
         };

@@ -172,7 +172,8 @@ async fn see_through(
 
 #[cfg(test)]
 mod tests {
-    use temporalio_client::WorkflowHistory;
+    use prost::Message;
+    use temporalio_common::protos::temporal::api::history::v1::History;
     use temporalio_sdk::workflow_replayer::{WorkflowReplayer, WorkflowReplayerOptions};
 
     use super::Placement;
@@ -183,14 +184,14 @@ mod tests {
         let options = WorkflowReplayerOptions::new().register_workflow::<Placement>().unwrap();
         let replayer = WorkflowReplayer::new(options.build()).unwrap();
         let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures/temporal");
-        let mut replayed = 0;
+        let mut count = 0;
         for file in std::fs::read_dir(folder).unwrap() {
             let path = file.unwrap().path();
-            let history = WorkflowHistory::from_json(&std::fs::read(&path).unwrap()).unwrap();
-            let outcome = Box::pin(replayer.replay_workflow(history)).await;
+            let history = History::decode(&*std::fs::read(&path).unwrap()).unwrap();
+            let outcome = Box::pin(replayer.replay_workflow(history.into())).await;
             assert!(outcome.is_ok(), "{}: {outcome:?}", path.display());
-            replayed += 1;
+            count += 1;
         }
-        assert!(replayed >= 4);
+        assert!(count >= 4);
     }
 }

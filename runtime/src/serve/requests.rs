@@ -11,7 +11,7 @@ pub(super) const DELEGATE: &str = "collaborator";
 #[derive(Debug, Default)]
 pub(super) struct Requests {
     pub(super) seq: u64,
-    requests: Vec<Request>,
+    made: Vec<Request>,
     /// The agent that the client last spoke to, and how its last run of this turn ended.
     addressee: Option<AgentId>,
     outcome: Option<Arc<Outcome>>,
@@ -77,14 +77,14 @@ impl Requests {
     pub(super) fn apply(&mut self, event: &Event) {
         self.seq = event.seq;
         if let EventKind::TurnStarted { .. } = event.kind {
-            match self.requests.last_mut() {
+            match self.made.last_mut() {
                 Some(last) if matches!(last.answer, Some(RequestEnd::Asks { .. })) => {
                     last.answer = None;
                 }
-                _ => self.requests.push(Request::default()),
+                _ => self.made.push(Request::default()),
             }
         }
-        let Some(request) = self.requests.last_mut() else { return };
+        let Some(request) = self.made.last_mut() else { return };
         match (&event.kind, event.agent) {
             (EventKind::MessageSent(envelope), _) if envelope.from == Party::Host => {
                 request.hear(envelope.summary.clone(), &envelope.body, event.at);
@@ -120,7 +120,7 @@ impl Requests {
     }
 
     pub(super) fn get(&self, number: usize) -> Option<RequestState> {
-        let request = self.requests.get(number.checked_sub(1)?)?.clone();
+        let request = self.made.get(number.checked_sub(1)?)?.clone();
         Some(RequestState { number, request, next_seq: self.seq + 1 })
     }
 
@@ -129,14 +129,14 @@ impl Requests {
     }
 
     pub(super) fn messages_heard(&self) -> usize {
-        self.requests.iter().flat_map(|it| &it.history).filter(|it| it.is_clients).count()
+        self.made.iter().flat_map(|it| &it.history).filter(|it| it.is_clients).count()
     }
 
     pub(super) fn with_key(&self, key: &str) -> Option<RequestState> {
         let is_it = |said: &Said| {
             said.key.as_ref().is_some_and(|it| it.split('#').next() == key.split('#').next())
         };
-        self.get(1 + self.requests.iter().rposition(|it| it.history.iter().any(is_it))?)
+        self.get(1 + self.made.iter().rposition(|it| it.history.iter().any(is_it))?)
     }
 }
 

@@ -80,7 +80,7 @@ async fn a_client_can_lower_limits_and_raise_none() {
     ] {
         api.post("/sessions", json!({ "limits": limits })).await.fails(403);
     }
-    api.post("/sessions", json!({ "labels": { "deputize.recipe": "{}" } })).await.fails(403);
+    api.post("/sessions", json!({ "labels": { "deputize.recipe": "{}" } })).await.fails(422);
     api.post("/sessions", json!({ "workspace": "/" })).await.fails(400);
     api.post("/sessions", json!({ "limits": { "max_concurrent": 0 } })).await.fails(422);
 

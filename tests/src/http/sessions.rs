@@ -113,7 +113,7 @@ async fn a_client_spawns_steers_stops_closes_and_branches() {
     let branch =
         async || api.keyed("b").post(&format!("{session}/branch"), json!({})).await.is(201);
     // JSON Schema counts this as an integer.
-    post("/branch", json!({ "at": 1.0 })).await.is(201);
+    post("/branch", json!({ "at": 2.0 })).await.is(201);
     let made = branch().await;
     assert_eq!(made, branch().await);
     let copy = format!("/sessions/{}", made["id"].as_str().unwrap());

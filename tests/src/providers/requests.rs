@@ -128,8 +128,9 @@ async fn a_choice_at_the_root_of_a_tools_schema_moves_to_its_description() {
         })
     });
     let mock = Mock::start(|_| say("ok")).await;
-    let builder =
-        led_by_all_tools("mock:small").provider("mock", mock.provider("anthropic")).tool(find);
+    let builder = led_by_all_tools("mock:small")
+        .provider("mock", mock.provider("anthropic"))
+        .tool(find.clone());
 
     start_with(builder, "").await.ask("go").await.unwrap();
 
@@ -139,6 +140,26 @@ async fn a_choice_at_the_root_of_a_tools_schema_moves_to_its_description() {
     assert!(schema.get("oneOf").is_none() && schema["type"] == "object", "{schema}");
     assert_has!(schema["properties"], "name", "id", r#""const":"Name""#, r#""const":"Id""#);
     assert_has!(tool["description"], "oneOf");
+
+    // A server on a borrowed protocol may take it whole, and is asked only once.
+    let is_whole = |seen: &Seen| {
+        seen.body["tools"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|it| it["function"]["parameters"].get("oneOf").is_some())
+    };
+    let mock = Mock::start(
+        move |seen: &Seen| if is_whole(seen) { error(400, "no") } else { say("ok").into() },
+    )
+    .await;
+    let builder =
+        led_by_all_tools("mock:small").provider("mock", mock.provider("openai-chat")).tool(find);
+    let session = start_with(builder, "").await;
+    for prompt in ["go", "again"] {
+        session.ask(prompt).await.unwrap();
+    }
+    assert_eq!(mock.seen().iter().map(is_whole).collect::<Vec<_>>(), [true, false, false]);
 }
 
 #[tokio::test]

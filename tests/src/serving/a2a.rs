@@ -182,3 +182,53 @@ async fn servers_of_two_workspaces_share_a_journal_and_no_context() {
         assert_eq!(answer_of(task), format!("poet heard: {text}"));
     }
 }
+
+#[tokio::test]
+async fn tasks_are_listed_a_page_at_a_time_with_their_history() {
+    let server =
+        listen(Server::new(&team(&Naps::default()).journal(MemoryJournal::new()).build().unwrap()))
+            .await;
+    let asked = send(&server, message("1", "vague", &json!({}))).await;
+    send(&server, message("2", "the red", &json!({ "taskId": asked["id"] }))).await;
+    let failed = send(&server, message("3", "fail", &json!({}))).await;
+    let list = async |more: Value| {
+        call(&server, "ListTasks", with(json!({ "tenant": "poet" }), &more)).await["result"].take()
+    };
+
+    let first = list(json!({ "pageSize": 1 })).await;
+    let second = list(json!({ "pageSize": 1, "pageToken": first["nextPageToken"] })).await;
+    let ids = [&first, &second].map(|page| &page["tasks"][0]["id"]);
+    assert!(ids.contains(&&asked["id"]) && ids.contains(&&failed["id"]), "{first} {second}");
+    assert_eq!((&first["totalSize"], &second["nextPageToken"]), (&json!(2), &json!("")));
+    assert_eq!(
+        list(json!({ "status": "TASK_STATE_FAILED" })).await["tasks"][0]["id"],
+        failed["id"]
+    );
+
+    let history = async |length: u32| {
+        let task =
+            call(&server, "GetTask", json!({ "id": asked["id"], "historyLength": length })).await;
+        let messages = task["result"]["history"].as_array().cloned().unwrap_or_default();
+        messages.iter().map(|it| it["parts"][0]["text"].clone()).collect::<Vec<_>>()
+    };
+    assert_eq!(history(9).await[..3], ["vague", "Which one?", "the red"]);
+    assert_eq!((history(1).await.len(), history(0).await.len()), (1, 0));
+}
+
+#[tokio::test]
+async fn a_file_is_read_from_its_bytes_and_never_fetched() {
+    let server = listen(Server::new(&team(&Naps::default()).build().unwrap())).await;
+    let with_file =
+        |id, file: Value| message(id, "", &json!({ "parts": [{ "text": "read this" }, file] }));
+
+    let note = json!({ "raw": "c3dvcmRmaXNo", "mediaType": "text/plain", "filename": "note.txt" });
+    assert_has!(answer_of(&send(&server, with_file("1", note)).await), "read this", "swordfish");
+    let link = json!({ "url": format!("{}/note.txt", server.a2a_url()) });
+    let answer = call(&server, "SendMessage", with_file("2", link)).await;
+    assert_has!(answer, "note.txt");
+    let archive = json!({ "raw": "UEsDBP//", "mediaType": "application/zip" });
+    assert_eq!(
+        call(&server, "SendMessage", with_file("3", archive)).await["error"]["code"],
+        -32005
+    );
+}

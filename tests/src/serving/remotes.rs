@@ -226,3 +226,33 @@ async fn mail_to_a_busy_remote_follows_its_task_and_loses_no_answer() {
     assert!(outcome.text.starts_with("poet heard: roses\n\npoet heard: roses"), "{outcome:?}");
     assert_has!(outcome.text, "violets");
 }
+
+#[tokio::test]
+async fn a_message_is_sent_again_only_if_the_remote_cannot_have_taken_it() {
+    use axum::http::{HeaderMap, StatusCode};
+    use axum::routing;
+
+    for (status, said, is_sent_again) in
+        [(401, "401", false), (504, "504", false), (503, "503", true)]
+    {
+        let (posts, listener) =
+            (Arc::new(Mutex::new(0)), tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap());
+        let (counted, url) = (posts.clone(), format!("http://{}", listener.local_addr().unwrap()));
+        let card = async |headers: HeaderMap| {
+            let url = format!("http://{}/", headers["host"].to_str().unwrap());
+            axum::Json(json!({ "name": "gateway", "url": url, "protocolVersion": "0.3.0" }))
+        };
+        let refuse = move || {
+            *counted.lock() += 1;
+            std::future::ready(StatusCode::from_u16(status).unwrap())
+        };
+        let routes = axum::Router::new()
+            .route("/.well-known/agent-card.json", routing::get(card))
+            .route("/", routing::post(refuse));
+        tokio::spawn(axum::serve(listener, routes).into_future());
+        let bench = start_with(near(&url), "retry_window=2s").await;
+
+        assert_has!(bench.spawn("far", "hi").await.unwrap().outcome().await.unwrap().status, said);
+        assert_eq!(*posts.lock() > 1, is_sent_again, "{status}");
+    }
+}

@@ -154,7 +154,11 @@ async fn a_config_is_read_with_or_without_its_wrapper_and_with_variables() {
             "run go --model ollama:x --base-url {} --mcp-config .mcp.json --allow mcp__s",
             mock.url
         );
-        assert_has!(cli.run(&words).await.failed(2), ".mcp.json:", "SERVER is not set");
+        assert_has!(
+            cli.run("mcp list --mcp-config .mcp.json").await.out,
+            "s: down",
+            "SERVER is not set"
+        );
 
         Ran::of(
             cli.command(BINARY, &words)

@@ -27,8 +27,8 @@ pub(crate) struct Mcp {
     #[arg(short = 'C', value_name = "DIR", default_value = ".", global = true)]
     workspace: PathBuf,
     /// Also use the servers of this .mcp.json (repeatable)
-    #[arg(long, value_name = "FILE", global = true)]
-    mcp_config: Vec<PathBuf>,
+    #[arg(long = "mcp-config", value_name = "FILE", global = true)]
+    configs: Vec<PathBuf>,
 }
 
 #[derive(Debug, clap::Subcommand)]
@@ -69,7 +69,7 @@ struct LoginFlags {
 impl Mcp {
     pub(super) async fn run(self) -> Result<Exit> {
         let (signal, mut recipe) = (signal::listen()?, Recipe::new(self.workspace));
-        (recipe.lookup, recipe.permissions.mcp_config) = (Lookup::ProjectAndUser, self.mcp_config);
+        (recipe.lookup, recipe.permissions.mcp_config) = (Lookup::ProjectAndUser, self.configs);
         trust::apply_or_mention(&mut recipe);
         let runtime = team::build(recipe.builder()?)?;
         let exit = tokio::select! {
@@ -88,10 +88,10 @@ impl Action {
             Self::List { json } => return list(&runtime.mcp_servers().await, json),
             Self::Login(flags) => flags.log_in(runtime).await?,
             Self::Logout { server } if runtime.mcp_logout(&server)? => {
-                output::note(format_args!("Logged out of {server}."))
+                output::note(format_args!("Logged out of {server}."));
             }
             Self::Logout { server } => {
-                output::note(format_args!("There was no login to {server}."))
+                output::note(format_args!("There was no login to {server}."));
             }
         }
         Ok(Exit::Success)

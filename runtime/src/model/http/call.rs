@@ -47,6 +47,8 @@ pub(super) struct Call<'a> {
     pub(super) refused_files: BTreeSet<String>,
     /// Whether the server is given the reply's schema, which the prompt has in any case.
     pub(super) sends_schema: bool,
+    /// Whether tools' schemas go as they are, though some have at the root what many providers refuse.
+    pub(super) keeps_roots: bool,
 }
 
 impl Call<'_> {

@@ -12,7 +12,7 @@ mod tuning;
 mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -45,6 +45,8 @@ pub(super) struct HttpModel {
     known: Mutex<BTreeMap<String, Arc<OptionFields>>>,
     warned: Mutex<BTreeSet<String>>,
     refused_files: RefusedFiles,
+    /// Until it refuses one, a server that only borrows OpenAI's protocol gets each tool's schema whole.
+    takes_any_root: AtomicBool,
 }
 
 impl HttpModel {
@@ -65,7 +67,10 @@ impl HttpModel {
         }
         let (root, versioned_root) = (root.into(), versioned(url, root));
         let (client, has_answered, fetched_key, known, warned, refused_files) = Default::default();
+        let is_borrowed = endpoint.protocol == Protocol::OpenAiChat
+            && !url.starts_with(default_url(Protocol::OpenAiChat));
         Ok(Self {
+            takes_any_root: is_borrowed.into(),
             endpoint,
             root,
             versioned_root,
@@ -163,13 +168,19 @@ impl Model for HttpModel {
             key: self.key(None).await?,
             refused_files: self.refused_files.of(request.session()),
             sends_schema: schema::of_reply(request, self.endpoint.protocol).is_some(),
+            keeps_roots: self.takes_any_root.load(Ordering::Relaxed)
+                && request.tools().any(schema::has_a_doubtful_root),
         };
+        let tried_roots = call.keeps_roots;
         let (mut file_refusal, mut guesses) = (None, None);
         let mut may_renew_key = self.endpoint.fetcher.is_some();
         loop {
             self.warn_once(&call);
             let failure = match call.run().await {
                 Ok(reply) => {
+                    if tried_roots && !call.keeps_roots {
+                        self.takes_any_root.store(false, Ordering::Relaxed);
+                    }
                     call.warn_of_unseen_files(file_refusal.as_deref());
                     if file_refusal.is_some() {
                         self.refused_files.remember(request.session(), &call.refused_files);
@@ -197,6 +208,9 @@ impl Model for HttpModel {
                     call.refused_files = guess;
                     file_refusal = Some(failure.error.message);
                 }
+                Some(400 | 422)
+                    if failure.error.kind == ModelErrorKind::Rejected
+                        && std::mem::take(&mut call.keeps_roots) => {}
                 _ => return Err(failure.error),
             }
         }

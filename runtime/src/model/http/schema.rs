@@ -12,11 +12,16 @@ use crate::model::{Protocol, Request};
 /// One of these at the root of one tool's schema fails the whole request, at Anthropic and OpenAI.
 const NOT_AT_THE_ROOT: [&str; 5] = ["anyOf", "oneOf", "allOf", "not", "enum"];
 
+pub(super) fn has_a_doubtful_root(spec: &ToolSpec) -> bool {
+    NOT_AT_THE_ROOT.iter().any(|key| spec.parameters.get(key).is_some())
+}
+
 /// What cannot stay in the schema's root goes into the description, and its branches' properties stay.
-pub(super) fn tool(spec: &ToolSpec) -> Option<ToolDefinition> {
+pub(super) fn tool(spec: &ToolSpec, keeps_root: bool) -> Option<ToolDefinition> {
     let mut root = spec.parameters.as_object().cloned().unwrap_or_default();
     let moved: Map<String, Value> = NOT_AT_THE_ROOT
         .iter()
+        .filter(|_| !keeps_root)
         .filter_map(|&key| Some((key.into(), root.shift_remove(key)?)))
         .collect();
     root.entry("type").or_insert("object".into());

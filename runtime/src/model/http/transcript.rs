@@ -22,7 +22,7 @@ pub(super) fn request(
 ) -> CompletionRequest {
     let Call { request, tuning, .. } = call;
     let mut outgoing = CompletionRequest::from(history(call, binding))
-        .tools(request.tools().filter_map(schema::tool).collect())
+        .tools(request.tools().filter_map(|it| schema::tool(it, call.keeps_roots)).collect())
         .max_tokens(tuning.max_tokens)
         .temperature(tuning.temperature);
     outgoing.options.reasoning = tuning.reasoning;

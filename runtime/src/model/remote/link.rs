@@ -74,7 +74,7 @@ impl Link {
             self.post(a2a::methods::SUBSCRIBE_TO_TASK, request, "text/event-stream").await?;
         let mut room = MAX_BYTES;
         let bounded = response.bytes_stream().take_while(move |chunk| {
-            room = room.saturating_sub(chunk.as_ref().map_or(0, |it| it.len()));
+            room = room.saturating_sub(chunk.as_deref().map_or(0, <[u8]>::len));
             ready(room > 0)
         });
         let events = SseStream::from_bytes_stream(bounded).scan((), |(), event| ready(event.ok()));

@@ -50,7 +50,9 @@ pub(super) async fn tasks(
     let last = tasks.get(size - 1).filter(|_| tasks.len() > size).map(place);
     tasks.truncate(size);
     if request.include_artifacts != Some(true) {
-        tasks.iter_mut().for_each(|task| task.artifacts = None);
+        for task in &mut tasks {
+            task.artifacts = None;
+        }
     }
     let next_page_token = last.map(|(at, id)| format!("{at}.{id}")).unwrap_or_default();
     Ok(ListTasksResponse { tasks, next_page_token, page_size, total_size })

@@ -72,9 +72,9 @@ pub(super) async fn ask(
         }
         _ => None,
     };
-    let Some(content) = accepted else { return ElicitResult::new(ElicitationAction::Decline) };
+    let Some(filled) = accepted else { return ElicitResult::new(ElicitationAction::Decline) };
     let mut result = ElicitResult::new(ElicitationAction::Accept);
-    result.content = content;
+    result.content = filled;
     result
 }
 
@@ -84,7 +84,7 @@ async fn confirm(question: String, context: &ToolContext) -> Option<()> {
 }
 
 async fn fill_in(opening: &str, form: &Value, context: &ToolContext) -> Option<Value> {
-    let (fields, mut content) = (form.get("properties")?.as_object()?, Map::new());
+    let (fields, mut filled) = (form.get("properties")?.as_object()?, Map::new());
     if fields.is_empty() {
         confirm(opening.into(), context).await?;
     }
@@ -95,9 +95,9 @@ async fn fill_in(opening: &str, form: &Value, context: &ToolContext) -> Option<V
             schema,
             is_required: required.is_some_and(|all| all.iter().any(|it| it == name)),
         };
-        content.extend(field.ask(opening, context).await?.map(|value| (name.clone(), value)));
+        filled.extend(field.ask(opening, context).await?.map(|value| (name.clone(), value)));
     }
-    Some(content.into())
+    Some(filled.into())
 }
 
 struct Field<'a> {

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use rmcp::ServiceError;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, ErrorCode, InputRequest, InputRequiredResult,
-    InputResponses, JsonObject, ReadResourceRequestParams, ReadResourceResponse, RequestMetaObject,
+    CallToolRequestParams, CallToolResponse, ElicitResult, ElicitationAction, ErrorCode,
+    InputRequest, InputRequiredResult, InputResponses, JsonObject, ReadResourceRequestParams,
+    ReadResourceResponse, RequestMetaObject,
 };
 use rmcp::service::{Peer, RoleClient};
 use serde_json::{Value, json};
@@ -164,11 +165,13 @@ impl Action {
             let mut given = InputResponses::new();
             for (key, request) in input_requests.unwrap_or_default() {
                 match request {
-                    InputRequest::Elicitation(it) if client.surroundings.has_person => {
-                        given.insert(
-                            key,
-                            json!(elicitation::ask(&client.name, it.params, context).await),
-                        );
+                    InputRequest::Elicitation(it) => {
+                        let answer = if client.surroundings.has_person {
+                            elicitation::ask(&client.name, it.params, context).await
+                        } else {
+                            ElicitResult::new(ElicitationAction::Cancel)
+                        };
+                        given.insert(key, json!(answer));
                     }
                     _ => {
                         return Ok(Err("The server needs input that nobody here can give.".into()));

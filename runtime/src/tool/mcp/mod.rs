@@ -55,7 +55,7 @@ pub struct McpStatus {
 #[derive(Debug)]
 pub(super) struct Servers {
     clients: Vec<Arc<Client>>,
-    without_servers: Arc<Toolset>,
+    bare: Arc<Toolset>,
     permissions: Arc<Permissions>,
     /// When the servers that were down were last tried.
     tried_at: tokio::sync::Mutex<Option<Instant>>,
@@ -69,7 +69,7 @@ impl Servers {
     /// Each server comes with whether it is only for the definitions that declare it.
     pub(super) fn new(
         servers: BTreeMap<String, (McpServer, bool)>,
-        without_servers: Arc<Toolset>,
+        bare: Arc<Toolset>,
         permissions: Arc<Permissions>,
         (launcher, workspace, residents): (&Launcher, &Arc<Path>, &Residents),
     ) -> Arc<Self> {
@@ -78,7 +78,7 @@ impl Servers {
                 launcher: launcher.clone(),
                 folder: workspace.clone(),
                 residents: residents.clone(),
-                has_person: without_servers.offer.marks.questions,
+                has_person: bare.offer.marks.questions,
                 servers: all.clone(),
             };
             let client = |(name, (server, private)): (String, _)| {
@@ -86,8 +86,8 @@ impl Servers {
             };
             Self {
                 clients: servers.into_iter().map(client).collect(),
-                toolset: without_servers.clone().into(),
-                without_servers,
+                toolset: bare.clone().into(),
+                bare,
                 permissions,
                 tried_at: tokio::sync::Mutex::default(),
                 changes: watch::Sender::default(),
@@ -160,11 +160,11 @@ impl Servers {
                 }
             }
         }
-        let mut ports = (*self.without_servers.ports).clone();
+        let mut ports = (*self.bare.ports).clone();
         ports.tools.extend(tools.clone());
         self.changes.send_replace(Arc::new(tools));
         ports.tool_changes = Some(self.changes.subscribe());
-        let offer = Offer { outages, ..self.without_servers.offer.clone() };
+        let offer = Offer { outages, ..self.bare.offer.clone() };
         *toolset = Toolset::new(ports, offer, warnings);
     }
 }
