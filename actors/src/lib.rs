@@ -14,6 +14,7 @@
 //!
 //! The kernel does no I/O of its own. Each module imports only from those above it:
 //!
+//! - [`probe`] counts rare branches, for the simulator.
 //! - [`protocol`] is plain data: commands, events and what is in them.
 //! - [`prompt`] has the words that a model reads.
 //! - [`profile`] works out which prompt and tools an agent has.
@@ -27,6 +28,7 @@
 pub mod actor;
 mod machine;
 pub mod port;
+pub mod probe;
 pub mod profile;
 pub mod prompt;
 pub mod protocol;

@@ -92,6 +92,15 @@ impl Children {
         })
     }
 
+    pub(super) fn audit(&self, running: u32) -> Result<(), &'static str> {
+        let held = self.by_role.values().filter(|child| child.permit.is_some()).count();
+        if held == running as usize {
+            Ok(())
+        } else {
+            Err("the permits that are held are not the running delegates'")
+        }
+    }
+
     /// Whether every call of every ended run has been dropped.
     pub(super) fn is_settled(&self) -> bool {
         self.stopping.is_empty()

@@ -25,6 +25,7 @@ use super::spans::RunSpans;
 use super::waiters::{HeldAnswer, Waiters};
 use crate::machine::{CallTag, Effect, Machine, Rest, WorkResult, WorktreeJob};
 use crate::port::{Background, JournalError, Tool, Tools};
+use crate::probe::{self, Probe};
 use crate::protocol::{
     AgentId, ApprovalId, CommandId, HostCommand, HostReply, Outcome, Question, Refusal, RunId,
     Timestamp, Turn,
@@ -224,6 +225,7 @@ impl Supervisor {
                     WorkResult::RemoteCancelled(_) => self.cancellations -= 1,
                     _ => {}
                 }
+                Probe::ResultWhileDraining.hit_if(self.stage == Stage::Draining);
                 self.machine.result(result);
             }
             Input::Detach(tag, index, work) => {
@@ -298,6 +300,10 @@ impl Supervisor {
             self.take_changed_tools();
             self.settle();
             self.set_alarm();
+            let state = self.machine.state();
+            probe::audit(state.seq(), || {
+                state.audit().and_then(|()| self.children.audit(state.running))
+            });
         }
         self.commit().await?;
         // Only now, since a commit can free a cancellation that must not be cut short.
@@ -401,6 +407,7 @@ impl Supervisor {
         let effects = match result {
             Ok(effects) => effects,
             Err(error) => {
+                Probe::WriterFenced.hit_if(matches!(error, JournalError::Fenced(_)));
                 self.end(Ended::Journal(error));
                 return Ok(());
             }

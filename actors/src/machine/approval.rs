@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::{CallTag, EarlyEffect, Effect, Machine};
 use crate::port::Screening;
+use crate::probe::Probe;
 use crate::profile::{Grant, lists};
 use crate::prompt::text::head;
 use crate::prompt::{calls, permissions, receipts};
@@ -85,6 +86,7 @@ impl Machine {
                 .is_some_and(|it| it == rule || rule.pattern().is_none() && rule.names(&other.tool))
         };
         for other in self.state.approvals().filter(is_covered).map(|it| it.id).collect::<Vec<_>>() {
+            Probe::RuleApprovesOthers.hit();
             self.record_decision(other, Decision::approve(), by.clone());
         }
         Ok(())
@@ -94,6 +96,7 @@ impl Machine {
         let asking = self.calls(agent).into_iter().flat_map(|calls| &calls.asking);
         let expired = asking.filter(|(_, expiry)| expiry.is_some_and(|at| at <= self.now));
         for id in expired.map(|(&id, _)| id).collect::<Vec<_>>() {
+            Probe::RequestExpires.hit();
             self.record_decision(
                 id,
                 Decision::deny(permissions::EXPIRED),
@@ -107,6 +110,7 @@ impl Machine {
     }
 
     pub(super) fn withdraw_request(&mut self, agent: AgentId, id: ApprovalId) {
+        Probe::RequestWithdrawn.hit();
         self.emit(agent, EventKind::ApprovalWithdrawn { id });
         self.stop_attending(id);
     }
@@ -258,6 +262,7 @@ impl Machine {
         self.stop_attending(id);
         match result {
             Some(answer) if open.is_mid_call => {
+                Probe::ToolQuestionAnswered.hit();
                 self.after_commit(Effect::AnswerTool(id, answer.ok()));
             }
             Some(result) => self.finish_call(agent, open.call, result),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::spawn::MAX_LABEL_CHARS;
 use super::{CallTag, EarlyEffect, Effect, Machine};
+use crate::probe::Probe;
 use crate::prompt::text::{clip, head};
 use crate::prompt::{mail, receipts};
 use crate::protocol::{
@@ -27,6 +28,7 @@ impl Machine {
         self.tool_request(tag, index)?;
         let (agent, value) = (tag.agent, self.state.limits.max_chain_depth);
         if self.state.agents[agent].run()?.chain_depth > value {
+            Probe::ChainTooDeep.hit();
             let advice = "run it in the foreground, or finish";
             let refusal = Refusal::Limit { name: "max_chain_depth", value, advice };
             self.finish_call(agent, index, Err(receipts::refused(&refusal)));
@@ -82,6 +84,7 @@ impl Machine {
     /// Ends the commands of an earlier writer. None is run again, since any may have had effects.
     pub(super) fn lose_commands(&mut self) {
         for command in self.state.live_commands.clone() {
+            Probe::CommandLost.hit();
             let status =
                 Status::Failed { failure: Failure::Command, cause: mail::COMMAND_LOST.into() };
             self.end_command(command, status, String::new());

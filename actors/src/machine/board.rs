@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::Machine;
 use super::spawn::MAX_LABEL_CHARS;
+use crate::probe::Probe;
 use crate::prompt::text::head;
 use crate::protocol::{
     AgentId, BoardTask, EventKind, Party, Refusal, TaskChange, TaskId, TaskStatus, check_text,
@@ -46,6 +47,7 @@ impl Machine {
             task.owner == Some(agent) && task.status != TaskStatus::Completed
         };
         for task in self.state.board.iter().filter(held).cloned().collect::<Vec<_>>() {
+            Probe::TaskReleased.hit();
             let task = BoardTask { status: TaskStatus::Pending, owner: None, ..(*task).clone() };
             self.emit(agent, EventKind::TaskUpdated { task: Arc::new(task) });
         }

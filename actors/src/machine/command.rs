@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::Machine;
 use super::end::Halt;
 use super::spawn::Spawner;
+use crate::probe::Probe;
 use crate::protocol::{EventKind, HostCommand, HostReply, KeyUse, Party, Refusal, check_text};
 
 const MAX_KEY_BYTES: usize = 256;
@@ -26,6 +27,7 @@ impl Machine {
             if *first.command != *name {
                 return Err(Refusal::KeyReused { key, command: first.command.clone() });
             }
+            Probe::KeyRepeated.hit();
             return first.answer();
         }
         let answer = self.carry_out(command);

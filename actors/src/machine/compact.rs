@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Machine;
+use crate::probe::Probe;
 use crate::prompt::compaction;
 use crate::prompt::text::head;
 use crate::protocol::{AgentId, BYTES_PER_TOKEN, EventKind, Message, Reply, Request};
@@ -67,6 +68,7 @@ impl Machine {
             (request.thread, request.start) = (Arc::new(thread), 0);
             return;
         }
+        Probe::CompactionAsPlainText.hit();
         let text = compaction::request(&self.to_summarise(request.agent), self.room(request.agent));
         request.system = compaction::SYSTEM.into();
         request.tools = Arc::default();
@@ -82,6 +84,7 @@ impl Machine {
             context.iter().rev().take(kept).any(|it| matches!(it, Message::ToolResults(_)));
         let unread = agent.mailbox.to_take_back(results_kept).map(Box::new);
 
+        Probe::CompactionTakesMailBack.hit_if(unread.is_some());
         let request = agent.run().and_then(|run| run.opening.as_ref());
         let request = request.or(agent.origin.fork.then_some(&agent.origin.task));
         // The first message stays, and mail that is taken back comes again.
@@ -107,6 +110,7 @@ impl Machine {
         let (most, first) = ((room / 2).max(2_000), first_message(&context));
         let first_bytes: usize = first.iter().map(Message::bytes).sum();
         let first_chars = u32::try_from(most).ok().filter(|_| first_bytes > most);
+        Probe::FirstMessageCut.hit_if(first_chars.is_some());
         // The first message's files are the task's, and no reply was based on those after the last one.
         let newest = context.iter().skip(first.len()).rev();
         let unseen = newest.take_while(|it| !matches!(it, Message::Assistant(_))).skip(kept);

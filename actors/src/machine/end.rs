@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{EarlyEffect, Effect, Machine};
+use crate::probe::Probe;
 use crate::protocol::{AgentId, CloseReason, EventKind, Outcome, Party, Refusal, RunId, Status};
 
 /// The ways in which the host can end an agent's work.
@@ -97,6 +98,8 @@ impl Machine {
             |&child: &AgentId| agents[child].run().is_none() && !agents[child].expects_mail();
         let children =
             |agent: AgentId| agents[agent].children.iter().copied().filter(is_idle).collect();
+        Probe::ExpirySparesChild
+            .hit_if(agents[root].children.iter().any(|&child| agents[child].run().is_some()));
         self.close_all(root, deepest_first(vec![root], children), CloseReason::IdleTtl);
     }
 
@@ -121,6 +124,7 @@ impl Machine {
                 self.finish(agent, Status::Stopped, None);
             }
             roots = self.live_where(|owner, by| owner == Party::Session && stopped.contains(&by));
+            Probe::StopReachesUnownedWork.hit_if(!roots.is_empty());
         }
         self.stop_commands(|command| stopped.contains(&Party::Agent(command.agent)));
     }
@@ -164,6 +168,7 @@ impl Machine {
             worktree: self.state.worktrees.get(&agent).and_then(|held| held.worktree.clone()),
             status,
         });
+        Probe::StopCascades.hit_if(stopped_with.is_some());
         let abnormal = outcome.status.is_abnormal();
         if abnormal {
             self.stop_commands(|command| command.owner == Party::Agent(agent));
@@ -193,6 +198,7 @@ impl Machine {
             if let Party::Agent(sender) = envelope.from {
                 self.mark(sender);
             }
+            Probe::MailReturned.hit();
             self.emit(agent, EventKind::MessageReturned(envelope));
         }
     }

@@ -1,6 +1,7 @@
 //! Reading mail: what goes into an agent's next message, and how much of each item.
 
 use super::Machine;
+use crate::probe::Probe;
 use crate::prompt::mail::{self, DelegateLine, EndedRun};
 use crate::prompt::receipts;
 use crate::prompt::text::fair_share;
@@ -25,6 +26,7 @@ impl Machine {
             return;
         }
         let (text, left) = self.mail_text(agent, self.room_for_mail(agent));
+        Probe::MailReadInTurns.hit_if(left.is_some());
         let read = mailbox.items().len() - left.map_or(0, |left| left.items as usize);
         let (mut messages, mut runs, mut commands) = (Vec::new(), Vec::new(), Vec::new());
         for mail in mailbox.items().iter().take(read) {
@@ -119,6 +121,7 @@ impl Machine {
                     .unwrap_or(rest);
                 self.write_message(&mut text, envelope, part);
                 if part.len() < rest.len() {
+                    Probe::MessageReadInParts.hit();
                     return (text + mail::MESSAGE_GOES_ON, left(0, read_bytes + part.len()));
                 }
             } else {

@@ -49,6 +49,7 @@ pub(crate) use result::WorkResult;
 pub(crate) use worktrees::{WorktreeJob, WorktreeResult};
 
 use crate::port::{ModelDirectory, Tool};
+use crate::probe::Probe;
 use crate::profile::Profiles;
 use crate::protocol::{
     AgentId, ApprovalId, Event, EventKind, HostCommand, Limits, ModelChange, Origin, SessionId,
@@ -149,6 +150,7 @@ impl Machine {
                 && matches!(run.permit, Permit::Running { .. })
                 && agent != AgentId::MAIN
             {
+                Probe::ResumeRequeues.hit();
                 machine.emit(agent, EventKind::RunRequeued { run: run.id });
             }
             machine.withdraw_tool_questions(agent, None);
@@ -160,6 +162,7 @@ impl Machine {
         }
         // Before the alarms, since a decision that was made in time must not find its request expired.
         for (key, command) in inbox {
+            Probe::InboxAtResume.hit();
             // The answer is in the log, under the key.
             let _ = machine.command(command, Some(key));
         }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::reminders::OwnLimits;
 use super::{CallTag, Effect, Machine, Outage, arguments};
+use crate::probe::Probe;
 use crate::profile::Profile;
 use crate::prompt::{reminders, system};
 use crate::protocol::{
@@ -56,6 +57,7 @@ impl Machine {
         result: Result<Reply, ModelError>,
         outage: Outage,
     ) {
+        Probe::StaleResult.hit_if(self.calling(tag).is_none());
         let Some((run, compaction)) = self.calling(tag) else { return };
         let must_report = run.must_report.is_some();
         let (agent, models) = (tag.agent, &self.state.setup.catalog.models);
@@ -186,6 +188,7 @@ fn usable(reply: Reply, compaction: bool) -> Result<Reply, ModelError> {
     let error = if reply.bytes() > MAX_REPLY_BYTES {
         ModelError::too_large()
     } else if compaction && (reply.text.trim().is_empty() || !reply.calls.is_empty()) {
+        Probe::EmptySummary.hit();
         // Taking it would erase the thread.
         let kind = if reply.cut { ModelErrorKind::Rejected } else { ModelErrorKind::Unavailable };
         ModelError::new(

@@ -6,6 +6,7 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBuilder};
 
 use super::{CallTag, Machine};
+use crate::probe::Probe;
 use crate::protocol::{
     AgentId, EventKind, Failure, ModelChange, ModelError, ModelErrorKind as Kind, ModelName,
     Refusal, Status,
@@ -60,11 +61,13 @@ impl Machine {
             error.message.clone()
         };
         if let Some(to) = next {
+            Probe::FallbackAfterFailure.hit();
             self.emit(agent, EventKind::ModelRetrying { attempt, delay: Duration::ZERO, error });
             self.emit(agent, EventKind::ModelSwitched { from: model, to, cause: Some(cause) });
             return self.mark_those_in_backoff();
         }
         let recoverable = error.kind == Kind::ContextOverflow && self.can_compact(agent);
+        Probe::OverflowBeyondRepair.hit_if(error.kind == Kind::ContextOverflow && !recoverable);
         let failure =
             if error.kind == Kind::NotConfigured { Failure::Setup } else { Failure::Provider };
         self.emit(agent, EventKind::ModelFailed { error });
@@ -76,6 +79,7 @@ impl Machine {
     /// Before a call: leaves a model that the session has found down, or tries an earlier one again.
     pub(super) fn switch_model_if_due(&mut self, agent: AgentId) {
         if let Some((from, to)) = self.due_switch(agent) {
+            Probe::SwitchBeforeCall.hit();
             let (from, to) = (from.clone(), to.clone());
             self.emit(agent, EventKind::ModelSwitched { from, to, cause: None });
         }
@@ -108,6 +112,7 @@ impl Machine {
 
     /// A call began or ended a wait for its provider's rates.
     pub(super) fn model_held(&mut self, tag: CallTag, is_held: bool) {
+        Probe::HeldByRates.hit_if(is_held);
         if self.calling(tag).is_some() {
             self.emit(
                 tag.agent,

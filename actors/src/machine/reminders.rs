@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Machine;
+use crate::probe::Probe;
 use crate::prompt::reminders;
 use crate::protocol::{
     AgentId, Budget, Cost, EventKind, Failure, Message, Reminder, Status, fitting_json,
@@ -50,6 +51,7 @@ impl Machine {
             .run()
             .is_some_and(|run| run.repairs >= self.state.limits.max_repairs)
         {
+            Probe::RepairsRunOut.hit();
             let cause = format!("its answer does not fit the schema: {cause:.500}");
             return self.end_run(id, Status::failed(Failure::Misfit, cause));
         }

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use super::{CallTag, Effect, Machine};
+use crate::probe::Probe;
 use crate::protocol::{AgentId, Definition, EventKind, ModelName, Refusal, RemoteTask};
 
 impl Machine {
@@ -33,6 +34,7 @@ impl Machine {
         let unanswered =
             agent.remote_progress.as_deref().filter(|it| it.sent == agent.thread.messages.len());
         if let Some((progress, model)) = unanswered.zip(agent.origin.model.clone()) {
+            Probe::RemoteCancelled.hit();
             self.after_commit(Effect::CancelRemoteTask(model, progress.remote.clone()));
         }
     }

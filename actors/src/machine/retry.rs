@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Machine;
+use crate::probe::Probe;
 use crate::prompt::reminders;
 use crate::protocol::{AgentId, EventKind, Message, Party, Refusal, Reminder, RunId, Status};
 
@@ -41,6 +42,7 @@ impl Machine {
                     }
                     owner => owner,
                 };
+                Probe::RetryUnderOwner.hit_if(owner.agent().is_some());
                 self.queue_run(agent, owner, Party::Host, None);
             }
         }

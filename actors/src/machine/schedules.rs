@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::Machine;
 use super::delegation_tools::{NotDone, ToolAnswer, given};
 use super::spawn::below;
+use crate::probe::Probe;
 use crate::prompt::{receipts, schedules};
 use crate::protocol::{
     AgentId, EventKind, MessageId, Outgoing, Party, Refusal, Schedule, ScheduleId, Timing,
@@ -95,6 +96,7 @@ impl Machine {
     fn send_firing(&mut self, schedule: &Schedule, last: Option<MessageId>) -> Option<MessageId> {
         let Schedule { id, agent, prompt, next_at, .. } = schedule;
         if self.state.agents[*agent].mailbox.messages().any(|unread| Some(unread.id) == last) {
+            Probe::FiringSkipped.hit();
             return None;
         }
         let summary = Some(schedules::firing(*id, *next_at));

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::Machine;
 use super::spawn::{MAX_LABEL_CHARS, below};
+use crate::probe::Probe;
 use crate::prompt::text::head;
 use crate::protocol::{
     AgentId, Delivery, Envelope, EventKind, MessageId, Outgoing, Party, Receipt, Refusal,
@@ -45,6 +46,7 @@ impl Machine {
         }
         // Ownership never inverts, or an agent could wait on one that waits on it.
         let upward = from.agent().is_some_and(|sender| self.state.is_ancestor(to, sender));
+        Probe::MessageWakesAncestor.hit_if(upward && to != AgentId::MAIN);
         let owner = match to {
             AgentId::MAIN => Party::Host,
             _ if upward || !message.notify => Party::Session,

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{EarlyEffect, Effect, Machine};
+use crate::probe::Probe;
 use crate::prompt::reminders;
 use crate::protocol::{AgentId, Budget, EventKind, Failure, Reminder, Status};
 use crate::state::reply_kind::ReplyKind;
@@ -47,6 +48,7 @@ impl Machine {
             if agent.expiry(&self.state.limits).is_none_or(|expiry| expiry > self.now) {
                 self.mark(id);
             } else if agent.run().is_some() {
+                Probe::RunTimesOut.hit();
                 self.end_run(id, Status::TimedOut);
             } else {
                 self.close_expired(id);
@@ -62,9 +64,11 @@ impl Machine {
         let max = self.state.limits.max_restarts;
         if recent < max as usize {
             self.withdraw_tool_questions(agent, None);
+            Probe::AgentRestarts.hit();
             self.emit(agent, EventKind::AgentRestarted { cause: cause.into() });
             self.mark(agent);
         } else {
+            Probe::RestartsRunOut.hit();
             let cause = format!("it panicked more than max_restarts ({max}) a minute: {cause}");
             self.end_run(agent, Status::Failed { failure: Failure::Panic, cause: cause.into() });
         }
@@ -106,7 +110,10 @@ impl Machine {
             ReplyKind::CallAsText if cut_short.is_none() => {
                 self.ask_again(id, Reminder::CallAsText, reminders::ONLY_CALLS_AS_TEXT);
             }
-            _ if has_mail => self.call_model(id),
+            _ if has_mail => {
+                Probe::MailAfterAnswer.hit_if(run.answers.is_some());
+                self.call_model(id);
+            }
             _ if owns_work => self.wait(id),
             _ if let Some(status) = cut_short => {
                 if !self.awaits_worktree_closing(id) {
@@ -151,6 +158,7 @@ impl Machine {
         if self.state.live.is_empty() || runs.any(crate::state::run::LiveRun::in_flight) {
             return false;
         }
+        Probe::BudgetEndsTurn.hit();
         self.end_all(&status);
         true
     }

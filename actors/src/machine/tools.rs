@@ -7,6 +7,7 @@ use serde::de::IgnoredAny;
 
 use super::mail::BATCH;
 use super::{CallTag, Effect, Machine, arguments};
+use crate::probe::Probe;
 use crate::profile::{Grant, Profile};
 use crate::prompt::calls::{self, NEVER_STARTED, OUTCOME_UNKNOWN};
 use crate::prompt::permissions;
@@ -130,10 +131,14 @@ impl Machine {
                 Some(CallState::Interrupted) => true,
                 _ => continue,
             };
+            Probe::CallLostInFlight.hit_if(interrupted);
             let is_approved = calls.approved.contains_key(&index);
             let grant = match check(&reply, index, call, &profile, interrupted) {
                 // An approval is for one start.
-                Ok(_) if interrupted && is_approved => Err(OUTCOME_UNKNOWN.into()),
+                Ok(_) if interrupted && is_approved => {
+                    Probe::ApprovedCallLost.hit();
+                    Err(OUTCOME_UNKNOWN.into())
+                }
                 Ok(_) if let Some(Err(refusal)) = self.named_worktree(agent, call) => Err(refusal),
                 checked => checked,
             };

@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 use super::{Effect, Machine};
 use crate::port::Left;
+use crate::probe::Probe;
 use crate::prompt::{receipts, worktrees};
 use crate::protocol::{AgentId, EventKind, Failure, Party, Refusal, Status, ToolCall, Worktree};
 use crate::state::run::CallState;
@@ -47,6 +48,7 @@ impl Machine {
                 self.emit(owner, EventKind::WorktreeOpened(worktree));
             }
             WorktreeResult::Opened(Err(cause)) => {
+                Probe::WorktreeRefused.hit();
                 let cause: Arc<str> = format!("it could not be given a worktree: {cause}").into();
                 for &agent in &users {
                     self.end_run(
@@ -159,6 +161,7 @@ impl Machine {
     pub(super) fn close_unused_worktrees(&mut self) {
         for id in self.state.open_worktrees.clone() {
             if self.state.is_worktree_due_to_close(id) {
+                Probe::WorktreeOutlivesRun.hit();
                 self.close_worktree(id);
             }
         }

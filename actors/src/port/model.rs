@@ -193,6 +193,12 @@ impl fmt::Debug for DeltaSink {
 }
 
 impl DeltaSink {
+    /// The `seq` of the event that announced its call.
+    #[doc(hidden)]
+    pub fn call(&self) -> u64 {
+        self.call
+    }
+
     pub(crate) fn new(
         agent: AgentId,
         call: u64,

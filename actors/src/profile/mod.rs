@@ -23,7 +23,6 @@ const SHELL_TOOL: &str = "Bash";
 pub const EDITING_TOOLS: [&str; 2] = ["Edit", "Write"];
 
 /// A definition, worked out against the session's ceiling and an agent's place in the tree.
-#[derive(Debug)]
 pub struct Profile {
     pub(crate) definition: Arc<Definition>,
     pub(crate) system: Arc<str>,
@@ -133,7 +132,6 @@ pub struct Offer {
 }
 
 /// Works out profiles, and remembers them for all the sessions that share a catalog.
-#[derive(Debug)]
 pub struct Profiles {
     catalog: Arc<Catalog>,
     offer: Offer,
@@ -407,4 +405,21 @@ fn readable_rules(texts: &[String]) -> Vec<ToolRule> {
 /// Whether a pattern such as the `a, b` of `Agent(a, b)` lists `name`.
 pub(crate) fn lists(name: &str) -> impl Fn(&str) -> bool {
     move |pattern| pattern.split(',').any(|entry| entry.trim().eq_ignore_ascii_case(name))
+}
+
+/// Only what tells one from another, since every agent has one and their prompts are long.
+impl std::fmt::Debug for Profile {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let tools: Vec<_> = self.specs.iter().map(|it| &it.name).collect();
+        f.debug_struct("Profile")
+            .field("definition", &self.definition.name)
+            .field("tools", &tools)
+            .finish_non_exhaustive()
+    }
+}
+
+impl std::fmt::Debug for Profiles {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Profiles").finish_non_exhaustive()
+    }
 }

@@ -4,6 +4,7 @@
 //! session knows, a resumed one knows too. Nothing here decides, awaits, reads a clock or does I/O.
 
 pub(crate) mod agent;
+mod audit;
 pub(crate) mod background;
 mod calls;
 mod fold;

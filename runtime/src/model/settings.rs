@@ -101,10 +101,12 @@ impl ModelSettings {
         self,
         mut directory: Directory,
         workspace: &Path,
+        stand_in: Option<super::remote::RemotePorts>,
         wrap: impl Fn(Arc<dyn DynModel>) -> Arc<dyn DynModel>,
     ) -> Result<Ports, Error> {
-        let (mut gateways, remotes) =
-            (BTreeMap::new(), crate::model::remote::connect(&self.remotes)?);
+        let remotes =
+            if stand_in.is_some() { stand_in } else { super::remote::connect(&self.remotes)? };
+        let mut gateways = BTreeMap::new();
         if let Some((model, _)) = &remotes {
             gateways.insert(
                 RemoteTask::PROVIDER.into(),

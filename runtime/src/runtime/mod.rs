@@ -24,6 +24,8 @@ use deputize_actors::replay::Loader;
 use parking_lot::Mutex;
 
 pub use self::builder::RuntimeBuilder;
+#[cfg(feature = "sim")]
+pub(crate) use self::builder::StandIns;
 pub use self::config::Config;
 use self::hosting::Hosting;
 pub(crate) use self::live::LiveSessions;

@@ -32,6 +32,15 @@ impl Dice {
         self.0.u32(..bound.max(1))
     }
 
+    /// One of these, which must not be none.
+    pub(super) fn pick<T: Copy>(&mut self, items: &[T]) -> T {
+        #[expect(
+            clippy::indexing_slicing,
+            reason = "every caller has a list of its own that is never empty"
+        )]
+        items[self.0.usize(..items.len())]
+    }
+
     /// A number between 0 and 1, and neither of them.
     pub(super) fn fraction(&mut self) -> f64 {
         self.0.f64().max(f64::EPSILON)

@@ -105,6 +105,6 @@ impl Hook for FaultInjector {
 }
 
 /// Unwinds as a panic does, without the message that the panic hook would print.
-fn simulate_panic() -> ! {
+pub(super) fn simulate_panic() -> ! {
     std::panic::resume_unwind(Box::new("a simulated panic"))
 }

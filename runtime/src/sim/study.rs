@@ -72,13 +72,16 @@ impl Study<'_> {
     }
 }
 
-pub(super) fn seeds(whole: &Simulation, seeds: RangeInclusive<u64>) -> Result<Seeds, Error> {
+pub(super) fn count(seeds: &RangeInclusive<u64>) -> Result<u64, Error> {
     let span = seeds.end().checked_sub(*seeds.start()).filter(|&span| span < MAX_SEEDS);
-    let span = span.ok_or_else(|| Error::Setting {
+    span.map(|span| span + 1).ok_or_else(|| Error::Setting {
         setting: "seeds".into(),
         cause: format!("give from 1 to {MAX_SEEDS} of them, the lowest first"),
-    })?;
-    let study = Study { whole, done: AtomicU64::new(0), total: span + 1 };
+    })
+}
+
+pub(super) fn seeds(whole: &Simulation, seeds: RangeInclusive<u64>) -> Result<Seeds, Error> {
+    let study = Study { whole, done: AtomicU64::new(0), total: count(&seeds)? };
     let one = |seed| {
         let summary = study.run(whole.clone().seed(seed))?;
         let (usage, outcomes, makespans) =

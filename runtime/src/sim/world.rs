@@ -22,7 +22,7 @@ use crate::model::Provider;
 use crate::{Definition, Error, Runtime, SessionId, Tool};
 
 /// The first moment of the year 2000.
-const ORIGIN: Duration = Duration::from_hours(262_968);
+pub(super) const ORIGIN: Duration = Duration::from_hours(262_968);
 /// A swarm that records nothing for this long never will.
 const PATIENCE: Duration = Duration::from_hours(24 * 365);
 

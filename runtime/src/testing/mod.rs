@@ -65,7 +65,7 @@ pub(crate) fn as_scripted(mut reply: Reply, request: &Request) -> Reply {
 }
 
 /// Each tool call must have one result, right after it, and the model must have something to answer.
-fn check_transcript(request: &Request) -> Result<(), String> {
+pub(crate) fn check_transcript(request: &Request) -> Result<(), String> {
     let (agent, messages) = (request.agent(), request.messages());
     let invalid = |fault: &str| Err(format!("the transcript of {agent} is not valid: {fault}"));
     if !matches!(messages.first(), Some(Message::User(_))) {

@@ -200,7 +200,9 @@ impl Toolbox {
             let shell = Shell { launcher, confinement, runner: settings.runner };
             let worktrees = GitWorktrees::new(&shell, settings.worktrees);
             tools.push(builtin::for_commands(shell.clone(), worktrees.clone()));
-            ports.worktrees = (!settings.no_files).then(|| Arc::new(worktrees.clone()) as _);
+            if !settings.no_files {
+                ports.worktrees = Some(Arc::new(worktrees.clone()));
+            }
             (shell, worktrees)
         };
         #[cfg(all(feature = "commands", not(any(feature = "harness", feature = "mcp"))))]

@@ -65,6 +65,14 @@ pub struct RuntimeBuilder {
     own_clock: Option<Clock>,
     /// Set by a simulation, so that its log is the same on any day and in any folder.
     pub(crate) clock: Option<Clock>,
+    pub(crate) stand_ins: Option<StandIns>,
+}
+
+/// A simulator's ports, in place of git and of A2A.
+#[derive(Debug)]
+pub(crate) struct StandIns {
+    pub(crate) worktrees: Arc<dyn deputize_actors::port::Worktrees>,
+    pub(crate) remotes: crate::model::remote::RemotePorts,
 }
 
 impl RuntimeBuilder {
@@ -193,12 +201,16 @@ impl RuntimeBuilder {
         }
         files.cross_check(&self.tools.names(), &models, &skills);
         let (ceiling, secrets) = (self.tools.ceiling()?, self.models.secrets());
+        let (worktrees, remotes) = self.stand_ins.map(|it| (it.worktrees, it.remotes)).unzip();
         let ports = Ports {
+            worktrees,
             attendant: self.callbacks.into_port(&workspace)?,
             overseer: permissions.overseer(),
             clock: self.clock.or(self.own_clock),
             trace_content: self.trace_content,
-            ..self.models.connect(directory, &workspace, |model| permissions.model(model))?
+            ..self
+                .models
+                .connect(directory, &workspace, remotes, |model| permissions.model(model))?
         };
         let offer = Offer {
             denied: self.tools.denials()?,

@@ -1,7 +1,7 @@
 //! Making a new session from the past of a stored one.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use futures::future::BoxFuture;
 
@@ -53,8 +53,7 @@ impl BranchBuilder {
         let at = self.at.unwrap_or(last);
         let out_of_range = || refuse(format!("choose an event from 2 to {last}"));
         let past = journal.read(from.id(), 1..at.min(last) + 1).await?;
-        let branched =
-            deputize_actors::replay::branch(past, at == last, &id, SystemTime::now().into());
+        let branched = deputize_actors::replay::branch(past, at == last, &id, self.runtime.now());
         let (events, at_seq) = branched.filter(|_| at <= last).ok_or_else(out_of_range)?;
         let attachments = events.iter().flat_map(|event| event.kind.attachments());
         let hashes: BTreeSet<String> = attachments.map(|it| it.sha256().into()).collect();

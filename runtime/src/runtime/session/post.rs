@@ -68,8 +68,8 @@ impl PostRequest {
         let (mut next_seq, was_applied) = (state.seq() + 1, state.has_used_key(&key));
         let text = serde_json::to_string(&self.command)
             .map_err(|error| Error::Internal(error.to_string().into()))?;
-        let foreseen = Foresight::new(state, inbox, SystemTime::now().into())
-            .command(self.command, key.clone())?;
+        let foreseen =
+            Foresight::new(state, inbox, self.runtime.now()).command(self.command, key.clone())?;
         if was_applied {
             return Ok(Posted::Applied(foreseen));
         }

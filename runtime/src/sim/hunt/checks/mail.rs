@@ -1,0 +1,204 @@
+//! Each request that a model answered, held against all that was accepted for it.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::super::ledger::ModelCall;
+use super::super::script::{FORGED_TAG, MESSAGE_FILLER, marks};
+use super::runs::Runs;
+use super::{Case, Check, Verdict, require};
+use crate::event::{Event, EventKind, MessageId};
+use crate::model::{Message, Request};
+use crate::{AgentId, Outcome, Party, Status};
+
+pub(super) struct Mail<'a> {
+    case: Case<'a>,
+    calls: BTreeMap<u64, &'a ModelCall>,
+    readers: BTreeMap<AgentId, Reader>,
+}
+
+#[derive(Default)]
+struct Reader {
+    /// The marks of the messages that its model has yet to see, in order.
+    messages: VecDeque<(MessageId, String)>,
+    /// The filler of those, less what it has seen. `None` once a message has gone back, perhaps half read.
+    filler: Option<usize>,
+    /// Who has ended that it has yet to hear of, and the first mark of what each said.
+    news: Vec<(String, Option<String>)>,
+    has_answered: bool,
+    /// The marks of the reports that its run has given.
+    reports: Vec<String>,
+    /// Whether work of its own has ended since it last read its mail.
+    has_unread_news: bool,
+}
+
+/// The texts that a request has for the first time.
+fn fresh(request: &Request, has_answered: bool) -> Vec<&str> {
+    let messages = request.messages();
+    let start = messages
+        .iter()
+        .rposition(|it| matches!(it, Message::Assistant(_)))
+        .map_or(usize::from(has_answered), |at| at + 1);
+    let mut texts = Vec::new();
+    for message in messages.iter().skip(start) {
+        match message {
+            Message::User(text) if !text.starts_with("<conversation-summary>") => {
+                texts.push(&**text)
+            }
+            Message::ToolResults(results) => texts.extend(results.iter().map(|it| &*it.content)),
+            _ => {}
+        }
+    }
+    texts
+}
+
+/// A text without the reader's own messages that came back.
+fn without_returns(text: &str) -> impl Iterator<Item = &str> {
+    let mut pieces = text.split("<message-returned");
+    pieces
+        .next()
+        .into_iter()
+        .chain(pieces.filter_map(|it| Some(it.split_once("</message-returned>")?.1)))
+}
+
+impl Reader {
+    fn answered(&mut self, id: AgentId, request: &Request) -> Verdict {
+        // What a fork begins with is its parent's.
+        let is_inherited = request.origin().fork && !self.has_answered;
+        let texts = fresh(request, std::mem::replace(&mut self.has_answered, true));
+        let task = &*request.origin().task;
+        let own =
+            texts.iter().position(|&it| it.starts_with(task)).filter(|_| is_inherited).unwrap_or(0);
+        for text in texts.into_iter().skip(own) {
+            require!(!text.contains(FORGED_TAG), G11, "{id} was sent a forged tag");
+            for piece in without_returns(text) {
+                for mark in marks(piece, 'm') {
+                    let next = self.messages.pop_front().map(|(_, mark)| mark);
+                    require!(
+                        next.as_deref() == Some(mark),
+                        G2,
+                        "{id} was sent the message {mark}, but was due {next:?}"
+                    );
+                }
+                if let Some(due) = &mut self.filler {
+                    let seen = piece.matches(MESSAGE_FILLER).count();
+                    require!(seen <= *due, G2, "{id} was sent part of a message twice");
+                    *due -= seen;
+                }
+            }
+            for notification in text.split("<task-id>").skip(1) {
+                let of = notification.split('<').next().unwrap_or_default();
+                let is_it = |(who, mark): &(String, Option<String>)| {
+                    who == of && mark.as_ref().is_none_or(|it| notification.contains(it))
+                };
+                let place = self.news.iter().position(is_it);
+                require!(
+                    place.is_some(),
+                    G1,
+                    "{id} was told of an outcome of {of} that it was not due, or without its text"
+                );
+                self.news.remove(place.unwrap_or_default());
+            }
+        }
+        Ok(())
+    }
+
+    fn finished(&mut self, id: AgentId, outcome: &Outcome) -> Verdict {
+        let reports = std::mem::take(&mut self.reports);
+        if outcome.status.is_abnormal() {
+            return Ok(());
+        }
+        require!(
+            self.messages.is_empty(),
+            G2,
+            "the model of {id} never answered the messages {:?}",
+            self.messages
+        );
+        require!(
+            self.filler.is_none_or(|it| it == 0),
+            G2,
+            "the model of {id} never saw the whole of a message"
+        );
+        require!(
+            self.news.is_empty(),
+            G1,
+            "the model of {id} never answered the outcomes {:?}",
+            self.news
+        );
+        let lost = reports.iter().find(|&report| !marks(&outcome.text, 'r').any(|it| it == report));
+        require!(
+            lost.is_none() || outcome.status != Status::Completed,
+            G1,
+            "the outcome of {id} has lost its report {lost:?}"
+        );
+        Ok(())
+    }
+}
+
+impl<'a> Mail<'a> {
+    pub(super) fn new(case: Case<'a>) -> Self {
+        Self { case, calls: case.calls_by_seq(), readers: BTreeMap::new() }
+    }
+
+    fn tell(&mut self, owner: Party, of: impl ToString, outcome: &Outcome) {
+        if let Some(owner) = owner.agent().and_then(|it| self.readers.get_mut(&it)) {
+            owner.news.push((of.to_string(), marks(&outcome.text, 'r').next().map(String::from)));
+        }
+    }
+}
+
+impl Check for Mail<'_> {
+    fn see(&mut self, event: &Event, runs: &Runs) -> Verdict {
+        let Some(id) = event.agent.filter(|_| event.seq > self.case.past) else { return Ok(()) };
+        // Those of a branch's past have mail that the ledger did not see go in.
+        if matches!(event.kind, EventKind::AgentSpawned(_)) {
+            self.readers.insert(id, Reader { filler: Some(0), ..Reader::default() });
+        }
+        let run = runs.of(event).map(|(.., run)| run);
+        match &event.kind {
+            EventKind::RunFinished { owner, outcome, .. } => self.tell(*owner, id, outcome),
+            EventKind::CommandFinished { owner, command, outcome, .. } => {
+                self.tell(*owner, command, outcome)
+            }
+            _ => {}
+        }
+        if let EventKind::RunFinished { owner: Party::Agent(owner), .. }
+        | EventKind::CommandFinished { owner: Party::Agent(owner), .. } = event.kind
+        {
+            self.readers.entry(owner).and_modify(|it| it.has_unread_news = true);
+        }
+        let Some(reader) = self.readers.get_mut(&id) else { return Ok(()) };
+        match &event.kind {
+            EventKind::MessageSent(envelope) => {
+                reader.messages.extend(
+                    marks(&envelope.body, 'm').next().map(|mark| (envelope.id, mark.into())),
+                );
+                reader.filler =
+                    reader.filler.map(|it| it + envelope.body.matches(MESSAGE_FILLER).count());
+            }
+            EventKind::MessageReturned(envelope) => {
+                reader.messages.retain(|(id, _)| *id != envelope.id);
+                reader.filler = None;
+            }
+            EventKind::MailRead { left: None, .. } => reader.has_unread_news = false,
+            EventKind::ModelReplied(reply) => {
+                let Some(ModelCall { request, .. }) =
+                    run.and_then(|it| self.calls.get(&it.request))
+                else {
+                    return Ok(());
+                };
+                reader.answered(id, request)?;
+                let is_report = id != AgentId::MAIN
+                    && reply.calls.is_empty()
+                    && request.reply_schema().is_none();
+                if request.reply_schema().is_some() {
+                    reader.reports.clear();
+                } else if is_report && !reader.has_unread_news && !runs.owns_work(id) {
+                    reader.reports.extend(marks(&reply.text, 'r').map(String::from));
+                }
+            }
+            EventKind::RunFinished { outcome, .. } => reader.finished(id, outcome)?,
+            _ => {}
+        }
+        Ok(())
+    }
+}

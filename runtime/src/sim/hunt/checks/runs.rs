@@ -1,0 +1,217 @@
+//! The plain facts of a log that several checkers need: who there is, and how each one's run stands.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use deputize_actors::protocol::Reminder;
+
+use super::super::ports::HASTY_TURNS;
+use crate::event::{Event, EventKind, Origin, Timestamp};
+use crate::model::Reply;
+use crate::{AgentId, AgentState, Limits, Party, RunId, Status, Usage};
+
+#[derive(Default)]
+pub(super) struct Runs {
+    pub(super) at: Timestamp,
+    pub(super) limits: Limits,
+    pub(super) is_team: bool,
+    pub(super) agents: BTreeMap<AgentId, Agent>,
+    pub(super) usage: Usage,
+    pub(super) turn: Turn,
+    /// Each one's agent, and when it is due.
+    pub(super) schedules: BTreeMap<u32, (AgentId, Timestamp)>,
+}
+
+#[derive(Default)]
+pub(super) struct Turn {
+    pub(super) model_calls: u32,
+    pub(super) messages: u32,
+    pub(super) met_shared_budget: bool,
+}
+
+pub(super) struct Agent {
+    pub(super) origin: Arc<Origin>,
+    pub(super) state: AgentState,
+    /// When it entered that state.
+    pub(super) since: Timestamp,
+    pub(super) is_stopped: bool,
+    pub(super) has_question: bool,
+    pub(super) usage: Usage,
+    pub(super) run: Option<Run>,
+}
+
+pub(super) struct Run {
+    pub(super) id: RunId,
+    pub(super) owner: Party,
+    pub(super) is_in_foreground: bool,
+    pub(super) has_started: bool,
+    /// The time that counts toward `run_timeout`.
+    pub(super) ran: Duration,
+    pub(super) is_held: bool,
+    pub(super) requests: u32,
+    /// The `seq` of the last.
+    pub(super) request: u64,
+    pub(super) has_failed: bool,
+    pub(super) replies: Vec<Arc<Reply>>,
+    pub(super) reminders: Vec<Reminder>,
+    pub(super) restarts: Vec<Timestamp>,
+    pub(super) commands: BTreeSet<String>,
+}
+
+pub(super) fn is_resume(event: &Event) -> bool {
+    matches!(event.kind, EventKind::SessionResumed { .. } | EventKind::SessionBranched { .. })
+}
+
+impl Runs {
+    pub(super) fn of(&self, event: &Event) -> Option<(AgentId, &Agent, &Run)> {
+        let agent = self.agents.get(&event.agent?)?;
+        Some((event.agent?, agent, agent.run.as_ref()?))
+    }
+
+    /// An agent, its parent, and so on.
+    pub(super) fn lineage(&self, agent: AgentId) -> impl Iterator<Item = (AgentId, &Agent)> {
+        let with = |id| Some((id, self.agents.get(&id)?));
+        std::iter::successors(with(agent), move |(_, it)| with(it.origin.parent?))
+    }
+
+    pub(super) fn delegates_in(
+        &self,
+        state: AgentState,
+    ) -> impl Iterator<Item = (AgentId, &Agent)> {
+        self.agents
+            .iter()
+            .filter(move |&(&id, it)| id != AgentId::MAIN && it.state == state)
+            .map(|(&id, it)| (id, it))
+    }
+
+    pub(super) fn owns_work(&self, agent: AgentId) -> bool {
+        let mut runs = self.agents.iter().filter_map(|(&id, it)| Some((id, it.run.as_ref()?)));
+        runs.any(|(id, run)| {
+            run.owner == Party::Agent(agent) || id == agent && !run.commands.is_empty()
+        })
+    }
+
+    /// `None` for a definition of the user's, whose limits are not known here.
+    pub(super) fn max_turns(&self, agent: &Agent) -> Option<u32> {
+        if &*agent.origin.definition == "hasty" {
+            Some(HASTY_TURNS)
+        } else {
+            agent.origin.parent.map(|_| self.limits.max_turns)
+        }
+    }
+
+    pub(super) fn see(&mut self, event: &Event) {
+        let passed = event.at.since(std::mem::replace(&mut self.at, event.at));
+        for agent in self.agents.values_mut().filter(|it| it.state == AgentState::Running) {
+            let Some(run) = &mut agent.run else { continue };
+            run.ran += if run.is_held || is_resume(event) { Duration::ZERO } else { passed };
+            run.is_held &= !is_resume(event);
+        }
+        self.usage += event.kind.usage().unwrap_or_default();
+        match (&event.kind, event.agent) {
+            (EventKind::SessionStarted { setup, .. }, _) => {
+                (self.limits, self.is_team) = (setup.limits.clone(), setup.team)
+            }
+            (
+                EventKind::SessionResumed { limits, .. } | EventKind::LimitsChanged { limits, .. },
+                _,
+            ) => self.limits = (**limits).clone(),
+            (EventKind::SessionBranched { .. }, _) => {
+                (self.turn.model_calls, self.schedules) = (0, BTreeMap::new())
+            }
+            (EventKind::TurnStarted { .. }, _) => self.turn = Turn::default(),
+            (EventKind::ModelRequested { .. }, _) => self.turn.model_calls += 1,
+            (EventKind::BudgetSpent { .. }, _) => self.turn.met_shared_budget = true,
+            (EventKind::MessageSent(it), _) => {
+                self.turn.messages += u32::from((it.from, it.to) != (Party::Host, AgentId::MAIN))
+            }
+            (EventKind::ScheduleCreated { schedule, .. }, _) => {
+                drop(self.schedules.insert(schedule.id.get(), (schedule.agent, schedule.next_at)))
+            }
+            (&EventKind::ScheduleFired { id, next_at: Some(at), .. }, Some(agent)) => {
+                drop(self.schedules.insert(id.get(), (agent, at)))
+            }
+            (EventKind::ScheduleFired { id, .. } | EventKind::ScheduleDeleted { id, .. }, _) => {
+                drop(self.schedules.remove(&id.get()))
+            }
+            (EventKind::AgentSpawned(origin), Some(id)) => {
+                let (origin, state, since) = (origin.clone(), AgentState::Idle, event.at);
+                let (is_stopped, has_question, usage, run) = Default::default();
+                self.agents.insert(
+                    id,
+                    Agent { origin, state, since, is_stopped, has_question, usage, run },
+                );
+            }
+            _ => {}
+        }
+        if let Some(agent) = event.agent.and_then(|id| self.agents.get_mut(&id)) {
+            agent.see(event);
+        }
+    }
+}
+
+impl Agent {
+    fn see(&mut self, event: &Event) {
+        self.usage += event.kind.usage().unwrap_or_default();
+        if let Some(state) = event.kind.agent_state() {
+            (self.state, self.since) = (state, event.at);
+        }
+        match (&event.kind, &mut self.run) {
+            (EventKind::AgentStopped { .. }, _) => self.is_stopped = true,
+            (&EventKind::RunQueued { run: id, owner, call, .. }, _) => {
+                let (
+                    has_started,
+                    ran,
+                    is_held,
+                    requests,
+                    request,
+                    has_failed,
+                    replies,
+                    reminders,
+                    restarts,
+                    commands,
+                ) = Default::default();
+                let is_in_foreground = call.is_some();
+                self.run = Some(Run {
+                    id,
+                    owner,
+                    is_in_foreground,
+                    has_started,
+                    ran,
+                    is_held,
+                    requests,
+                    request,
+                    has_failed,
+                    replies,
+                    reminders,
+                    restarts,
+                    commands,
+                });
+            }
+            (EventKind::RunFinished { outcome, .. }, _) => {
+                self.run = None;
+                self.has_question = matches!(outcome.status, Status::AwaitingReply(_))
+                    || self.has_question && outcome.status.is_abnormal();
+            }
+            (EventKind::RunStarted { .. }, Some(run)) => run.has_started = true,
+            (&EventKind::ModelRequested { attempt, compaction, .. }, Some(run)) => {
+                run.requests += u32::from(attempt == 1 && !compaction);
+                (run.request, run.has_failed) = (event.seq, false);
+            }
+            (EventKind::ModelHeld { .. }, Some(run)) => run.is_held = true,
+            (EventKind::ModelReleased { .. }, Some(run)) => run.is_held = false,
+            (EventKind::ModelFailed { .. }, Some(run)) => run.has_failed = true,
+            (EventKind::ModelReplied(reply), Some(run)) => run.replies.push(reply.clone()),
+            (EventKind::AgentReminded { reason, .. }, Some(run)) => run.reminders.push(*reason),
+            (EventKind::AgentRestarted { .. }, Some(run)) => run.restarts.push(event.at),
+            (EventKind::CommandStarted { command, owner: Party::Agent(_), .. }, Some(run)) => {
+                drop(run.commands.insert(command.to_string()))
+            }
+            (EventKind::CommandFinished { command, .. }, Some(run)) => {
+                drop(run.commands.remove(&command.to_string()))
+            }
+            _ => {}
+        }
+    }
+}
