@@ -354,7 +354,7 @@ impl Supervisor {
     }
 
     fn set_alarm(&mut self) {
-        let Some(at) = self.machine.state().next_alarm() else { return };
+        let Some(at) = self.machine.next_alarm() else { return };
         // An alarm that rings early does no harm, so only a sooner one replaces it.
         if self.alarm.as_ref().is_some_and(|(set, _)| *set <= at) {
             return;

@@ -28,23 +28,20 @@ impl Store {
         self.epoch
     }
 
-    /// No event is stored before the bytes that it refers to. A charge need not wait for its events, since
-    /// the provider bills the call whether or not they are stored.
+    /// No event is stored before the bytes that it refers to, or before its charge. A crash between the two then
+    /// leaves a budget charged for a call with no record, which is right: the provider bills it all the same.
     pub(super) async fn commit(&self, writes: Writes) -> Result<(), JournalError> {
         let Writes { events, attachments, charges } = writes;
         if events.is_empty() {
             return Ok(());
         }
-        if attachments.is_empty() && charges.is_empty() {
-            return self.journal.append(&self.session, self.epoch, events).await;
+        if !attachments.is_empty() || !charges.is_empty() {
+            let keep = try_join_all(attachments.iter().map(|it| self.keep(it)));
+            let charge = try_join_all(charges.iter().map(|(name, it)| self.journal.charge(name, *it)));
+            let (kept, charged) = Box::pin(join(keep, charge)).await;
+            kept.and(charged)?;
         }
-        let append = async {
-            try_join_all(attachments.iter().map(|it| self.keep(it))).await?;
-            self.journal.append(&self.session, self.epoch, events).await
-        };
-        let charge = try_join_all(charges.iter().map(|(name, it)| self.journal.charge(name, *it)));
-        let (appended, charged) = Box::pin(join(append, charge)).await;
-        appended.and(charged.map(drop))
+        self.journal.append(&self.session, self.epoch, events).await
     }
 
     /// Gives a request the bytes of its attachments.

@@ -167,6 +167,9 @@ impl Machine {
         if self.state.agents[agent].is_closed() {
             return Err(Refusal::Closed { agent: self.state.address(agent) });
         }
+        if self.state.agents[agent].stopped_by_host {
+            return Err(Refusal::StoppedByHost { agent: self.state.address(agent) });
+        }
         Ok(agent)
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{EarlyEffect, Effect, Machine};
 use crate::probe::Probe;
 use crate::prompt::reminders;
-use crate::protocol::{AgentId, Budget, EventKind, Failure, Reminder, Status};
+use crate::protocol::{AgentId, Budget, EventKind, Failure, Reminder, Status, Timestamp};
 use crate::state::reply_kind::ReplyKind;
 use crate::state::run::{Permit, Phase};
 
@@ -36,6 +36,10 @@ impl Machine {
         self.set_running(agent);
         self.mark(agent);
         Some(agent)
+    }
+
+    pub(crate) fn next_alarm(&self) -> Option<Timestamp> {
+        self.state.next_alarm(self.now)
     }
 
     /// Acts on every alarm that is due.

@@ -83,6 +83,9 @@ impl Machine {
         }
         self.interrupt_all();
         self.settle();
+        if !self.worktree_jobs.is_empty() {
+            return;
+        }
         let output = if error.is_none() { output } else { Arc::default() };
         self.emit(None, EventKind::WorkflowFinished { output, error });
     }

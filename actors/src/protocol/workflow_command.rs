@@ -28,7 +28,8 @@ pub enum WorkflowCommand {
     /// Records that the host wants the workflow to end.
     Cancel {},
     /// Ends the workflow and all that is at work in its session: with `output`, unless there is an
-    /// `error`.
+    /// `error`. If worktrees are still being left it only stops the work, and must be given again when the session
+    /// is quiet, since nothing resumes a workflow that has ended.
     Finish { output: Arc<Value>, error: Option<WorkflowError> },
     /// Records the start of a step's next attempt, which may be a `wait` of some length.
     StartStep {

@@ -128,11 +128,16 @@ impl Agent {
             (Permit::Running { .. }, Phase::Backoff { until }) => Some(*until),
             _ => None,
         });
+        retry.into_iter().chain(self.first_expiry(limits)).min()
+    }
+
+    /// The sooner of its own expiry and that of its requests.
+    pub(crate) fn first_expiry(&self, limits: &Limits) -> Option<Timestamp> {
         let request = self
             .run()
             .and_then(LiveRun::calls)
             .and_then(|it| it.asking.values().flatten().min().copied());
-        [retry, request, self.expiry(limits)].into_iter().flatten().min()
+        request.into_iter().chain(self.expiry(limits)).min()
     }
 }
 

@@ -244,9 +244,13 @@ impl SessionState {
         !self.queue.is_empty()
     }
 
-    /// The next moment at which time alone changes something.
-    pub fn next_alarm(&self) -> Option<Timestamp> {
-        self.schedules().map(|it| it.next_at).chain(self.alarms.first().map(|(at, _)| *at)).min()
+    /// The next moment at which time alone changes something, for a state that has been settled. A retry that is
+    /// still due then waits for something else, such as a spent budget, and would ring without end.
+    pub(crate) fn next_alarm(&self, now: Timestamp) -> Option<Timestamp> {
+        let last_due = (now, AgentId(u32::MAX));
+        let due = self.alarms.range(..=last_due).filter_map(|&(_, id)| self.agents[id].first_expiry(&self.limits));
+        let later = self.alarms.range(last_due..).next().map(|&(at, _)| at);
+        self.schedules().map(|it| it.next_at).chain(due).chain(later).min()
     }
 
     /// The outcome of a run, if it has ended.
@@ -366,9 +370,12 @@ impl SessionState {
         self.is_still() && self.live_workflow().is_none_or(|it| it.only_waits(self.turn.is_some()))
     }
 
-    /// The next moment at which time moves it on, its workflow's steps included.
+    /// The next moment at which time moves it on, its workflow's steps included. An idle agent's expiry is left
+    /// out: a resume sees to that before anything could tell that it was late.
     pub fn wakes_at(&self) -> Option<Timestamp> {
-        self.live_workflow().and_then(Workflow::wakes_at).into_iter().chain(self.next_alarm()).min()
+        let runs = self.live.iter().filter_map(|&id| self.agents[id].deadline(&self.limits));
+        let steps = self.live_workflow().and_then(Workflow::wakes_at);
+        runs.chain(steps).chain(self.schedules().map(|it| it.next_at)).min()
     }
 
     fn is_still(&self) -> bool {

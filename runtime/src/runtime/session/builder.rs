@@ -48,10 +48,6 @@ pub(crate) enum Wanted {
     New,
     Any,
     /// One that exists, whatever its labels.
-    #[cfg_attr(
-        not(feature = "serve"),
-        expect(dead_code, reason = "only the HTTP API asks for this")
-    )]
     Existing,
 }
 

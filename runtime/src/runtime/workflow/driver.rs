@@ -14,7 +14,7 @@ use futures::future::BoxFuture;
 use serde_json::Value;
 use tokio::time::{sleep_until, timeout};
 
-use super::{Flow, Lifecycle, WorkflowError};
+use super::{Flow, Lifecycle, WorkflowError, WorkflowStatus};
 use crate::Error;
 
 /// How long code that has been told to stop may go on without a shielded step.
@@ -43,8 +43,14 @@ pub(super) async fn drive(flow: &Flow, so_far: &Lifecycle, body: Body) -> Result
         }
         let result = flow.0.stop.borrow().clone().map_or(result, Err);
         let (output, error) = (result.clone().unwrap_or_default(), result.err());
-        flow.command(WorkflowCommand::Finish { output, error }).await?;
-        flow.query(SessionState::lifecycle).await.ok_or(Error::Suspended)
+        loop {
+            flow.command(WorkflowCommand::Finish { output: output.clone(), error: error.clone() }).await?;
+            let lifecycle = flow.query(SessionState::lifecycle).await.ok_or(Error::Suspended)?;
+            if !matches!(lifecycle.status, WorkflowStatus::Running | WorkflowStatus::Paused) {
+                return Ok(lifecycle);
+            }
+            session.quiet().await?;
+        }
     };
     let ended = tokio::select! {
         biased;

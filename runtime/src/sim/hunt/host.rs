@@ -220,6 +220,9 @@ impl Host {
     /// Starts or resumes the session, as often as faults make it take.
     async fn take_up(&mut self) -> Result<(), Error> {
         for _ in 0..MOST_RESUMES {
+            if !self.world.ledger.lock().faults.is_empty() {
+                return Ok(());
+            }
             if self.process.is_dead() {
                 self.start_process()?;
             }
@@ -376,6 +379,6 @@ async fn quieten(session: &Session) -> Result<(), Error> {
         if let Ok(quiet) = timeout(Duration::from_mins(10), session.quiet()).await {
             quiet?;
         }
-        sleep(Duration::from_secs(1)).await;
+        sleep(Duration::from_mins(2)).await;
     }
 }

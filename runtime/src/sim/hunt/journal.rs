@@ -14,7 +14,7 @@ use crate::sim::Guarantee;
 use crate::sim::world::pause;
 
 /// No seed has a use for this many, so a session that records them is running away.
-const MOST_EVENTS: u32 = 30_000;
+const MOST_EVENTS: u32 = 5_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Mishap {

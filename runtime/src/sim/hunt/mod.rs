@@ -10,6 +10,8 @@ mod ledger;
 mod models;
 mod ports;
 mod replies;
+#[cfg(feature = "report")]
+mod report;
 mod script;
 mod shrink;
 mod workflow;

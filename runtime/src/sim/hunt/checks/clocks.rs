@@ -14,12 +14,14 @@ pub(super) struct Clocks<'a> {
     resumed_at: Timestamp,
     expiries: BTreeMap<u32, Timestamp>,
     retries: BTreeMap<AgentId, Timestamp>,
+    /// The `seq` of the last change of model. A failure of the one before is no reason to wait.
+    model_changed: u64,
 }
 
 impl<'a> Clocks<'a> {
     pub(super) fn new(case: Case<'a>) -> Self {
         let (resumed_at, expiries, retries) = Default::default();
-        Self { case, resumed_at, expiries, retries }
+        Self { case, resumed_at, expiries, retries, model_changed: 0 }
     }
 
     fn nothing_was_missed(&self, now: Timestamp, runs: &Runs) -> Verdict {
@@ -84,7 +86,7 @@ impl Check for Clocks<'_> {
             EventKind::ApprovalRequested { request, .. } => {
                 self.expiries.extend(request.expires_at.map(|at| (request.id.get(), at)))
             }
-            EventKind::ApprovalWithdrawn { id, .. } => drop(self.expiries.remove(&id.get())),
+            EventKind::ApprovalWithdrawn { id, .. } => _ = self.expiries.remove(&id.get()),
             EventKind::ApprovalDecided { id, by, .. } => {
                 let is_due = self.expiries.remove(&id.get()).is_some_and(|at| at <= event.at);
                 require!(is_due || &**by != "approval_timeout", G13, "request {id} expired early");
@@ -92,12 +94,14 @@ impl Check for Clocks<'_> {
             EventKind::ModelRetrying { delay, error, .. } => {
                 require!(*delay <= runs.limits.retry_window, G5, "{id} waits past retry_window");
                 require!(delay.is_zero() || Some(*delay) >= error.retry_after, -, "{id} waits less than its provider asked");
-                self.retries.insert(id, event.at + *delay);
+                if runs.of(event).is_some_and(|(.., run)| run.request > self.model_changed) {
+                    self.retries.insert(id, event.at + *delay);
+                }
             }
             EventKind::ModelSwitched { .. } | EventKind::RunFinished { .. } => {
-                drop(self.retries.remove(&id))
+                _ = self.retries.remove(&id)
             }
-            EventKind::ModelChanged(_) => self.retries.clear(),
+            EventKind::ModelChanged(_) => (self.model_changed, self.retries) = (event.seq, BTreeMap::new()),
             EventKind::ModelRequested { .. } => {
                 require!(self.retries.remove(&id).is_none_or(|at| at <= event.at), -, "{id} tried again early")
             }

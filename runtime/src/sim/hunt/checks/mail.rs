@@ -22,6 +22,9 @@ struct Reader {
     messages: VecDeque<(MessageId, String)>,
     /// The filler of those, less what it has seen. `None` once a message has gone back, perhaps half read.
     filler: Option<usize>,
+    /// The marks of messages that went back when their first part was in its thread, where it may yet be seen.
+    half_read: Vec<String>,
+    is_in_mid_message: bool,
     /// Who has ended that it has yet to hear of, and the first mark of what each said.
     news: Vec<(String, Option<String>)>,
     has_answered: bool,
@@ -66,12 +69,11 @@ impl Reader {
         let is_inherited = request.origin().fork && !self.has_answered;
         let texts = fresh(request, std::mem::replace(&mut self.has_answered, true));
         let task = &*request.origin().task;
-        let own =
-            texts.iter().position(|&it| it.starts_with(task)).filter(|_| is_inherited).unwrap_or(0);
+        let own = if is_inherited { texts.iter().position(|&it| it.starts_with(task)).unwrap_or(1) } else { 0 };
         for text in texts.into_iter().skip(own) {
             require!(!text.contains(FORGED_TAG), G11, "{id} was sent a forged tag");
             for piece in without_returns(text) {
-                for mark in marks(piece, 'm') {
+                for mark in marks(piece, 'm').filter(|it| !self.half_read.iter().any(|mark| mark == it)) {
                     let next = self.messages.pop_front().map(|(_, mark)| mark);
                     require!(
                         next.as_deref() == Some(mark),
@@ -87,10 +89,11 @@ impl Reader {
             }
             for notification in text.split("<task-id>").skip(1) {
                 let of = notification.split('<').next().unwrap_or_default();
-                let is_it = |(who, mark): &(String, Option<String>)| {
-                    who == of && mark.as_ref().is_none_or(|it| notification.contains(it))
+                let has_text = |(who, mark): &(String, Option<String>)| {
+                    who == of && mark.as_ref().is_some_and(|it| notification.contains(it))
                 };
-                let place = self.news.iter().position(is_it);
+                let is_blank = |(who, mark): &(String, Option<String>)| who == of && mark.is_none();
+                let place = self.news.iter().position(has_text).or_else(|| self.news.iter().position(is_blank));
                 require!(
                     place.is_some(),
                     G1,
@@ -176,10 +179,21 @@ impl Check for Mail<'_> {
                     reader.filler.map(|it| it + envelope.body.matches(MESSAGE_FILLER).count());
             }
             EventKind::MessageReturned(envelope) => {
-                reader.messages.retain(|(id, _)| *id != envelope.id);
+                let returned = reader.messages.iter().position(|(id, _)| *id == envelope.id);
+                let mark = returned.and_then(|at| reader.messages.remove(at)).map(|(_, mark)| mark);
+                reader.half_read.extend(mark.filter(|_| reader.is_in_mid_message));
+                reader.is_in_mid_message = false;
                 reader.filler = None;
             }
-            EventKind::MailRead { left: None, .. } => reader.has_unread_news = false,
+            EventKind::MailRead { left, .. } => {
+                reader.has_unread_news &= left.is_some();
+                reader.is_in_mid_message = left.is_some();
+            }
+            EventKind::ThreadCompacted { first_chars, unread, .. } => {
+                // The first message is the only one that a compaction cuts, and the model is told so.
+                reader.filler = reader.filler.filter(|_| first_chars.is_none());
+                reader.has_unread_news |= unread.as_ref().is_some_and(|it| !it.runs.is_empty() || !it.commands.is_empty());
+            }
             EventKind::ModelReplied(reply) => {
                 let Some(ModelCall { request, .. }) =
                     run.and_then(|it| self.calls.get(&it.request))

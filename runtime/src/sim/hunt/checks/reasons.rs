@@ -39,10 +39,13 @@ impl<'a> Reasons<'a> {
                 EventKind::StepCompleted { .. }
                 | EventKind::StepFailed { .. }
                 | EventKind::StepAbandoned { .. }
-                | EventKind::WorkflowFinished { .. } => drop(halts.insert(event.at)),
+                | EventKind::WorkflowFinished { .. } => _ = halts.insert(event.at),
                 _ => {}
             }
         }
+        // A workflow that is ending stops all that is left, and then waits for its worktrees.
+        let ending = case.log.iter().rev().skip_while(|it| !matches!(it.kind, EventKind::WorkflowFinished { .. }));
+        halts.extend(ending.take_while(|it| !matches!(it.kind, EventKind::StepStarted { .. } | EventKind::StepCompleted { .. })).map(|it| it.at));
         Self { case, calls: case.calls_by_seq(), halts, stoppers }
     }
 

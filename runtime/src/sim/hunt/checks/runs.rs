@@ -44,7 +44,6 @@ pub(super) struct Agent {
 pub(super) struct Run {
     pub(super) id: RunId,
     pub(super) owner: Party,
-    pub(super) is_in_foreground: bool,
     pub(super) has_started: bool,
     /// The time that counts toward `run_timeout`.
     pub(super) ran: Duration,
@@ -61,6 +60,14 @@ pub(super) struct Run {
 
 pub(super) fn is_resume(event: &Event) -> bool {
     matches!(event.kind, EventKind::SessionResumed { .. } | EventKind::SessionBranched { .. })
+}
+
+impl Run {
+    fn new(id: RunId, owner: Party) -> Self {
+        let (has_started, ran, is_held, requests, request, has_failed) = Default::default();
+        let (replies, reminders, restarts, commands) = Default::default();
+        Self { id, owner, has_started, ran, is_held, requests, request, has_failed, replies, reminders, restarts, commands }
+    }
 }
 
 impl Runs {
@@ -127,13 +134,13 @@ impl Runs {
                 self.turn.messages += u32::from((it.from, it.to) != (Party::Host, AgentId::MAIN))
             }
             (EventKind::ScheduleCreated { schedule, .. }, _) => {
-                drop(self.schedules.insert(schedule.id.get(), (schedule.agent, schedule.next_at)))
+                _ = self.schedules.insert(schedule.id.get(), (schedule.agent, schedule.next_at))
             }
             (&EventKind::ScheduleFired { id, next_at: Some(at), .. }, Some(agent)) => {
-                drop(self.schedules.insert(id.get(), (agent, at)))
+                _ = self.schedules.insert(id.get(), (agent, at))
             }
             (EventKind::ScheduleFired { id, .. } | EventKind::ScheduleDeleted { id, .. }, _) => {
-                drop(self.schedules.remove(&id.get()))
+                _ = self.schedules.remove(&id.get())
             }
             (EventKind::AgentSpawned(origin), Some(id)) => {
                 let (origin, state, since) = (origin.clone(), AgentState::Idle, event.at);
@@ -159,36 +166,7 @@ impl Agent {
         }
         match (&event.kind, &mut self.run) {
             (EventKind::AgentStopped { .. }, _) => self.is_stopped = true,
-            (&EventKind::RunQueued { run: id, owner, call, .. }, _) => {
-                let (
-                    has_started,
-                    ran,
-                    is_held,
-                    requests,
-                    request,
-                    has_failed,
-                    replies,
-                    reminders,
-                    restarts,
-                    commands,
-                ) = Default::default();
-                let is_in_foreground = call.is_some();
-                self.run = Some(Run {
-                    id,
-                    owner,
-                    is_in_foreground,
-                    has_started,
-                    ran,
-                    is_held,
-                    requests,
-                    request,
-                    has_failed,
-                    replies,
-                    reminders,
-                    restarts,
-                    commands,
-                });
-            }
+            (&EventKind::RunQueued { run: id, owner, .. }, _) => self.run = Some(Run::new(id, owner)),
             (EventKind::RunFinished { outcome, .. }, _) => {
                 self.run = None;
                 self.has_question = matches!(outcome.status, Status::AwaitingReply(_))
@@ -206,10 +184,10 @@ impl Agent {
             (EventKind::AgentReminded { reason, .. }, Some(run)) => run.reminders.push(*reason),
             (EventKind::AgentRestarted { .. }, Some(run)) => run.restarts.push(event.at),
             (EventKind::CommandStarted { command, owner: Party::Agent(_), .. }, Some(run)) => {
-                drop(run.commands.insert(command.to_string()))
+                _ = run.commands.insert(command.to_string())
             }
             (EventKind::CommandFinished { command, .. }, Some(run)) => {
-                drop(run.commands.remove(&command.to_string()))
+                _ = run.commands.remove(&command.to_string())
             }
             _ => {}
         }

@@ -109,14 +109,10 @@ impl Check for Tools<'_> {
             EventKind::ToolStarted { call, .. } if event.seq > self.case.past => {
                 let waiting =
                     call_at(*call).and_then(|call| self.unexplained.get_mut(call.as_str()));
-                // A start that a crash cut off has no run, and the next start may have one.
-                let is_of_this_start = |runs: &&mut Vec<&ToolRun>| {
-                    let next_writer =
-                        self.case.log.iter().find(|it| it.seq > event.seq && is_resume(it));
-                    runs.first()
-                        .is_some_and(|run| next_writer.is_none_or(|next| run.committed < next.seq))
-                };
-                if let Some(run) = waiting.filter(is_of_this_start).map(|it| it.remove(0)) {
+                // A start that a crash cut off has no run, and a fenced writer's run may come after its successor's.
+                let next_writer = self.case.log.iter().find(|it| it.seq > event.seq && is_resume(it));
+                let is_of_this_start = |run: &&ToolRun| next_writer.is_none_or(|next| run.committed < next.seq);
+                if let Some(run) = waiting.and_then(|it| Some(it.remove(it.iter().position(is_of_this_start)?))) {
                     self.ran(id, run, event, runs)?;
                 }
             }

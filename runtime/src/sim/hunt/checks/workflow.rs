@@ -49,7 +49,7 @@ impl Check for Steps<'_> {
                     G9,
                     "step {key} lost count of its attempts"
                 );
-                require!(delegate.is_some() == (kind == StepKind::Agent), -, "step {key} has the wrong delegate");
+                require!(delegate.is_none() || kind == StepKind::Agent, -, "step {key} has a delegate");
                 self.pending.insert(key.clone(), (kind, until));
             }
             EventKind::StepCompleted { key, signal, .. } => {

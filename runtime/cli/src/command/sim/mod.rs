@@ -1,5 +1,7 @@
 //! `deputize sim`.
 
+mod hunt;
+
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::RangeInclusive;
@@ -25,15 +27,22 @@ const MAX_VIOLATIONS: usize = 10;
   deputize sim swarm.toml --sweep max_concurrent=1..25
   deputize sim swarm.toml --seeds 1..1000 --set faults.crash=0.01
   deputize sim --from 3f9a2c41d07b --set max_concurrent=12
+  deputize sim --hunt --seeds 1..1000
 
 With a scenario, the sessions are kept only if --journal is given.")]
 pub(crate) struct Sim {
     /// The scenario
-    #[arg(required_unless_present = "from", conflicts_with = "from")]
+    #[arg(required_unless_present_any = ["from", "hunt"], conflicts_with = "from")]
     file: Option<PathBuf>,
     /// Predict a real session of the journal under other limits
     #[arg(long, value_name = "SESSION")]
     from: Option<String>,
+    /// Look for bugs in the runtime, in a world that each seed draws for itself
+    #[arg(long, conflicts_with_all = ["file", "from", "set", "sweep"])]
+    hunt: bool,
+    /// Play only these steps of a hunt's seed
+    #[arg(long, value_name = "STEPS", value_delimiter = ',', requires = "hunt", conflicts_with = "seeds")]
+    only: Option<Vec<String>>,
     /// The seed that all chance comes from
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
@@ -65,6 +74,12 @@ fn range(text: &str) -> Result<RangeInclusive<u64>, &'static str> {
 
 impl Sim {
     pub(super) async fn run(self) -> Result<Exit> {
+        if self.hunt {
+            if self.journal.is_given() {
+                Err(crate::exit::Usage("a hunt keeps no sessions, so give --report instead of --journal".into()))?;
+            }
+            return self.hunt();
+        }
         let bar = progress::bar();
         let simulation = self.simulation().await?.on_progress(progress::teller(&bar));
         let broken = match (&self.seeds, &self.sweep) {
