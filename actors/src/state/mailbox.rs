@@ -90,11 +90,11 @@ impl Mailbox {
         self.messages -= 1;
         if index == 0 {
             self.read_bytes = 0;
-            // Its earlier parts can no longer be read again.
-            self.unanswered
-                .iter_mut()
-                .filter(|it| it.mail.is_empty())
-                .for_each(|it| it.read_bytes = 0);
+            // A part of it that is in the thread cannot be read again, so no compaction may take that back.
+            if let Some(unanswered) = self.unanswered.as_mut().filter(|it| it.mail.is_empty()) {
+                let foreground = std::mem::take(&mut unanswered.foreground);
+                **unanswered = Unanswered { foreground, ..Unanswered::default() };
+            }
         }
         Some(())
     }

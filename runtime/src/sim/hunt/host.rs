@@ -241,9 +241,15 @@ impl Host {
         if self.is_workflow() {
             let process = self.process.clone();
             let builder = self.runtime.workflow("hunt").id(self.id.as_str()).timeout(PATIENCE * 30);
-            self.workflow =
-                Some(builder.start(move |flow, ()| workflow::run(flow, process), ()).await?);
+            let workflow = builder.start(move |flow, ()| workflow::run(flow, process), ()).await?;
             self.session = self.runtime.inner.live.session(&self.id);
+            // It has ended already, perhaps by a fault.
+            if self.session.is_none()
+                && let Err(fault @ (Error::Suspended | Error::Journal(_))) = workflow.result().await
+            {
+                return Err(fault);
+            }
+            self.workflow = Some(workflow);
             return Ok(());
         }
         self.session = Some(match self.runtime.resume(&self.id).await {

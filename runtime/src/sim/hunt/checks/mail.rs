@@ -22,9 +22,11 @@ struct Reader {
     messages: VecDeque<(MessageId, String)>,
     /// The filler of those, less what it has seen. `None` once a message has gone back, perhaps half read.
     filler: Option<usize>,
-    /// The marks of messages that went back when their first part was in its thread, where it may yet be seen.
-    half_read: Vec<String>,
+    /// The marks of messages that it may or may not see: those that went back half read, and a first that was cut.
+    partly_seen: Vec<String>,
     is_in_mid_message: bool,
+    /// The messages of its first mail.
+    first_mail: Option<Box<[MessageId]>>,
     /// Who has ended that it has yet to hear of, and the first mark of what each said.
     news: Vec<(String, Option<String>)>,
     has_answered: bool,
@@ -73,7 +75,7 @@ impl Reader {
         for text in texts.into_iter().skip(own) {
             require!(!text.contains(FORGED_TAG), G11, "{id} was sent a forged tag");
             for piece in without_returns(text) {
-                for mark in marks(piece, 'm').filter(|it| !self.half_read.iter().any(|mark| mark == it)) {
+                for mark in marks(piece, 'm').filter(|it| !self.partly_seen.iter().any(|mark| mark == it)) {
                     let next = self.messages.pop_front().map(|(_, mark)| mark);
                     require!(
                         next.as_deref() == Some(mark),
@@ -181,17 +183,23 @@ impl Check for Mail<'_> {
             EventKind::MessageReturned(envelope) => {
                 let returned = reader.messages.iter().position(|(id, _)| *id == envelope.id);
                 let mark = returned.and_then(|at| reader.messages.remove(at)).map(|(_, mark)| mark);
-                reader.half_read.extend(mark.filter(|_| reader.is_in_mid_message));
+                reader.partly_seen.extend(mark.filter(|_| reader.is_in_mid_message));
                 reader.is_in_mid_message = false;
                 reader.filler = None;
             }
-            EventKind::MailRead { left, .. } => {
+            EventKind::MailRead { messages, left, .. } => {
+                reader.first_mail.get_or_insert_with(|| messages.clone());
                 reader.has_unread_news &= left.is_some();
                 reader.is_in_mid_message = left.is_some();
             }
             EventKind::ThreadCompacted { first_chars, unread, .. } => {
                 // The first message is the only one that a compaction cuts, and the model is told so.
-                reader.filler = reader.filler.filter(|_| first_chars.is_none());
+                if first_chars.is_some() && id == AgentId::MAIN {
+                    let is_cut = |(it, _): &(MessageId, String)| reader.first_mail.as_ref().is_some_and(|first| first.contains(it));
+                    let (cut, whole): (VecDeque<_>, _) = reader.messages.drain(..).partition(is_cut);
+                    (reader.messages, reader.filler) = (whole, None);
+                    reader.partly_seen.extend(cut.into_iter().map(|(_, mark)| mark));
+                }
                 reader.has_unread_news |= unread.as_ref().is_some_and(|it| !it.runs.is_empty() || !it.commands.is_empty());
             }
             EventKind::ModelReplied(reply) => {
