@@ -43,7 +43,7 @@ const COMMANDS: &[(u32, Option<Feature>, Draw)] = &[
     (3, None, |it| it.spawn()),
     (6, None, |it| it.send()),
     (1, None, |it| HostCommand::warn(it.script.mark('t'))),
-    (3, Some(Feature::HostStops), |it| HostCommand::interrupt(stoppable(it.counts, it.dice))),
+    (5, Some(Feature::HostStops), |it| HostCommand::interrupt(stoppable(it.counts, it.dice))),
     (1, Some(Feature::HostStops), |_| HostCommand::interrupt_all()),
     (1, Some(Feature::HostStops), |it| HostCommand::stop(it.address())),
     (2, Some(Feature::HostStops), |it| HostCommand::close(it.address())),

@@ -58,7 +58,7 @@ features! {
 pub(super) const EDGES: &[(&str, &[&str])] = &[
     ("max_concurrent", &["1", "1", "2", "25"]),
     ("when_full", &["reject", "queue"]),
-    ("max_depth", &["0", "2", "3", "3", "9"]),
+    ("max_depth", &["0", "2", "2", "3", "3", "3", "9"]),
     ("max_agents", &["1", "3", "6"]),
     ("max_spawns", &["0", "2", "5"]),
     ("max_messages", &["0", "2", "6"]),
@@ -88,7 +88,12 @@ pub(super) fn draw(script: &Script) -> BTreeSet<Feature> {
     let density = script.dice("density").pick(&[0.1, 0.25, 0.4, 0.6, 0.9]);
     let is_on = |&&(feature, id, words): &&(Feature, &str, &str)| {
         // A workflow has no coordinator, and so leaves much else out.
-        let chance = if feature == Feature::Workflow { 0.12 } else { density };
+        // Messages make the shapes of team that other features need.
+        let chance = match feature {
+            Feature::Workflow => 0.12,
+            Feature::Messages | Feature::HostStops | Feature::Team => density + 0.25,
+            _ => density,
+        };
         script
             .choice(id.into())
             .and_then(|it| it.happens(chance))
@@ -102,8 +107,11 @@ pub(super) fn limits(script: &Script) -> Limits {
     let (mut limits, density) =
         (Limits::default(), script.dice("edges").pick(&[0.0, 0.1, 0.1, 0.3]));
     for &(name, values) in EDGES {
-        let chance =
-            if ["max_depth", "max_concurrent", "idle_ttl"].contains(&name) { 0.4 } else { density };
+        let chance = match name {
+            "max_depth" => 0.7,
+            "max_concurrent" | "idle_ttl" => 0.4,
+            _ => density,
+        };
         if let Some(mut choice) = script.choice(name.into()).and_then(|it| it.happens(chance)) {
             let value = choice.dice.pick(values);
             if limits.set(name, value).is_ok() {

@@ -97,7 +97,7 @@ impl Host {
         match act {
             Act::Command(command) => {
                 tell(&format!("gives {}", words(&command)));
-                let key = self.world.script.has(Feature::Keys).then(|| format!("key {number}"));
+                let key = (self.world.script.has(Feature::Keys) || number % 2 == 1).then(|| format!("key {number}"));
                 self.keyed.extend(key.clone().map(|key| (key, command.clone())));
                 self.give(command, key);
             }
@@ -179,6 +179,7 @@ impl Host {
     fn give(&mut self, command: HostCommand, key: Option<String>) {
         let Some(handle) = self.handle() else { return };
         let (process, session) = (self.process.clone(), self.id.clone());
+        self.world.ledger.lock().keyed.extend(key.clone().map(|key| (key, command.clone())));
         self.world
             .ledger
             .lock()
@@ -304,7 +305,7 @@ impl Host {
         let Some(session) = self.session.clone() else { return Ok(()) };
         let settled = match self.workflow.clone() {
             Some(workflow) => timeout(PATIENCE, workflow.cancel()).await,
-            None => timeout(PATIENCE, quieten(&session)).await,
+            None => timeout(PATIENCE, self.quieten(&session)).await,
         };
         match settled {
             Ok(settled) => settled?,
@@ -353,7 +354,7 @@ impl Host {
                 return Ok(false);
             }
         }
-        quieten(session).await.map(|()| true)
+        self.quieten(session).await.map(|()| true)
     }
 
     /// Ends every process but the last, and says whether each command had its answer.
@@ -363,9 +364,8 @@ impl Host {
         }
         timeout(PATIENCE, async { while self.waits.join_next().await.is_some() {} }).await.is_ok()
     }
-}
 
-async fn quieten(session: &Session) -> Result<(), Error> {
+async fn quieten(&self, session: &Session) -> Result<(), Error> {
     loop {
         let view = session.view();
         let (requests, schedules) = (view.approvals().await?, view.schedules().await?);
@@ -374,8 +374,11 @@ async fn quieten(session: &Session) -> Result<(), Error> {
         }
         // Any of these may have just ended by itself.
         for request in requests {
-            let decision =
-                if request.rule.is_some() { Decision::approve() } else { Decision::answer("yes") };
+            let decision = match request.rule {
+                Some(rule) if self.world.script.dice("trust").chance(0.3) => Decision::approve_for_session(&*rule),
+                Some(_) => Decision::approve(),
+                None => Decision::answer("yes"),
+            };
             let _ = session.command(HostCommand::decide(request.id, decision, "host")).await;
         }
         for schedule in schedules {
@@ -387,4 +390,5 @@ async fn quieten(session: &Session) -> Result<(), Error> {
         }
         sleep(Duration::from_mins(2)).await;
     }
+}
 }

@@ -13,7 +13,7 @@ use crate::command::{HostCommand, HostReply};
 use crate::event::{EventKind, Timestamp};
 use crate::journal::MemoryJournal;
 use crate::model::Request;
-use crate::{AgentId, SessionId, Usage};
+use crate::{AgentId, Party, SessionId, Usage};
 
 #[derive(Default)]
 pub(super) struct Ledger {
@@ -22,6 +22,7 @@ pub(super) struct Ledger {
     /// When each call was dropped or returned, by its `work`.
     pub(super) ends: Vec<Option<Timestamp>>,
     pub(super) answers: Vec<Answer>,
+    pub(super) keyed: BTreeMap<String, HostCommand>,
     /// The keys of the commands that an inbox took.
     pub(super) posted: Vec<(SessionId, String)>,
     /// When the host gave a command that stops work, or took up a session with one in its inbox.
@@ -82,6 +83,10 @@ pub(super) struct Counts {
     pub(super) commands: u32,
     pub(super) tasks: u32,
     pub(super) events: u32,
+    /// The last delegate whose run ended, and the last whose owner was a delegate too.
+    pub(super) rested: [Option<AgentId>; 2],
+    /// The last delegate to start a run that it does not own.
+    pub(super) waker: Option<AgentId>,
 }
 
 impl Counts {
@@ -89,6 +94,11 @@ impl Counts {
         self.events += 1;
         match kind {
             EventKind::AgentSpawned(_) if agent != Some(AgentId::MAIN) => self.agents += 1,
+            EventKind::RunFinished { owner, .. } if agent != Some(AgentId::MAIN) => {
+                let [_, nested] = self.rested;
+                self.rested = [agent, owner.agent().filter(|&it| it != AgentId::MAIN).map_or(nested, |_| agent)];
+            }
+            &EventKind::RunQueued { owner: Party::Session, started_by: Party::Agent(by), .. } if by != AgentId::MAIN => self.waker = Some(by),
             EventKind::ApprovalRequested { .. } => self.approvals += 1,
             EventKind::ScheduleCreated { .. } => self.schedules += 1,
             EventKind::CommandStarted { .. } => self.commands += 1,

@@ -33,6 +33,7 @@ pub(super) const DEFINITIONS: &[(&str, Option<Feature>)] = &[
     ("fork", Some(Feature::Forks)),
 ];
 pub(super) const NARROW_TOOLS: [&str; 4] = ["Look", "Deploy", "Agent", "SendMessage"];
+pub(super) const FALLBACKS: [(&str, &[&str]); 3] = [("sim:large", &["sim:small", "spare:large"]), ("sim:small", &["spare:large"]), ("spare:large", &[])];
 pub(super) const HASTY_TURNS: u32 = 3;
 pub(super) const BUDGET: &str = "shared";
 
@@ -142,11 +143,7 @@ impl Process {
             .team(script.has(Feature::Team))
             .limits(limits)
             .seed(script.seed);
-        for (model, fallbacks) in [
-            ("sim:large", &["sim:small", "spare:large"][..]),
-            ("sim:small", &["spare:large"]),
-            ("spare:large", &[]),
-        ] {
+        for (model, fallbacks) in FALLBACKS {
             builder = builder.price(model, Price::per_million(1.0, 5.0));
             if script.has(Feature::Window) {
                 builder = builder.context_window(model, windows(self).0);

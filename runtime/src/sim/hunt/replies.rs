@@ -11,6 +11,16 @@ use crate::sim::Dice;
 
 pub(super) const NAMES: [&str; 4] = ["ann", "bo", "cy", "main"];
 
+pub(super) const CALLS_AS_TEXT: [&str; 7] = [
+    r#"{"name": "Look", "arguments": {}}"#,
+    r#"[{"function": {"name": "look", "parameters": {}}}]"#,
+    r#"<tool_call>{"name": "Look", "argu</tool_call>"#,
+    "[TOOL_CALLS]Look{}",
+    "<function=Look></function>",
+    "```python\nLook(text_2 = 1)\n```",
+    "Look({})",
+];
+
 /// Each tool, how much a model likes it, and the feature that it needs.
 const CALLS: &[(&str, u32, Option<Feature>)] = &[
     ("Agent", 10, None),
@@ -64,7 +74,9 @@ pub(super) fn recent(count: u32, dice: &mut Dice) -> u32 {
 }
 
 pub(super) fn address(counts: Counts, dice: &mut Dice) -> String {
-    if dice.chance(0.3) {
+    if let Some(idle) = dice.pick(&counts.rested).filter(|_| dice.chance(0.45)) {
+        idle.to_string()
+    } else if dice.chance(0.25) {
         dice.pick(&NAMES).into()
     } else {
         format!("agent:{}", recent(counts.agents, dice))
@@ -73,7 +85,9 @@ pub(super) fn address(counts: Counts, dice: &mut Dice) -> String {
 
 /// An agent, or now and then a command.
 pub(super) fn stoppable(counts: Counts, dice: &mut Dice) -> String {
-    if dice.chance(0.25) && counts.commands > 0 {
+    if let Some(waker) = counts.waker.filter(|_| dice.chance(0.7)) {
+        waker.to_string()
+    } else if dice.chance(0.25) && counts.commands > 0 {
         format!("command:{}", recent(counts.commands, dice))
     } else {
         address(counts, dice)
@@ -114,9 +128,10 @@ impl Author<'_> {
 
     pub(super) fn reply(&mut self, must_call: bool) -> Reply {
         if self.sometimes(Feature::Silence, 0.2) {
-            return match self.dice.below(5) {
+            return match self.dice.below(6) {
                 0 => self.answer().cut(),
-                1 => Reply::text(r#"{"name": "Look", "arguments": {}}"#),
+                1 => Reply::text(self.dice.pick(&CALLS_AS_TEXT)),
+                2 => Reply::text(self.dice.pick(&CALLS_AS_TEXT).to_owned() + " is " + &self.world.script.mark('r')),
                 _ => Reply::text(""),
             };
         }
@@ -151,8 +166,10 @@ impl Author<'_> {
     fn call(&mut self) -> (String, String) {
         let (script, own) = (&self.world.script, &self.world.hunt.tools);
         let usable = CALLS.iter().filter(|(.., feature)| feature.is_none_or(|it| script.has(it)));
-        let tools: Vec<&str> =
-            usable.flat_map(|&(name, weight, _)| (0..weight).map(move |_| name)).collect();
+        // A world in which one tool is used a great deal reaches states that an even mix does not.
+        let habit = script.dice("habit").pick(&["SendMessage", "SendMessage", "Agent", "Deploy", "Start", "Merge", "TaskUpdate", ""]);
+        let times = |name, weight| if name == habit { weight * 4 } else { weight };
+        let tools: Vec<&str> = usable.flat_map(|&(name, weight, _)| (0..times(name, weight)).map(move |_| name)).collect();
         let users = own.get(self.dice.below(own.len().try_into().unwrap_or(u32::MAX)) as usize);
         let (name, mut arguments) = match users.filter(|_| self.dice.chance(0.4)) {
             Some((tool, arguments)) => (tool.spec().name.to_string(), arguments(self.dice)),
@@ -198,9 +215,9 @@ impl Author<'_> {
                 "model": self.sometimes(Feature::Settings, 0.2).then(|| self.dice.pick(&["small", "unheard-of"])),
             }),
             "SendMessage" => json!({
-                "to": address(counts, self.dice),
+                "to": self.request.origin().parent.filter(|_| self.dice.chance(0.3)).map_or_else(|| address(counts, self.dice), |it| it.to_string()),
                 "message": self.text('m') + &file,
-                "notify": self.dice.chance(0.3).then_some(false),
+                "notify": self.dice.chance(0.5).then_some(false),
             }),
             "AgentManage" => json!({
                 "id": self.dice.chance(0.9).then(|| address(counts, self.dice)),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::runs::{Runs, is_resume};
 use super::{Case, Check, Verdict, require};
 use crate::event::{CloseReason, Event, EventKind, Timestamp};
-use crate::{AgentId, AgentState};
+use crate::{AgentId, AgentState, Party};
 
 pub(super) struct Clocks<'a> {
     case: Case<'a>,
@@ -105,7 +105,9 @@ impl Check for Clocks<'_> {
             EventKind::ModelRequested { .. } => {
                 require!(self.retries.remove(&id).is_none_or(|at| at <= event.at), -, "{id} tried again early")
             }
-            EventKind::ScheduleFired { id, .. } => {
+            EventKind::ScheduleFired { id, message, .. } => {
+                let could_be_sent = event.agent.is_some_and(|it| runs.agents.get(&it).is_some_and(|agent| agent.unread.is_empty()) && runs.may_send(Party::Session, &it.to_string(), false));
+                require!(message.is_some() || !could_be_sent, -, "schedule {id} was skipped for no reason");
                 require!(runs.schedules.get(&id.get()).is_some_and(|&(_, at)| at <= event.at), -, "schedule {id} fired early");
             }
             EventKind::AgentClosed { reason: CloseReason::IdleTtl, .. } => {

@@ -10,10 +10,6 @@ pub(super) struct WithinLimits;
 impl Check for WithinLimits {
     fn see(&mut self, event: &Event, runs: &Runs) -> Verdict {
         let (limits, id) = (&runs.limits, event.agent.unwrap_or(AgentId::MAIN));
-        let parent_of = |id: AgentId| runs.agents.get(&id)?.origin.parent;
-        let is_open = |id: AgentId| {
-            runs.agents.get(&id).is_some_and(|it| it.state != AgentState::Closed && !it.is_stopped)
-        };
         match &event.kind {
             EventKind::AgentSpawned(origin) => {
                 let Some(parent) = origin.parent else { return Ok(()) };
@@ -39,7 +35,7 @@ impl Check for WithinLimits {
                 );
             }
             EventKind::RunQueued { owner, call, started_by, .. } => {
-                require!(is_open(id), G7, "{id} was closed or stopped, and ran again");
+                require!(runs.is_open(id), G7, "{id} was closed or stopped, and ran again");
                 let is_above =
                     owner.agent().is_some_and(|owner| runs.lineage(owner).any(|(it, _)| it == id));
                 require!(!is_above, G4, "{id} is owned by its own descendant");
@@ -69,7 +65,7 @@ impl Check for WithinLimits {
             }
             EventKind::MessageSent(envelope) => {
                 require!(
-                    is_open(id),
+                    runs.is_open(id),
                     G2,
                     "a message was accepted for {id}, which can never read it"
                 );
@@ -80,7 +76,7 @@ impl Check for WithinLimits {
                     "max_messages was passed"
                 );
                 let Party::Agent(from) = envelope.from else { return Ok(()) };
-                let are_kin = parent_of(from) == Some(id) || parent_of(id) == Some(from);
+                let are_kin = runs.parent_of(from) == Some(id) || runs.parent_of(id) == Some(from);
                 require!(from != id && (runs.is_team || are_kin), G11, "{from} reached {id}");
             }
             EventKind::ModelRequested { attempt, compaction, .. } => {
@@ -97,10 +93,7 @@ impl Check for WithinLimits {
                     G5,
                     "max_cost was spent, and {id} made a call"
                 );
-                if super::super::ports::DEFINITIONS
-                    .iter()
-                    .any(|(name, _)| **name == *agent.origin.definition)
-                {
+                if id != AgentId::MAIN && agent.is_ours() {
                     require!(
                         is_below(agent.usage.total(), limits.agent_max_tokens),
                         G5,
@@ -121,13 +114,13 @@ impl Check for WithinLimits {
                 }
             }
             EventKind::ScheduleCreated { .. } => require!(
-                is_open(id) && runs.schedules.len() < limits.max_schedules as usize,
+                runs.is_open(id) && runs.schedules.len() < limits.max_schedules as usize,
                 G5,
                 "max_schedules was passed, or {id} takes no mail"
             ),
             EventKind::TurnFinished(_) => {
                 require!(
-                    runs.schedules.values().all(|&(agent, _)| is_open(agent)),
+                    runs.schedules.values().all(|&(agent, _)| runs.is_open(agent)),
                     G7,
                     "an agent that takes no mail has kept a schedule"
                 );

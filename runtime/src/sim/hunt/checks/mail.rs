@@ -29,6 +29,8 @@ struct Reader {
     first_mail: Option<Box<[MessageId]>>,
     /// Who has ended that it has yet to hear of, and the first mark of what each said.
     news: Vec<(String, Option<String>)>,
+    /// How many of its own messages have come back, that it has yet to hear of.
+    returns: usize,
     has_answered: bool,
     /// The marks of the reports that its run has given.
     reports: Vec<String>,
@@ -74,6 +76,7 @@ impl Reader {
         let own = if is_inherited { texts.iter().position(|&it| it.starts_with(task)).unwrap_or(1) } else { 0 };
         for text in texts.into_iter().skip(own) {
             require!(!text.contains(FORGED_TAG), G11, "{id} was sent a forged tag");
+            self.returns = self.returns.saturating_sub(text.matches("<message-returned").count());
             for piece in without_returns(text) {
                 for mark in marks(piece, 'm').filter(|it| !self.partly_seen.iter().any(|mark| mark == it)) {
                     let next = self.messages.pop_front().map(|(_, mark)| mark);
@@ -129,6 +132,7 @@ impl Reader {
             "the model of {id} never answered the outcomes {:?}",
             self.news
         );
+        require!(self.returns == 0, G2, "the model of {id} never heard that its message came back");
         let lost = reports.iter().find(|&report| !marks(&outcome.text, 'r').any(|it| it == report));
         require!(
             lost.is_none() || outcome.status != Status::Completed,
@@ -164,6 +168,7 @@ impl Check for Mail<'_> {
             EventKind::CommandFinished { owner, command, outcome, .. } => {
                 self.tell(*owner, command, outcome)
             }
+            EventKind::MessageReturned(it) => it.from.agent().and_then(|it| self.readers.get_mut(&it)).into_iter().for_each(|it| it.returns += 1),
             _ => {}
         }
         if let EventKind::RunFinished { owner: Party::Agent(owner), .. }

@@ -4,13 +4,20 @@ mod board;
 mod calls;
 mod clocks;
 mod commands;
+mod delegation;
 mod fold;
 mod limits;
 mod mail;
+mod models;
 mod quiet;
 mod reasons;
+mod refusals;
+mod reminders;
+mod results;
+mod rules;
 mod runs;
 mod tools;
+mod turns;
 mod workflow;
 
 use std::fmt::Display;
@@ -21,6 +28,7 @@ use deputize_actors::actor::panic_text;
 pub(super) use self::quiet::{after_shutdown, at_rest};
 use self::runs::Runs;
 use super::ledger::{Ledger, World};
+use super::script::Script;
 use crate::event::{Event, EventKind};
 use crate::sim::{Checker, Guarantee};
 
@@ -59,6 +67,7 @@ use require;
 struct Case<'a> {
     log: &'a [Event],
     ledger: &'a Ledger,
+    script: &'a Script,
     /// The events up to this one are a branch's past, of which the ledger has nothing under its name.
     past: u64,
     /// Whether the host saw it through to quiet.
@@ -90,7 +99,7 @@ pub(super) fn first_fault<'a>(
         // The host lets a workflow's session go when the workflow ends, whatever it has been told since.
         let mut after_workflow = log.iter().skip_while(|it| !matches!(it.kind, EventKind::WorkflowFinished { .. }));
         let is_left = after_workflow.any(|it| matches!(it.kind, EventKind::TurnStarted { .. }));
-        let case = Case { log, ledger: &ledger, past, is_complete: is_last && !is_left && ledger.faults.is_empty() };
+        let case = Case { log, ledger: &ledger, script: &world.script, past, is_complete: is_last && !is_left && ledger.faults.is_empty() };
         Some((check(case).or_else(|| check_invariants(world, log))?, log.as_slice()))
     });
     let is_kernels = |it: &&Fault| it.check == "kernel";
@@ -102,11 +111,17 @@ pub(super) fn first_fault<'a>(
 }
 
 fn check(case: Case<'_>) -> Option<Fault> {
-    let mut checks: [(&str, Box<dyn Check>); 9] = [
+    let mut checks: [(&str, Box<dyn Check>); _] = [
         ("calls", Box::new(calls::Calls::new(case))),
         ("mail", Box::new(mail::Mail::new(case))),
         ("tools", Box::new(tools::Tools::new(case))),
         ("commands", Box::new(commands::Commands::new(case))),
+        ("refusals", Box::new(refusals::Refusals(case))),
+        ("delegation", Box::new(delegation::Delegation::default())),
+        ("results", Box::new(results::Results::new(case))),
+        ("models", Box::new(models::Models::new(case))),
+        ("reminders", Box::new(reminders::Reminders::new(case))),
+        ("turns", Box::new(turns::Turns::new(case))),
         ("reasons", Box::new(reasons::Reasons::new(case))),
         ("clocks", Box::new(clocks::Clocks::new(case))),
         ("limits", Box::new(limits::WithinLimits)),

@@ -144,12 +144,8 @@ impl Check for Reasons<'_> {
         let Some((id, agent, run)) = runs.of(event).filter(|_| event.seq > self.case.past) else {
             return Ok(());
         };
-        let is_known = super::super::ports::DEFINITIONS
-            .iter()
-            .any(|(name, _)| **name == *agent.origin.definition)
-            || id == AgentId::MAIN;
         match &event.kind {
-            EventKind::RunFinished { outcome, owner, .. } if is_known => {
+            EventKind::RunFinished { outcome, owner, .. } if agent.is_ours() => {
                 let status = &outcome.status;
                 require!(
                     self.is_justified((id, agent, run), status, event, runs),

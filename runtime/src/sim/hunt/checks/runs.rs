@@ -6,16 +6,22 @@ use std::time::Duration;
 
 use deputize_actors::protocol::Reminder;
 
-use super::super::ports::HASTY_TURNS;
-use crate::event::{Event, EventKind, Origin, Timestamp};
-use crate::model::Reply;
-use crate::{AgentId, AgentState, Limits, Party, RunId, Status, Usage};
+use super::super::ports::{DEFINITIONS, HASTY_TURNS};
+use crate::event::{Event, EventKind, MessageId, Origin, Timestamp};
+use crate::hook::Decision;
+use crate::model::{Reply, ToolCall};
+use crate::{AgentId, AgentState, Limits, Outcome, Party, RunId, Status, Usage};
 
 #[derive(Default)]
 pub(super) struct Runs {
     pub(super) at: Timestamp,
     pub(super) limits: Limits,
     pub(super) is_team: bool,
+    pub(super) is_workflow: bool,
+    /// Each command's agent, and whether it is still running.
+    pub(super) commands: BTreeMap<String, (AgentId, bool)>,
+    /// The requests that wait for a person.
+    pub(super) requests: BTreeSet<u32>,
     pub(super) agents: BTreeMap<AgentId, Agent>,
     pub(super) usage: Usage,
     pub(super) turn: Turn,
@@ -27,6 +33,9 @@ pub(super) struct Runs {
 pub(super) struct Turn {
     pub(super) model_calls: u32,
     pub(super) messages: u32,
+    pub(super) spawns: u32,
+    pub(super) is_over: bool,
+    pub(super) coordinator_can_retry: bool,
     pub(super) met_shared_budget: bool,
 }
 
@@ -39,11 +48,22 @@ pub(super) struct Agent {
     pub(super) has_question: bool,
     pub(super) usage: Usage,
     pub(super) run: Option<Run>,
+    pub(super) last_run: Option<RunId>,
+    /// The owner and the outcome of the last run that ended.
+    pub(super) last_end: Option<(Party, Arc<Outcome>)>,
+    pub(super) unread: BTreeSet<MessageId>,
+    pub(super) model: String,
+    pub(super) fallback: Option<String>,
 }
 
 pub(super) struct Run {
     pub(super) id: RunId,
     pub(super) owner: Party,
+    pub(super) queued_at: Timestamp,
+    pub(super) usage: Usage,
+    /// The last reply's calls that a person was asked about, by their requests, and those that were rewritten.
+    asked: BTreeMap<u32, u32>,
+    rewritten: BTreeSet<u32>,
     pub(super) has_started: bool,
     /// The time that counts toward `run_timeout`.
     pub(super) ran: Duration,
@@ -63,10 +83,19 @@ pub(super) fn is_resume(event: &Event) -> bool {
 }
 
 impl Run {
-    fn new(id: RunId, owner: Party) -> Self {
+    fn new(id: RunId, owner: Party, queued_at: Timestamp) -> Self {
         let (has_started, ran, is_held, requests, request, has_failed) = Default::default();
-        let (replies, reminders, restarts, commands) = Default::default();
-        Self { id, owner, has_started, ran, is_held, requests, request, has_failed, replies, reminders, restarts, commands }
+        let (usage, asked, rewritten, replies, reminders, restarts, commands) = Default::default();
+        Self { id, owner, queued_at, usage, asked, rewritten, has_started, ran, is_held, requests, request, has_failed, replies, reminders, restarts, commands }
+    }
+
+    /// A call of its last reply.
+    pub(super) fn call(&self, index: u32) -> Option<&ToolCall> {
+        self.replies.last()?.calls.get(index as usize)
+    }
+
+    pub(super) fn is_rewritten(&self, index: u32) -> bool {
+        self.rewritten.contains(&index)
     }
 }
 
@@ -99,7 +128,6 @@ impl Runs {
         })
     }
 
-    /// `None` for a definition of the user's, whose limits are not known here.
     pub(super) fn max_turns(&self, agent: &Agent) -> Option<u32> {
         if &*agent.origin.definition == "hasty" {
             Some(HASTY_TURNS)
@@ -125,9 +153,24 @@ impl Runs {
                 _,
             ) => self.limits = (**limits).clone(),
             (EventKind::SessionBranched { .. }, _) => {
-                (self.turn.model_calls, self.schedules) = (0, BTreeMap::new())
+                (self.turn.model_calls, self.schedules, self.requests) = Default::default()
             }
             (EventKind::TurnStarted { .. }, _) => self.turn = Turn::default(),
+            (EventKind::TurnFinished(turn), _) => {
+                let coordinator_can_retry = turn.coordinator().is_some_and(|it| it.status.can_retry());
+                self.turn = Turn { is_over: true, coordinator_can_retry, ..Turn::default() };
+            }
+            (EventKind::WorkflowStarted { .. }, _) => self.is_workflow = true,
+            (EventKind::CommandStarted { command, .. }, Some(id)) => _ = self.commands.insert(command.to_string(), (id, true)),
+            (EventKind::CommandFinished { command, .. }, Some(id)) => _ = self.commands.insert(command.to_string(), (id, false)),
+            (EventKind::ApprovalRequested { request, .. }, _) => _ = self.requests.insert(request.id.get()),
+            (EventKind::ApprovalDecided { id, .. } | EventKind::ApprovalWithdrawn { id, .. }, _) => _ = self.requests.remove(&id.get()),
+            (EventKind::ModelChanged(change), _) => {
+                let old = self.agents.get(&AgentId::MAIN).map(|it| it.model.clone());
+                for agent in self.agents.values_mut().filter(|it| Some(&it.model) == old.as_ref()) {
+                    (agent.model, agent.fallback) = (change.model.as_str().into(), None);
+                }
+            }
             (EventKind::ModelRequested { .. }, _) => self.turn.model_calls += 1,
             (EventKind::BudgetSpent { .. }, _) => self.turn.met_shared_budget = true,
             (EventKind::MessageSent(it), _) => {
@@ -143,12 +186,8 @@ impl Runs {
                 _ = self.schedules.remove(&id.get())
             }
             (EventKind::AgentSpawned(origin), Some(id)) => {
-                let (origin, state, since) = (origin.clone(), AgentState::Idle, event.at);
-                let (is_stopped, has_question, usage, run) = Default::default();
-                self.agents.insert(
-                    id,
-                    Agent { origin, state, since, is_stopped, has_question, usage, run },
-                );
+                self.turn.spawns += u32::from(id != AgentId::MAIN);
+                self.agents.insert(id, Agent::new(origin.clone(), event.at));
             }
             _ => {}
         }
@@ -159,16 +198,43 @@ impl Runs {
 }
 
 impl Agent {
+    fn new(origin: Arc<Origin>, since: Timestamp) -> Self {
+        let model = origin.model.as_ref().map(|it| it.as_str().into()).unwrap_or_default();
+        let (is_stopped, has_question, usage, run, last_run, last_end, unread, fallback) = Default::default();
+        Self { origin, state: AgentState::Idle, since, is_stopped, has_question, usage, run, last_run, last_end, unread, model, fallback }
+    }
+
+    /// Whether its definition is the hunt's, and not a user's, whose limits are not known here.
+    pub(super) fn is_ours(&self) -> bool {
+        let definition = &*self.origin.definition;
+        definition == "coordinator" || DEFINITIONS.iter().any(|&(name, _)| name == definition)
+    }
+
+    pub(super) fn is_remote(&self) -> bool {
+        &*self.origin.definition == "far"
+    }
+
     fn see(&mut self, event: &Event) {
         self.usage += event.kind.usage().unwrap_or_default();
         if let Some(state) = event.kind.agent_state() {
             (self.state, self.since) = (state, event.at);
         }
+        self.run.iter_mut().for_each(|run| run.usage += event.kind.usage().unwrap_or_default());
         match (&event.kind, &mut self.run) {
+            (EventKind::MessageSent(it), _) => _ = self.unread.insert(it.id),
+            (EventKind::MessageReturned(it), _) => _ = self.unread.remove(&it.id),
+            (EventKind::MailRead { messages, .. }, _) => self.unread.retain(|it| !messages.contains(it)),
+            (EventKind::ThreadCompacted { unread: Some(unread), .. }, _) => self.unread.extend(&unread.messages),
+            (EventKind::ModelSwitched { to, .. }, _) => self.fallback = Some(to.as_str().into()),
+            (EventKind::ApprovalRequested { call, request, .. }, Some(run)) => _ = run.asked.insert(request.id.get(), *call),
+            (EventKind::ApprovalDecided { id, decision, .. }, Some(run)) => {
+                let is_rewritten = matches!(**decision, Decision::Approve { arguments: Some(_), .. });
+                run.rewritten.extend(run.asked.remove(&id.get()).filter(|_| is_rewritten));
+            }
             (EventKind::AgentStopped { .. }, _) => self.is_stopped = true,
-            (&EventKind::RunQueued { run: id, owner, .. }, _) => self.run = Some(Run::new(id, owner)),
-            (EventKind::RunFinished { outcome, .. }, _) => {
-                self.run = None;
+            (&EventKind::RunQueued { run: id, owner, .. }, _) => self.run = Some(Run::new(id, owner, event.at)),
+            (EventKind::RunFinished { run, owner, outcome, .. }, _) => {
+                (self.run, self.last_run, self.last_end) = (None, Some(*run), Some((*owner, outcome.clone())));
                 self.has_question = matches!(outcome.status, Status::AwaitingReply(_))
                     || self.has_question && outcome.status.is_abnormal();
             }
@@ -180,7 +246,10 @@ impl Agent {
             (EventKind::ModelHeld { .. }, Some(run)) => run.is_held = true,
             (EventKind::ModelReleased { .. }, Some(run)) => run.is_held = false,
             (EventKind::ModelFailed { .. }, Some(run)) => run.has_failed = true,
-            (EventKind::ModelReplied(reply), Some(run)) => run.replies.push(reply.clone()),
+            (EventKind::ModelReplied(reply), Some(run)) => {
+ run.replies.push(reply.clone());
+ run.rewritten.clear();
+ }
             (EventKind::AgentReminded { reason, .. }, Some(run)) => run.reminders.push(*reason),
             (EventKind::AgentRestarted { .. }, Some(run)) => run.restarts.push(event.at),
             (EventKind::CommandStarted { command, owner: Party::Agent(_), .. }, Some(run)) => {

@@ -54,6 +54,7 @@ impl Check for Steps<'_> {
             }
             EventKind::StepCompleted { key, signal, .. } => {
                 let step = self.pending.remove(key);
+                require!(step.is_some(), G9, "step {key} has a result, and never began");
                 let waits = step.filter(|(kind, ..)| {
                     matches!(kind, StepKind::Sleep | StepKind::Signal) && signal.is_none()
                 });

@@ -1,0 +1,45 @@
+//! A command of the host's is refused only for a reason. Only one with a key leaves its place in the log.
+
+use super::runs::Runs;
+use super::{Case, Check, Verdict, require};
+use crate::command::HostCommand;
+use crate::event::{Event, EventKind};
+use crate::hook::Decision;
+use crate::{AgentId, Party};
+
+pub(super) struct Refusals<'a>(pub(super) Case<'a>);
+
+/// `None` if the rules here do not say.
+fn is_allowed(command: &HostCommand, runs: &Runs) -> Option<bool> {
+    Some(match command {
+        HostCommand::Ask(_) => runs.may_send(Party::Host, "main", false),
+        HostCommand::Send(message) => runs.may_send(Party::Host, &message.to, false),
+        HostCommand::Spawn(spawn) => runs.may_spawn(Party::Host, spawn.definition.as_deref()?, spawn.name.as_deref(), false)?,
+        HostCommand::Interrupt { agent, .. } | HostCommand::Stop { agent, .. } => runs.find(agent).is_some() || runs.commands.contains_key(agent),
+        HostCommand::Close { agent, .. } => runs.find(agent).is_some_and(|it| it != AgentId::MAIN),
+        HostCommand::Schedule { agent, .. } => runs.find(agent).is_some_and(|it| runs.may_schedule(it)),
+        HostCommand::Unschedule { id, .. } => runs.schedules.contains_key(&id.get()),
+        HostCommand::SetModel { model, .. } => model != "no:such",
+        HostCommand::Decide { id, decision: Decision::Deny { .. }, .. } => runs.requests.contains(&id.get()),
+        HostCommand::Retry { .. } => runs.turn.is_over && !runs.is_workflow && runs.turn.coordinator_can_retry,
+        HostCommand::InterruptAll { .. } | HostCommand::SetLimits { .. } | HostCommand::Warn { .. } => true,
+        _ => return None,
+    })
+}
+
+impl Check for Refusals<'_> {
+    fn see(&mut self, event: &Event, runs: &Runs) -> Verdict {
+        match &event.kind {
+            EventKind::KeyUsed(used) if event.seq > self.0.past => {
+                let (Some(refusal), Some(command)) = (&used.refusal, self.0.ledger.keyed.get(&*used.key)) else { return Ok(()) };
+                require!(is_allowed(command, runs) != Some(true), -, "a sound {} was refused: {refusal}", used.command);
+            }
+            EventKind::AgentStopped { .. } => {
+                let is_stoppable = event.agent.is_some_and(|it| it != AgentId::MAIN && runs.is_open(it));
+                require!(is_stoppable, -, "the coordinator, or an agent that was not open, was stopped for good");
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
