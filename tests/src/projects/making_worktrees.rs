@@ -131,3 +131,24 @@ async fn one_that_cannot_be_checked_out_leaves_nothing() {
 
     assert_eq!(repository.leftovers(), [0; 3]);
 }
+
+#[tokio::test]
+async fn a_workflow_ends_only_once_its_worktrees_are_left() {
+    let repository = Repository::new(&[("file", "text")]);
+    let model = ScriptedModel::new().script("agent:1", [Step::hang()]);
+    let definition = Definition::new("apart", "Works apart").isolation(deputize::definition::Isolation::Worktree);
+    let journal = deputize::journal::MemoryJournal::new();
+    let runtime = repository.builder().model(model.clone()).agent(definition).journal(journal).build().unwrap();
+    let code = move |flow: deputize::workflow::Flow, ()| async move {
+        tokio::select! {
+            _ = flow.ask("work", "apart", "Work") => {}
+            () = eventually(|| !model.requests().is_empty()) => {}
+        }
+        Ok(())
+    };
+
+    runtime.workflow("race").id("race").start(code, ()).await.unwrap().result().await.unwrap();
+
+    assert_eq!(repository.leftovers(), [0; 3]);
+    assert!(runtime.view("race").await.unwrap().is_quiet().await.unwrap());
+}

@@ -2,6 +2,7 @@
 
 mod checker;
 mod command;
+mod hunt;
 mod own_code;
 mod scenarios;
 mod what_if;

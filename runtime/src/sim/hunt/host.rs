@@ -191,14 +191,13 @@ impl Host {
         );
         self.waits.spawn(async move {
             if let Ok(reply) = answer.await {
-                let between = (before, process.committed(&session).max(before));
-                process.world.ledger.lock().answers.push(Answer {
-                    session,
-                    command,
-                    key,
-                    reply: reply.ok(),
-                    between,
-                });
+                let committed = process.committed(&session);
+                let (between, world) = ((before, committed.max(before)), &process.world);
+                let is_prompt = matches!(command, HostCommand::Ask(_));
+                world.ledger.lock().answers.push(Answer { session: session.clone(), command, key, reply: reply.ok(), between });
+                if is_prompt && handle.quiet().await.is_ok() {
+                    world.ledger.lock().waits.push((session, between.1, world.script.clock.now()));
+                }
             }
         });
     }

@@ -22,6 +22,8 @@ pub(super) struct Ledger {
     /// When each call was dropped or returned, by its `work`.
     pub(super) ends: Vec<Option<Timestamp>>,
     pub(super) answers: Vec<Answer>,
+    /// Each wait for quiet that was answered: its session, the last commit before it, and when the answer came.
+    pub(super) waits: Vec<(SessionId, u64, Timestamp)>,
     pub(super) keyed: BTreeMap<String, HostCommand>,
     /// The keys of the commands that an inbox took.
     pub(super) posted: Vec<(SessionId, String)>,

@@ -11,6 +11,7 @@ use super::script::While;
 use crate::workflow::{Flow, WorkflowError};
 
 pub(super) const SIGNAL: &str = "go";
+pub(super) const REQUEST: &str = "Do the step.";
 
 /// It draws only from dice that fall the same way on every resume.
 pub(super) async fn run(flow: Flow, process: Process) -> Result<(), WorkflowError> {
@@ -62,7 +63,7 @@ fn step<'a>(
                 let agent = Some(definition(script, &mut dice))
                     .filter(|&it| it != "fork")
                     .unwrap_or("general-purpose");
-                flow.ask(key, agent, "work").retries(retries).timeout(limit).await.map(drop)
+                flow.ask(key, agent, REQUEST).retries(retries).timeout(limit).await.map(drop)
             }
         }
     })

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::super::feature::Feature;
 use super::runs::{Runs, is_resume};
 use super::{Case, Check, Verdict, require};
 use crate::event::{CloseReason, Event, EventKind, Timestamp};
@@ -42,6 +43,9 @@ impl<'a> Clocks<'a> {
                 .filter(|it| !it.is_held)
                 .map_or(Duration::ZERO, |it| it.ran + passed);
             require!(ran <= limits.run_timeout, G5, "{id} ran past run_timeout");
+            let is_at_work = agent.run.as_ref().is_some_and(|it| it.is_calling || !it.executing.is_empty());
+            let may_be_held_up = self.case.script.has(Feature::Worktrees) || runs.is_spent();
+            require!(is_at_work || may_be_held_up, G4, "{id} held a permit while it only waited");
         }
         for (id, agent) in runs.delegates_in(AgentState::Idle) {
             require!(expects_mail(id, runs) || now <= agent.since + limits.idle_ttl, -, "{id} was idle past idle_ttl");

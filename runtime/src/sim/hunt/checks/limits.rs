@@ -75,6 +75,7 @@ impl Check for WithinLimits {
                     G5,
                     "max_messages was passed"
                 );
+                require!(envelope.from != Party::Session || envelope.summary.is_some(), -, "a schedule's message does not say which it is from");
                 let Party::Agent(from) = envelope.from else { return Ok(()) };
                 let are_kin = runs.parent_of(from) == Some(id) || runs.parent_of(id) == Some(from);
                 require!(from != id && (runs.is_team || are_kin), G11, "{from} reached {id}");

@@ -34,8 +34,12 @@ struct Reader {
     has_answered: bool,
     /// The marks of the reports that its run has given.
     reports: Vec<String>,
+    /// The marks of what it said while work of its own was live or unread.
+    asides: Vec<String>,
     /// Whether work of its own has ended since it last read its mail.
     has_unread_news: bool,
+    /// Whether that is certain, since it has read no mail at all since.
+    has_fresh_news: bool,
 }
 
 /// The texts that a request has for the first time.
@@ -133,6 +137,8 @@ impl Reader {
             self.news
         );
         require!(self.returns == 0, G2, "the model of {id} never heard that its message came back");
+        let aside = self.asides.iter().find(|&aside| marks(&outcome.text, 'r').any(|it| it == aside));
+        require!(aside.is_none() || reports.is_empty() || outcome.status != Status::Completed, G1, "the outcome of {id} has {aside:?}, which it said while it waited");
         let lost = reports.iter().find(|&report| !marks(&outcome.text, 'r').any(|it| it == report));
         require!(
             lost.is_none() || outcome.status != Status::Completed,
@@ -174,7 +180,7 @@ impl Check for Mail<'_> {
         if let EventKind::RunFinished { owner: Party::Agent(owner), .. }
         | EventKind::CommandFinished { owner: Party::Agent(owner), .. } = event.kind
         {
-            self.readers.entry(owner).and_modify(|it| it.has_unread_news = true);
+            self.readers.entry(owner).and_modify(|it| (it.has_unread_news, it.has_fresh_news) = (true, !runs.is_in_foreground(event)));
         }
         let Some(reader) = self.readers.get_mut(&id) else { return Ok(()) };
         match &event.kind {
@@ -194,7 +200,7 @@ impl Check for Mail<'_> {
             }
             EventKind::MailRead { messages, left, .. } => {
                 reader.first_mail.get_or_insert_with(|| messages.clone());
-                reader.has_unread_news &= left.is_some();
+                (reader.has_unread_news, reader.has_fresh_news) = (reader.has_unread_news && left.is_some(), false);
                 reader.is_in_mid_message = left.is_some();
             }
             EventKind::ThreadCompacted { first_chars, unread, .. } => {
@@ -221,6 +227,8 @@ impl Check for Mail<'_> {
                     reader.reports.clear();
                 } else if is_report && !reader.has_unread_news && !runs.owns_work(id) {
                     reader.reports.extend(marks(&reply.text, 'r').map(String::from));
+                } else if is_report && (reader.has_fresh_news || runs.owns_work(id)) {
+                    reader.asides.extend(marks(&reply.text, 'r').map(String::from));
                 }
             }
             EventKind::RunFinished { outcome, .. } => reader.finished(id, outcome)?,

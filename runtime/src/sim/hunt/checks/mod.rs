@@ -19,6 +19,7 @@ mod runs;
 mod tools;
 mod turns;
 mod workflow;
+mod worktrees;
 
 use std::fmt::Display;
 use std::panic::AssertUnwindSafe;
@@ -72,6 +73,8 @@ struct Case<'a> {
     past: u64,
     /// Whether the host saw it through to quiet.
     is_complete: bool,
+    /// Whether a workflow's code would be the hunt's, and not a user's.
+    is_our_workflow: bool,
 }
 
 trait Check {
@@ -99,7 +102,7 @@ pub(super) fn first_fault<'a>(
         // The host lets a workflow's session go when the workflow ends, whatever it has been told since.
         let mut after_workflow = log.iter().skip_while(|it| !matches!(it.kind, EventKind::WorkflowFinished { .. }));
         let is_left = after_workflow.any(|it| matches!(it.kind, EventKind::TurnStarted { .. }));
-        let case = Case { log, ledger: &ledger, script: &world.script, past, is_complete: is_last && !is_left && ledger.faults.is_empty() };
+        let case = Case { log, ledger: &ledger, script: &world.script, past, is_our_workflow: world.hunt.workflow.is_none(), is_complete: is_last && !is_left && ledger.faults.is_empty() };
         Some((check(case).or_else(|| check_invariants(world, log))?, log.as_slice()))
     });
     let is_kernels = |it: &&Fault| it.check == "kernel";
@@ -126,6 +129,7 @@ fn check(case: Case<'_>) -> Option<Fault> {
         ("clocks", Box::new(clocks::Clocks::new(case))),
         ("limits", Box::new(limits::WithinLimits)),
         ("board", Box::new(board::Board::default())),
+        ("worktrees", Box::new(worktrees::Worktrees::default())),
         ("workflow", Box::new(workflow::Steps::new(case))),
     ];
     let fault = |name: &str, seq, (guarantee, message)| Fault {

@@ -10,7 +10,7 @@ use super::runs::{Agent, Runs};
 use super::{Case, Check, Verdict, require};
 use crate::event::{Event, EventKind};
 use crate::model::{Message, ModelError, ModelErrorKind as Kind, Request};
-use crate::{AgentId, Failure, Status};
+use crate::{AgentId, Attachment, Failure, Status};
 
 /// Past this many overflows in a row, compacting is given up.
 const MOST_OVERFLOWS: u32 = 6;
@@ -27,6 +27,8 @@ struct Thread<'a> {
     sent: Option<&'a Request>,
     /// The texts that the log has put into the thread since.
     added: Vec<&'a str>,
+    /// The files that came with them.
+    files: Vec<&'a Attachment>,
     /// The overflows since its last reply.
     overflows: u32,
     must_compact: bool,
@@ -56,7 +58,7 @@ impl<'a> Thread<'a> {
         self.tried.insert(request.model().as_str());
         if request.is_compaction() {
             require!(self.must_compact || has_window, -, "{id} was compacted for no reason");
-            return Ok(());
+            return self.summarises(id, request);
         }
         require!(!self.must_compact, -, "{id} sent again what had overflowed");
         let now = request.messages();
@@ -66,9 +68,24 @@ impl<'a> Thread<'a> {
             require!(now.len() > kept.len() && now.starts_with(kept), G8, "the thread of {id} was rewritten");
             require!(before.tools().eq(request.tools()), -, "the tools of {id} changed");
         }
+        let unshown = self.files.drain(..).find(|file| !request.attachments().any(|it| it.sha256() == file.sha256()));
+        require!(unshown.is_none(), G2, "the model of {id} was not sent the file {unshown:?}");
         let seen = texts(now);
         let lost = self.added.drain(..).find(|added| !seen.iter().any(|it| it.contains(added)));
         require!(lost.is_none(), G8, "the model of {id} was not sent {lost:?}, which is in its thread");
+        Ok(())
+    }
+
+    /// A summary is asked for in a way that the provider's cache serves, or else with as much of the thread as fits.
+    fn summarises(&self, id: AgentId, request: &Request) -> Verdict {
+        let Some(before) = self.sent.filter(|_| self.attempt == 1) else { return Ok(()) };
+        let bytes = |texts: &[&str]| texts.iter().map(|it| it.len()).sum::<usize>();
+        let (whole, sent) = (bytes(&texts(before.messages())) + bytes(&self.added), bytes(&texts(request.messages())));
+        let is_in_place = request.system() == before.system();
+        require!(!is_in_place || self.overflows == 0, -, "{id} asked for a summary of what had just overflowed, whole");
+        let first = texts(before.messages()).first().and_then(|it| it.get(..4)).unwrap_or_default();
+        let has_task = texts(request.messages()).iter().any(|it| it.contains(first));
+        require!(has_task || self.overflows > 1 || whole < 1_000, -, "{id} asked for a summary of {sent} bytes, without its task");
         Ok(())
     }
 
@@ -85,7 +102,7 @@ impl<'a> Thread<'a> {
         match self.error {
             Some(Kind::ContextOverflow) if !agent.is_remote() => {
                 let is_long = self.sent.is_some_and(|it| it.messages().len() > 2);
-                require!(!is_long || self.overflows >= MOST_OVERFLOWS, -, "{id} failed on an overflow that a compaction could mend");
+                require!(!is_long || self.overflows == MOST_OVERFLOWS + 1, -, "{id} failed on an overflow that a compaction could mend");
             }
             Some(Kind::Unavailable | Kind::Stalled | Kind::Unreachable | Kind::AccountSpent) if has_fallbacks => {
                 let others = FALLBACKS.iter().filter(|(model, _)| *model == agent.model).flat_map(|(_, it)| *it);
@@ -124,14 +141,23 @@ impl Check for Models<'_> {
             EventKind::ModelReplied(reply) => {
                 *thread = Thread { sent: thread.sent, added: vec![&reply.text], ..Thread::default() };
             }
-            EventKind::MailRead { text, .. } | EventKind::AgentReminded { text, .. } | EventKind::AgentBriefed { text, .. } => thread.added.push(text),
-            EventKind::ToolFinished { result, .. } => thread.added.push(&result.content),
-            EventKind::ThreadCompacted { summary, .. } => (thread.sent, thread.added, thread.must_compact) = (None, vec![&**summary], false),
+            EventKind::MailRead { text, messages, files_shown, .. } => {
+                let sent = self.case.log.iter().filter(|it| matches!(&it.kind, EventKind::MessageSent(it) if messages.contains(&it.id)));
+                thread.files.extend(sent.flat_map(|it| it.kind.attachments()).take(files_shown.map_or(usize::MAX, |it| it as usize)));
+                thread.added.push(text);
+            }
+            EventKind::AgentReminded { text, .. } | EventKind::AgentBriefed { text, .. } => thread.added.push(text),
+            EventKind::ToolFinished { result, .. } => {
+ thread.added.push(&result.content);
+ thread.files.extend(&result.attachments);
+}
+            EventKind::ThreadCompacted { summary, .. } => (thread.sent, thread.added, thread.files, thread.must_compact) = (None, vec![&**summary], Vec::new(), false),
             EventKind::ModelRetrying { error, .. } => {
                 require!(!matches!(error.kind, Kind::Rejected | Kind::ContextOverflow), -, "{id} tried again what was refused");
             }
             EventKind::ModelFailed { error, .. } => thread.failed(id, error, runs)?,
-            EventKind::ModelSwitched { to, .. } => {
+            EventKind::ModelSwitched { from, to, .. } => {
+                require!(from != to, -, "{id} fell back to the model that it was on");
                 require!(script.has(Feature::Fallback) || to.as_str() == agent.model, -, "{id} went to {}, and has no fallback", to.as_str());
             }
             EventKind::RunFinished { outcome, .. } => {

@@ -34,6 +34,10 @@ impl Check for Refusals<'_> {
                 let (Some(refusal), Some(command)) = (&used.refusal, self.0.ledger.keyed.get(&*used.key)) else { return Ok(()) };
                 require!(is_allowed(command, runs) != Some(true), -, "a sound {} was refused: {refusal}", used.command);
             }
+            EventKind::Warning { message, .. } => {
+                let causes = ["#t", "unheard-of", "was not sent", "nobody was told", "no room", "a branch", "remote task"];
+                require!(causes.iter().any(|it| message.contains(it)) || !runs.agents.values().all(super::runs::Agent::is_ours), -, "a warning has no cause: {message}");
+            }
             EventKind::AgentStopped { .. } => {
                 let is_stoppable = event.agent.is_some_and(|it| it != AgentId::MAIN && runs.is_open(it));
                 require!(is_stoppable, -, "the coordinator, or an agent that was not open, was stopped for good");

@@ -77,6 +77,14 @@ impl Runs {
         }
     }
 
+    /// Whether a budget of the whole session is.
+    pub(super) fn is_spent(&self) -> bool {
+        self.turn.met_shared_budget
+            || self.turn.model_calls >= self.limits.max_model_calls
+            || self.limits.max_tokens.is_some_and(|most| self.usage.total() >= most)
+            || self.limits.max_cost.zip(self.usage.cost).is_some_and(|(most, cost)| cost >= most)
+    }
+
     pub(super) fn may_schedule(&self, agent: AgentId) -> bool {
         self.is_open(agent) && self.schedules.len() < self.limits.max_schedules as usize
     }

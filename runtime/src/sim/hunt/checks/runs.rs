@@ -59,6 +59,7 @@ pub(super) struct Agent {
 pub(super) struct Run {
     pub(super) id: RunId,
     pub(super) owner: Party,
+    call: Option<u32>,
     pub(super) queued_at: Timestamp,
     pub(super) usage: Usage,
     /// The last reply's calls that a person was asked about, by their requests, and those that were rewritten.
@@ -72,6 +73,9 @@ pub(super) struct Run {
     /// The `seq` of the last.
     pub(super) request: u64,
     pub(super) has_failed: bool,
+    /// Whether a model call of its is in flight or waits to be tried again, and which tool calls are in flight.
+    pub(super) is_calling: bool,
+    pub(super) executing: BTreeSet<u32>,
     pub(super) replies: Vec<Arc<Reply>>,
     pub(super) reminders: Vec<Reminder>,
     pub(super) restarts: Vec<Timestamp>,
@@ -83,10 +87,21 @@ pub(super) fn is_resume(event: &Event) -> bool {
 }
 
 impl Run {
-    fn new(id: RunId, owner: Party, queued_at: Timestamp) -> Self {
-        let (has_started, ran, is_held, requests, request, has_failed) = Default::default();
+    fn new(id: RunId, owner: Party, call: Option<u32>, queued_at: Timestamp) -> Self {
+        let (has_started, ran, is_held, requests, request, has_failed, is_calling, executing) = Default::default();
         let (usage, asked, rewritten, replies, reminders, restarts, commands) = Default::default();
-        Self { id, owner, queued_at, usage, asked, rewritten, has_started, ran, is_held, requests, request, has_failed, replies, reminders, restarts, commands }
+        Self { id, owner, call, queued_at, usage, asked, rewritten, has_started, ran, is_held, requests, request, has_failed, is_calling, executing, replies, reminders, restarts, commands }
+    }
+
+    fn follow_calls(&mut self, kind: &EventKind) {
+        self.usage += kind.usage().unwrap_or_default();
+        match kind {
+            EventKind::ModelRequested { .. } => self.is_calling = true,
+            EventKind::ModelReplied(_) => self.is_calling = false,
+            &(EventKind::ToolStarted { call, .. } | EventKind::ToolScreening { call, .. }) => _ = self.executing.insert(call),
+            EventKind::ToolFinished { call, .. } => _ = self.executing.remove(call),
+            _ => {}
+        }
     }
 
     /// A call of its last reply.
@@ -103,6 +118,11 @@ impl Runs {
     pub(super) fn of(&self, event: &Event) -> Option<(AgentId, &Agent, &Run)> {
         let agent = self.agents.get(&event.agent?)?;
         Some((event.agent?, agent, agent.run.as_ref()?))
+    }
+
+    /// Whether an event is the end of a run that a call waits for.
+    pub(super) fn is_in_foreground(&self, event: &Event) -> bool {
+        matches!(event.kind, EventKind::RunFinished { .. }) && self.of(event).is_some_and(|(.., run)| run.call.is_some())
     }
 
     /// An agent, its parent, and so on.
@@ -159,6 +179,9 @@ impl Runs {
             (EventKind::TurnFinished(turn), _) => {
                 let coordinator_can_retry = turn.coordinator().is_some_and(|it| it.status.can_retry());
                 self.turn = Turn { is_over: true, coordinator_can_retry, ..Turn::default() };
+            }
+            (EventKind::RunQueued { owner: Party::Agent(owner), call: Some(call), .. }, _) => {
+                self.agents.get_mut(owner).and_then(|it| it.run.as_mut()).map(|it| it.executing.remove(call));
             }
             (EventKind::WorkflowStarted { .. }, _) => self.is_workflow = true,
             (EventKind::CommandStarted { command, .. }, Some(id)) => _ = self.commands.insert(command.to_string(), (id, true)),
@@ -219,20 +242,24 @@ impl Agent {
         if let Some(state) = event.kind.agent_state() {
             (self.state, self.since) = (state, event.at);
         }
-        self.run.iter_mut().for_each(|run| run.usage += event.kind.usage().unwrap_or_default());
+        self.run.iter_mut().for_each(|run| run.follow_calls(&event.kind));
         match (&event.kind, &mut self.run) {
             (EventKind::MessageSent(it), _) => _ = self.unread.insert(it.id),
             (EventKind::MessageReturned(it), _) => _ = self.unread.remove(&it.id),
             (EventKind::MailRead { messages, .. }, _) => self.unread.retain(|it| !messages.contains(it)),
             (EventKind::ThreadCompacted { unread: Some(unread), .. }, _) => self.unread.extend(&unread.messages),
             (EventKind::ModelSwitched { to, .. }, _) => self.fallback = Some(to.as_str().into()),
-            (EventKind::ApprovalRequested { call, request, .. }, Some(run)) => _ = run.asked.insert(request.id.get(), *call),
+            (EventKind::ApprovalRequested { call, request, .. }, Some(run)) => {
+                run.asked.insert(request.id.get(), *call);
+                // A tool's own question is asked in mid-call.
+                run.executing.retain(|it| it != call || &*request.tool == "Consult");
+            }
             (EventKind::ApprovalDecided { id, decision, .. }, Some(run)) => {
                 let is_rewritten = matches!(**decision, Decision::Approve { arguments: Some(_), .. });
                 run.rewritten.extend(run.asked.remove(&id.get()).filter(|_| is_rewritten));
             }
             (EventKind::AgentStopped { .. }, _) => self.is_stopped = true,
-            (&EventKind::RunQueued { run: id, owner, .. }, _) => self.run = Some(Run::new(id, owner, event.at)),
+            (&EventKind::RunQueued { run: id, owner, call, .. }, _) => self.run = Some(Run::new(id, owner, call, event.at)),
             (EventKind::RunFinished { run, owner, outcome, .. }, _) => {
                 (self.run, self.last_run, self.last_end) = (None, Some(*run), Some((*owner, outcome.clone())));
                 self.has_question = matches!(outcome.status, Status::AwaitingReply(_))

@@ -88,4 +88,17 @@ impl Check for Turns<'_> {
         }
         Ok(())
     }
+
+    /// Whoever waits for a turn is told at the moment that it ends or pauses.
+    fn finish(&mut self) -> Verdict {
+        let Case { log, ledger, script, .. } = self.case;
+        let waits = ledger.waits.iter().filter(|(session, ..)| log.first().is_some_and(|it| it.session == *session));
+        // The answer also waits for its commit, and for remote tasks to be called off.
+        for (_, seq, answered) in waits.filter(|_| !script.has(Feature::SlowCommits) && !script.has(Feature::Remotes)) {
+            let stops = |it: &&Event| matches!(it.kind, EventKind::TurnFinished(_) | EventKind::TurnPaused { .. });
+            let stop = log.iter().skip_while(|it| it.seq <= *seq).find(stops);
+            require!(stop.is_none_or(|it| *answered <= it.at), G4, "the host waited on after its turn had stopped");
+        }
+        Ok(())
+    }
 }

@@ -37,6 +37,9 @@ impl Check for Steps<'_> {
     fn see(&mut self, event: &Event, _: &Runs) -> Verdict {
         match &event.kind {
             EventKind::WorkflowStarted { .. } => self.is_running = true,
+            EventKind::AgentSpawned(origin) if origin.for_step && self.case.is_our_workflow => {
+                require!(origin.task.contains(super::super::workflow::REQUEST), -, "a step's delegate was not given its request");
+            }
             EventKind::WorkflowSignalled { .. } => self.signals += 1,
             &EventKind::StepStarted { ref key, kind, attempt, until, delegate, .. } => {
                 require!(
@@ -45,7 +48,7 @@ impl Check for Steps<'_> {
                     "step {key} began again after its result"
                 );
                 require!(
-                    self.attempts.insert(key.clone(), attempt).is_none_or(|last| last <= attempt),
+                    self.attempts.insert(key.clone(), attempt).is_none_or(|last| last + 1 == attempt || last == attempt && self.case.ledger.was_interrupted),
                     G9,
                     "step {key} lost count of its attempts"
                 );
