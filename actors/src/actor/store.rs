@@ -37,7 +37,8 @@ impl Store {
         }
         if !attachments.is_empty() || !charges.is_empty() {
             let keep = try_join_all(attachments.iter().map(|it| self.keep(it)));
-            let charge = try_join_all(charges.iter().map(|(name, it)| self.journal.charge(name, *it)));
+            let charge =
+                try_join_all(charges.iter().map(|(name, it)| self.journal.charge(name, *it)));
             let (kept, charged) = Box::pin(join(keep, charge)).await;
             kept.and(charged)?;
         }

@@ -248,7 +248,10 @@ impl SessionState {
     /// still due then waits for something else, such as a spent budget, and would ring without end.
     pub(crate) fn next_alarm(&self, now: Timestamp) -> Option<Timestamp> {
         let last_due = (now, AgentId(u32::MAX));
-        let due = self.alarms.range(..=last_due).filter_map(|&(_, id)| self.agents[id].first_expiry(&self.limits));
+        let due = self
+            .alarms
+            .range(..=last_due)
+            .filter_map(|&(_, id)| self.agents[id].first_expiry(&self.limits));
         let later = self.alarms.range(last_due..).next().map(|&(at, _)| at);
         self.schedules().map(|it| it.next_at).chain(due).chain(later).min()
     }

@@ -6,12 +6,18 @@ use deputize::{Definition, RuntimeBuilder};
 
 /// Runs a future in virtual time.
 pub fn block_on<T>(work: impl Future<Output = T>) -> T {
-    let tokio = tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build();
+    let tokio =
+        tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build();
     tokio.expect("a runtime").block_on(work)
 }
 
 /// Has a delegate make one call, and gives the call as the kernel took it. `None` if the runtime is refused.
-pub fn call(builder: RuntimeBuilder, worker: Definition, tool: &str, arguments: &str) -> Option<ToolCall> {
+pub fn call(
+    builder: RuntimeBuilder,
+    worker: Definition,
+    tool: &str,
+    arguments: &str,
+) -> Option<ToolCall> {
     let mut reply = Reply::default();
     reply.calls.push(ToolCall::new("1", tool, arguments));
     let model = ScriptedModel::new().script("a", [reply, Reply::text("Done.")]);

@@ -136,15 +136,22 @@ async fn one_that_cannot_be_checked_out_leaves_nothing() {
 async fn a_workflow_ends_only_once_its_worktrees_are_left() {
     let repository = Repository::new(&[("file", "text")]);
     let model = ScriptedModel::new().script("agent:1", [Step::hang()]);
-    let definition = Definition::new("apart", "Works apart").isolation(deputize::definition::Isolation::Worktree);
+    let definition = Definition::new("apart", "Works apart")
+        .isolation(deputize::definition::Isolation::Worktree);
     let journal = deputize::journal::MemoryJournal::new();
-    let runtime = repository.builder().model(model.clone()).agent(definition).journal(journal).build().unwrap();
+    let runtime = repository
+        .builder()
+        .model(model.clone())
+        .agent(definition)
+        .journal(journal)
+        .build()
+        .unwrap();
     let code = move |flow: deputize::workflow::Flow, ()| async move {
         tokio::select! {
             _ = flow.ask("work", "apart", "Work") => {}
             () = eventually(|| !model.requests().is_empty()) => {}
         }
-        Ok(())
+        Ok::<_, deputize::workflow::WorkflowError>(())
     };
 
     runtime.workflow("race").id("race").start(code, ()).await.unwrap().result().await.unwrap();

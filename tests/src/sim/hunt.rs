@@ -3,10 +3,11 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use deputize::journal::{Epoch, Journal, JournalError, MemoryJournal, Spending};
+use deputize::session::TaskChange;
 use deputize::sim::{Findings, Hunt};
 use deputize::tool::ToolError;
 use deputize::workflow::WorkflowError;
-use deputize::{Allowance, SessionId, TaskChange};
+use deputize::{Allowance, SessionId};
 
 use crate::support::cli::Cli;
 use crate::support::*;
@@ -29,16 +30,25 @@ async fn a_seed_repeats_in_another_process() {
 
     assert_eq!(there, json!(here));
     assert_eq!((&there["seeds"], &there["violations"]), (&json!(40), &json!([])));
-    assert_has!(cli.run("sim --hunt --seed 3 --only a0,m0.0").await.ok(), "resume_requeues", "Nothing broke in 1 seed");
+    assert_has!(
+        cli.run("sim --hunt --seed 3 --only a0,m0.0").await.ok(),
+        "resume_requeues",
+        "Nothing broke in 1 seed"
+    );
 }
 
 /// A hunt with a tool that must not be given a large amount, which the models draw now and then.
 fn with_a_faulty_tool() -> Hunt {
-    let pay = Tool::from_fn("Pay", "Pays.", async |arguments: Value| Ok::<_, ToolError>(format!("paid {}", arguments["amount"])));
+    let pay = Tool::from_fn("Pay", "Pays.", async |arguments: Value| {
+        Ok::<_, ToolError>(format!("paid {}", arguments["amount"]))
+    });
     let is_large = |it: &Event| matches!(&it.kind, EventKind::ToolFinished { result, .. } if &*result.content == "paid 9");
-    Hunt::new()
-        .tool(pay, |dice| json!({ "amount": dice.below(10) }))
-        .invariant("small payments", move |log| if log.iter().any(is_large) { Err("9 was paid".into()) } else { Ok(()) })
+    Hunt::new().tool(pay, |dice| json!({ "amount": dice.below(10) })).invariant(
+        "small payments",
+        move |log| {
+            if log.iter().any(is_large) { Err("9 was paid".into()) } else { Ok(()) }
+        },
+    )
 }
 
 #[test]
@@ -49,9 +59,16 @@ fn a_users_invariant_is_cut_down_to_a_story_that_plays_again() {
     assert_eq!((&*shortest.check, &*shortest.message), ("small payments", "9 was paid"));
     assert!(shortest.story.len() <= 4, "{:#?}", shortest.story);
     assert!(shortest.story.iter().any(|it| it.text.contains(r#"Pay {"amount":9}"#)));
-    let again = with_a_faulty_tool().only(shortest.story.iter().map(|it| &it.id)).run(shortest.seed..=shortest.seed).unwrap();
+    let again = with_a_faulty_tool()
+        .only(shortest.story.iter().map(|it| &it.id))
+        .run(shortest.seed..=shortest.seed)
+        .unwrap();
     assert_eq!(again.violations, std::slice::from_ref(shortest));
-    assert_has!(deputize::report::Report::of_findings(&findings).to_string(), "9 was paid", "Probes");
+    assert_has!(
+        deputize::report::Report::of_findings(&findings).to_string(),
+        "9 was paid",
+        "Probes"
+    );
 }
 
 #[test]
@@ -72,7 +89,9 @@ fn a_users_workflow_is_hunted_and_its_panic_is_a_finding() {
 /// In paused time, an alarm that rings without end keeps the clock from moving, and this never returns.
 #[tokio::test(start_paused = true)]
 async fn a_retry_that_is_due_while_the_budget_is_spent_sleeps() {
-    let model = ScriptedModel::new().script("a", [Step::from(outage())]).script("b", [after(60, say("Late"))]);
+    let model = ScriptedModel::new()
+        .script("a", [Step::from(outage())])
+        .script("b", [after(60, say("Late"))]);
     let session = start(model, "max_model_calls=2").await;
     let (a, b) = tokio::join!(session.hire("a"), session.hire("b"));
 
@@ -93,16 +112,28 @@ impl Journal for Dying {
         self.0.claim(id).await
     }
 
-    async fn append(&self, id: &SessionId, epoch: Epoch, events: Vec<Event>) -> Result<(), JournalError> {
+    async fn append(
+        &self,
+        id: &SessionId,
+        epoch: Epoch,
+        events: Vec<Event>,
+    ) -> Result<(), JournalError> {
         self.1.fetch_or(events.iter().any(|it| it.kind.usage().is_some()), Ordering::Relaxed);
         self.0.append(id, epoch, events).await
     }
 
-    async fn read(&self, id: &SessionId, seqs: std::ops::Range<u64>) -> Result<Vec<Event>, JournalError> {
+    async fn read(
+        &self,
+        id: &SessionId,
+        seqs: std::ops::Range<u64>,
+    ) -> Result<Vec<Event>, JournalError> {
         self.0.read(id, seqs).await
     }
 
-    async fn sessions(&self, positions: std::ops::Range<usize>) -> Result<Vec<(SessionId, u64)>, JournalError> {
+    async fn sessions(
+        &self,
+        positions: std::ops::Range<usize>,
+    ) -> Result<Vec<(SessionId, u64)>, JournalError> {
         self.0.sessions(positions).await
     }
 
@@ -114,12 +145,20 @@ impl Journal for Dying {
         self.0.registry().await
     }
 
-    async fn append_registry(&self, length: usize, records: Vec<String>) -> Result<bool, JournalError> {
+    async fn append_registry(
+        &self,
+        length: usize,
+        records: Vec<String>,
+    ) -> Result<bool, JournalError> {
         self.0.append_registry(length, records).await
     }
 
     async fn charge(&self, name: &str, spent: Spending) -> Result<(), JournalError> {
-        if self.1.load(Ordering::Relaxed) { Err(JournalError::storage("dead")) } else { self.0.charge(name, spent).await }
+        if self.1.load(Ordering::Relaxed) {
+            Err(JournalError::storage("dead"))
+        } else {
+            self.0.charge(name, spent).await
+        }
     }
 
     async fn budget(&self, name: &str) -> Result<Option<deputize::Balance>, JournalError> {
@@ -154,9 +193,11 @@ async fn no_task_goes_to_an_agent_that_was_stopped() {
 async fn a_thread_is_valid_after_a_half_read_message_has_gone_back() {
     let overflow = || Step::from(ModelError::new(ModelErrorKind::ContextOverflow, "too long"));
     let first_run = [Step::from(say("Ready"))];
-    let cut_short = [overflow(), say("Gist").into(), ModelError::new(ModelErrorKind::Rejected, "no").into()];
+    let cut_short =
+        [overflow(), say("Gist").into(), ModelError::new(ModelErrorKind::Rejected, "no").into()];
     let retried = [overflow(), say("Gist").into(), say("Done").into()];
-    let model = ScriptedModel::new().script("a", first_run).script("a", cut_short).script("a", retried);
+    let model =
+        ScriptedModel::new().script("a", first_run).script("a", cut_short).script("a", retried);
     let session = start(model.clone(), "").await;
     session.hire("a").await.outcome().await.unwrap();
     session.send("a", "~".repeat(9_000)).await.unwrap();

@@ -44,7 +44,8 @@ pub(super) async fn drive(flow: &Flow, so_far: &Lifecycle, body: Body) -> Result
         let result = flow.0.stop.borrow().clone().map_or(result, Err);
         let (output, error) = (result.clone().unwrap_or_default(), result.err());
         loop {
-            flow.command(WorkflowCommand::Finish { output: output.clone(), error: error.clone() }).await?;
+            flow.command(WorkflowCommand::Finish { output: output.clone(), error: error.clone() })
+                .await?;
             let lifecycle = flow.query(SessionState::lifecycle).await.ok_or(Error::Suspended)?;
             if !matches!(lifecycle.status, WorkflowStatus::Running | WorkflowStatus::Paused) {
                 return Ok(lifecycle);

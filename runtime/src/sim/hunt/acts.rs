@@ -9,12 +9,12 @@ use super::ledger::Counts;
 use super::ports::{file, schema};
 use super::replies::{NAMES, address, definition, recent, stoppable};
 use super::script::{FORGED_TAG, Script};
-use deputize_actors::protocol::{TaskChange, TaskStatus};
 use crate::command::{HostCommand, Outgoing, Prompt, Spawn};
 use crate::definition::Isolation;
 use crate::hook::Decision;
 use crate::session::Timing;
 use crate::sim::Dice;
+use deputize_actors::protocol::{TaskChange, TaskStatus};
 
 pub(super) enum Act {
     Command(HostCommand),

@@ -80,7 +80,7 @@ impl Host {
             };
             let downtime = While::draw(&mut choice.dice);
             self.act(act, number, downtime, |what| {
-                choice.tell(format_args!("after {}s, the host {what}", time.seconds))
+                choice.tell(format_args!("after {}s, the host {what}", time.seconds));
             })
             .await?;
         }
@@ -97,7 +97,8 @@ impl Host {
         match act {
             Act::Command(command) => {
                 tell(&format!("gives {}", words(&command)));
-                let key = (self.world.script.has(Feature::Keys) || number % 2 == 1).then(|| format!("key {number}"));
+                let key = (self.world.script.has(Feature::Keys) || number % 2 == 1)
+                    .then(|| format!("key {number}"));
                 self.keyed.extend(key.clone().map(|key| (key, command.clone())));
                 self.give(command, key);
             }
@@ -137,7 +138,7 @@ impl Host {
                 let first = self.session.take();
                 self.waits.spawn(async move {
                     sleep(Duration::from_secs(5)).await;
-                    drop(first)
+                    drop(first);
                 });
                 self.take_up().await?;
             }
@@ -167,7 +168,7 @@ impl Host {
                             workflow.cancel().await
                         } else {
                             workflow.signal(SIGNAL, 1).await
-                        })
+                        });
                     });
                 }
             }
@@ -194,7 +195,13 @@ impl Host {
                 let committed = process.committed(&session);
                 let (between, world) = ((before, committed.max(before)), &process.world);
                 let is_prompt = matches!(command, HostCommand::Ask(_));
-                world.ledger.lock().answers.push(Answer { session: session.clone(), command, key, reply: reply.ok(), between });
+                world.ledger.lock().answers.push(Answer {
+                    session: session.clone(),
+                    command,
+                    key,
+                    reply: reply.ok(),
+                    between,
+                });
                 if is_prompt && handle.quiet().await.is_ok() {
                     world.ledger.lock().waits.push((session, between.1, world.script.clock.now()));
                 }
@@ -306,16 +313,16 @@ impl Host {
             Some(workflow) => timeout(PATIENCE, workflow.cancel()).await,
             None => timeout(PATIENCE, self.quieten(&session)).await,
         };
-        match settled {
-            Ok(settled) => settled?,
-            Err(_) => {
-                return Ok(self.world.report(Fault::new(
-                    Guarantee::G4,
-                    "quiet",
-                    0,
-                    "the session never became quiet",
-                )));
-            }
+        if let Ok(settled) = settled {
+            settled?;
+        } else {
+            self.world.report(Fault::new(
+                Guarantee::G4,
+                "quiet",
+                0,
+                "the session never became quiet",
+            ));
+            return Ok(());
         }
         if self.workflow.is_none()
             && !matches!(timeout(PATIENCE, self.still_works(&session)).await, Ok(Ok(true)))
@@ -364,30 +371,32 @@ impl Host {
         timeout(PATIENCE, async { while self.waits.join_next().await.is_some() {} }).await.is_ok()
     }
 
-async fn quieten(&self, session: &Session) -> Result<(), Error> {
-    loop {
-        let view = session.view();
-        let (requests, schedules) = (view.approvals().await?, view.schedules().await?);
-        if requests.is_empty() && schedules.is_empty() && view.is_quiet().await? {
-            return Ok(());
+    async fn quieten(&self, session: &Session) -> Result<(), Error> {
+        loop {
+            let view = session.view();
+            let (requests, schedules) = (view.approvals().await?, view.schedules().await?);
+            if requests.is_empty() && schedules.is_empty() && view.is_quiet().await? {
+                return Ok(());
+            }
+            // Any of these may have just ended by itself.
+            for request in requests {
+                let decision = match request.rule {
+                    Some(rule) if self.world.script.dice("trust").chance(0.3) => {
+                        Decision::approve_for_session(&*rule)
+                    }
+                    Some(_) => Decision::approve(),
+                    None => Decision::answer("yes"),
+                };
+                let _ = session.command(HostCommand::decide(request.id, decision, "host")).await;
+            }
+            for schedule in schedules {
+                let _ = session.unschedule(schedule.id).await;
+            }
+            // A tool's own question does not pause the turn.
+            if let Ok(quiet) = timeout(Duration::from_mins(10), session.quiet()).await {
+                quiet?;
+            }
+            sleep(Duration::from_mins(2)).await;
         }
-        // Any of these may have just ended by itself.
-        for request in requests {
-            let decision = match request.rule {
-                Some(rule) if self.world.script.dice("trust").chance(0.3) => Decision::approve_for_session(&*rule),
-                Some(_) => Decision::approve(),
-                None => Decision::answer("yes"),
-            };
-            let _ = session.command(HostCommand::decide(request.id, decision, "host")).await;
-        }
-        for schedule in schedules {
-            let _ = session.unschedule(schedule.id).await;
-        }
-        // A tool's own question does not pause the turn.
-        if let Ok(quiet) = timeout(Duration::from_mins(10), session.quiet()).await {
-            quiet?;
-        }
-        sleep(Duration::from_mins(2)).await;
     }
-}
 }

@@ -7,11 +7,11 @@ use std::time::Duration;
 use super::checks::Fault;
 use super::feature::Feature;
 use super::ledger::Process;
-use crate::{Balance, SessionId};
 use crate::event::Event;
 use crate::journal::{Epoch, InboxEntry, Journal, JournalError, Spending};
 use crate::sim::Guarantee;
 use crate::sim::world::pause;
+use crate::{Balance, SessionId};
 
 /// No seed has a use for this many, so a session that records them is running away.
 const MOST_EVENTS: u32 = 5_000;
@@ -48,8 +48,9 @@ impl Process {
     }
 
     async fn lag(&self, number: u32, way: &str) {
-        let choice = self.world.script.fault(Feature::SlowCommits, format_args!("c{number}{way}"), 0.15);
- if let Some(mut choice) = choice {
+        let choice =
+            self.world.script.fault(Feature::SlowCommits, format_args!("c{number}{way}"), 0.15);
+        if let Some(mut choice) = choice {
             let millis = choice.dice.pick(&[1, 500, 1_000, 3_000]);
             choice.tell(format_args!("a commit takes {millis} ms on its way {way}"));
             pause(Duration::from_millis(millis)).await;
@@ -90,7 +91,9 @@ impl Journal for Process {
         if !matches!(mishap, Some(Mishap::Fails | Mishap::CrashBefore)) {
             world.store.append(session, epoch, events.clone()).await?;
             let counts = &mut world.ledger.lock().counts;
-            events.iter().for_each(|event| counts.see(event.agent, &event.kind));
+            for event in &events {
+                counts.see(event.agent, &event.kind);
+            }
         }
         if matches!(mishap, Some(Mishap::CrashBefore | Mishap::CrashAfter)) {
             self.kill();

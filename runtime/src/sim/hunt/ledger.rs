@@ -98,9 +98,14 @@ impl Counts {
             EventKind::AgentSpawned(_) if agent != Some(AgentId::MAIN) => self.agents += 1,
             EventKind::RunFinished { owner, .. } if agent != Some(AgentId::MAIN) => {
                 let [_, nested] = self.rested;
-                self.rested = [agent, owner.agent().filter(|&it| it != AgentId::MAIN).map_or(nested, |_| agent)];
+                self.rested = [
+                    agent,
+                    owner.agent().filter(|&it| it != AgentId::MAIN).map_or(nested, |_| agent),
+                ];
             }
-            &EventKind::RunQueued { owner: Party::Session, started_by: Party::Agent(by), .. } if by != AgentId::MAIN => self.waker = Some(by),
+            &EventKind::RunQueued {
+                owner: Party::Session, started_by: Party::Agent(by), ..
+            } if by != AgentId::MAIN => self.waker = Some(by),
             EventKind::ApprovalRequested { .. } => self.approvals += 1,
             EventKind::ScheduleCreated { .. } => self.schedules += 1,
             EventKind::CommandStarted { .. } => self.commands += 1,

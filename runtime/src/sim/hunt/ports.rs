@@ -33,7 +33,11 @@ pub(super) const DEFINITIONS: &[(&str, Option<Feature>)] = &[
     ("fork", Some(Feature::Forks)),
 ];
 pub(super) const NARROW_TOOLS: [&str; 4] = ["Look", "Deploy", "Agent", "SendMessage"];
-pub(super) const FALLBACKS: [(&str, &[&str]); 3] = [("sim:large", &["sim:small", "spare:large"]), ("sim:small", &["spare:large"]), ("spare:large", &[])];
+pub(super) const FALLBACKS: [(&str, &[&str]); 3] = [
+    ("sim:large", &["sim:small", "spare:large"]),
+    ("sim:small", &["spare:large"]),
+    ("spare:large", &[]),
+];
 pub(super) const HASTY_TURNS: u32 = 3;
 pub(super) const BUDGET: &str = "shared";
 

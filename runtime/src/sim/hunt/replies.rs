@@ -131,7 +131,11 @@ impl Author<'_> {
             return match self.dice.below(6) {
                 0 => self.answer().cut(),
                 1 => Reply::text(self.dice.pick(&CALLS_AS_TEXT)),
-                2 => Reply::text(self.dice.pick(&CALLS_AS_TEXT).to_owned() + " is " + &self.world.script.mark('r')),
+                2 => Reply::text(
+                    self.dice.pick(&CALLS_AS_TEXT).to_owned()
+                        + " is "
+                        + &self.world.script.mark('r'),
+                ),
                 _ => Reply::text(""),
             };
         }
@@ -167,17 +171,28 @@ impl Author<'_> {
         let (script, own) = (&self.world.script, &self.world.hunt.tools);
         let usable = CALLS.iter().filter(|(.., feature)| feature.is_none_or(|it| script.has(it)));
         // A world in which one tool is used a great deal reaches states that an even mix does not.
-        let habit = script.dice("habit").pick(&["SendMessage", "SendMessage", "Agent", "Deploy", "Start", "Merge", "TaskUpdate", ""]);
+        let habit = script.dice("habit").pick(&[
+            "SendMessage",
+            "SendMessage",
+            "Agent",
+            "Deploy",
+            "Start",
+            "Merge",
+            "TaskUpdate",
+            "",
+        ]);
         let times = |name, weight| if name == habit { weight * 4 } else { weight };
-        let tools: Vec<&str> = usable.flat_map(|&(name, weight, _)| (0..times(name, weight)).map(move |_| name)).collect();
+        let tools: Vec<&str> = usable
+            .flat_map(|&(name, weight, _)| (0..times(name, weight)).map(move |_| name))
+            .collect();
         let users = own.get(self.dice.below(own.len().try_into().unwrap_or(u32::MAX)) as usize);
-        let (name, mut arguments) = match users.filter(|_| self.dice.chance(0.4)) {
-            Some((tool, arguments)) => (tool.spec().name.to_string(), arguments(self.dice)),
-            None => {
+        let (name, mut arguments) =
+            if let Some((tool, arguments)) = users.filter(|_| self.dice.chance(0.4)) {
+                (tool.spec().name.to_string(), arguments(self.dice))
+            } else {
                 let name = self.dice.pick(&tools);
                 (name.into(), self.arguments(name))
-            }
-        };
+            };
         arguments.as_object_mut().into_iter().for_each(|it| it.retain(|_, value| !value.is_null()));
         if !self.sometimes(Feature::BadCalls, 0.2) {
             return (name, arguments.to_string());

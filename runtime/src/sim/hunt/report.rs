@@ -43,7 +43,11 @@ impl Report {
             tiles: vec![
                 Tile::new("Seeds", words::number(findings.seeds), broke),
                 Tile::new("Events", words::number(findings.events), ""),
-                Tile::new("Probes reached", words::number(reached), format!("of {}", findings.probes.len())),
+                Tile::new(
+                    "Probes reached",
+                    words::number(reached),
+                    format!("of {}", findings.probes.len()),
+                ),
             ],
             sections,
             threads,

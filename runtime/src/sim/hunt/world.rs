@@ -17,10 +17,10 @@ use super::ledger::World;
 use super::ports::BUDGET;
 use super::script::Script;
 use super::{Finding, Hunt};
-use crate::{Allowance, Error};
 use crate::event::Event;
 use crate::journal::{Journal, MemoryJournal};
 use crate::sim::Guarantee;
+use crate::{Allowance, Error};
 
 /// Longer than all of a host's waits together.
 const LONGEST_SEED: Duration = Duration::from_hours(24 * 10);

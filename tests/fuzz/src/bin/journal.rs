@@ -6,7 +6,8 @@ use deputize::event::Event;
 use deputize::journal::{Journal, MemoryJournal};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    let mut events: Vec<Event> = text.lines().filter_map(|it| serde_json::from_str(it).ok()).collect();
+    let mut events: Vec<Event> =
+        text.lines().filter_map(|it| serde_json::from_str(it).ok()).collect();
     let Some(id) = events.first().map(|it| it.session.clone()) else { return };
     // So that lines which are moved or dropped reach the fold.
     for (seq, event) in (1..).zip(&mut events) {
@@ -19,7 +20,12 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         for agent in view.agents(..).await.ok()?.items {
             view.thread(agent.id, ..).await.ok()?;
         }
-        let _ = (view.runs(..).await, view.last_turn().await, view.workflow().await, view.approvals().await);
+        let _ = (
+            view.runs(..).await,
+            view.last_turn().await,
+            view.workflow().await,
+            view.approvals().await,
+        );
         view.board(..).await.ok()
     });
 });

@@ -17,7 +17,11 @@ impl Hook for DryRun {
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let Some((rule, subject)) = text.split_once('\n') else { return };
     let folder = tempfile::tempdir().expect("a folder");
-    let builder = Runtime::builder().workspace(folder.path()).sandbox(Sandbox::Off).hook(DryRun).allow("Bash");
+    let builder = Runtime::builder()
+        .workspace(folder.path())
+        .sandbox(Sandbox::off())
+        .hook(DryRun)
+        .allow("Bash");
     let worker = Definition::new("worker", "Works.");
     let (builder, worker) = match subject.len() % 4 {
         0 => (builder.allow(rule), worker),
@@ -25,6 +29,10 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         2 => (builder.ask(rule), worker),
         _ => (builder, worker.tools([rule])),
     };
-    let (tool, arguments) = if rule.starts_with("Bash") { ("Bash", json!({ "command": subject })) } else { ("Read", json!({ "file_path": subject })) };
+    let (tool, arguments) = if rule.starts_with("Bash") {
+        ("Bash", json!({ "command": subject }))
+    } else {
+        ("Read", json!({ "file_path": subject }))
+    };
     deputize_fuzz::call(builder, worker, tool, &arguments.to_string());
 });

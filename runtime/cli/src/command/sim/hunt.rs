@@ -22,7 +22,8 @@ impl Sim {
         bar.finish_and_clear();
         self.report.write(|| Report::of_findings(&findings))?;
         if self.json {
-            let with_command = |it| output::merged(json!(it), json!({ "reproduce": reproduce(it) }));
+            let with_command =
+                |it| output::merged(json!(it), json!({ "reproduce": reproduce(it) }));
             let violations: Vec<_> = findings.violations.iter().map(with_command).collect();
             output::json(&output::merged(json!(findings), json!({ "violations": violations })))?;
         } else {
@@ -34,7 +35,11 @@ impl Sim {
 
 fn reproduce(finding: &Finding) -> String {
     let steps: Vec<_> = finding.story.iter().map(|it| it.id.as_str()).collect();
-    format!("deputize sim --hunt --seed {} --only {}", finding.seed, output::quoted(steps.join(",")))
+    format!(
+        "deputize sim --hunt --seed {} --only {}",
+        finding.seed,
+        output::quoted(steps.join(","))
+    )
 }
 
 fn print(findings: &Findings) -> io::Result<()> {
@@ -47,11 +52,16 @@ fn print(findings: &Findings) -> io::Result<()> {
     for finding in &findings.violations {
         output::line(format_args!("\nThe {finding}"))?;
         for step in &finding.story {
-            output::line(format_args!("{:>8}  {}", seconds(step.at_s), output::one_line(&step.text)))?;
+            output::line(format_args!(
+                "{:>8}  {}",
+                seconds(step.at_s),
+                output::one_line(&step.text)
+            ))?;
         }
         output::line(format_args!("To play it again: {}", reproduce(finding)))?;
     }
-    let played = format!("{} and {}", count(findings.seeds, "seed"), count(findings.events, "event"));
+    let played =
+        format!("{} and {}", count(findings.seeds, "seed"), count(findings.events, "event"));
     output::line(match findings.broken_seeds {
         0 => format!("\nNothing broke in {played}."),
         broken => format!("\nSomething broke in {broken} of {played}."),

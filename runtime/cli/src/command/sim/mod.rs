@@ -41,7 +41,13 @@ pub(crate) struct Sim {
     #[arg(long, conflicts_with_all = ["file", "from", "set", "sweep"])]
     hunt: bool,
     /// Play only these steps of a hunt's seed
-    #[arg(long, value_name = "STEPS", value_delimiter = ',', requires = "hunt", conflicts_with = "seeds")]
+    #[arg(
+        long,
+        value_name = "STEPS",
+        value_delimiter = ',',
+        requires = "hunt",
+        conflicts_with = "seeds"
+    )]
     only: Option<Vec<String>>,
     /// The seed that all chance comes from
     #[arg(long, value_name = "N", default_value_t = 1)]
@@ -76,7 +82,9 @@ impl Sim {
     pub(super) async fn run(self) -> Result<Exit> {
         if self.hunt {
             if self.journal.is_given() {
-                Err(crate::exit::Usage("a hunt keeps no sessions, so give --report instead of --journal".into()))?;
+                Err(crate::exit::Usage(
+                    "a hunt keeps no sessions, so give --report instead of --journal".into(),
+                ))?;
             }
             return self.hunt();
         }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::runs::Runs;
 use super::{Check, Verdict, require};
-use deputize_actors::protocol::{BoardTask, TaskStatus};
 use crate::event::{Event, EventKind};
 use crate::{AgentId, AgentState};
+use deputize_actors::protocol::{BoardTask, TaskStatus};
 
 #[derive(Default)]
 pub(super) struct Board {

@@ -78,7 +78,7 @@ impl Check for Calls<'_> {
                 self.remote_tasks.remove(&id);
             }
             EventKind::RemoteAttached(remote) => {
-                self.remote_tasks.extend(remote.task.clone().map(|task| (id, task)))
+                self.remote_tasks.extend(remote.task.clone().map(|task| (id, task)));
             }
             EventKind::RunFinished { outcome, .. } => {
                 let lives_on = call.is_some_and(|it| {

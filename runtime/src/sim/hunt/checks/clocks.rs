@@ -43,7 +43,8 @@ impl<'a> Clocks<'a> {
                 .filter(|it| !it.is_held)
                 .map_or(Duration::ZERO, |it| it.ran + passed);
             require!(ran <= limits.run_timeout, G5, "{id} ran past run_timeout");
-            let is_at_work = agent.run.as_ref().is_some_and(|it| it.is_calling || !it.executing.is_empty());
+            let is_at_work =
+                agent.run.as_ref().is_some_and(|it| it.is_calling || !it.executing.is_empty());
             let may_be_held_up = self.case.script.has(Feature::Worktrees) || runs.is_spent();
             require!(is_at_work || may_be_held_up, G4, "{id} held a permit while it only waited");
         }
@@ -88,7 +89,7 @@ impl Check for Clocks<'_> {
         match &event.kind {
             EventKind::SessionBranched { .. } => self.expiries.clear(),
             EventKind::ApprovalRequested { request, .. } => {
-                self.expiries.extend(request.expires_at.map(|at| (request.id.get(), at)))
+                self.expiries.extend(request.expires_at.map(|at| (request.id.get(), at)));
             }
             EventKind::ApprovalWithdrawn { id, .. } => _ = self.expiries.remove(&id.get()),
             EventKind::ApprovalDecided { id, by, .. } => {
@@ -103,14 +104,19 @@ impl Check for Clocks<'_> {
                 }
             }
             EventKind::ModelSwitched { .. } | EventKind::RunFinished { .. } => {
-                _ = self.retries.remove(&id)
+                _ = self.retries.remove(&id);
             }
-            EventKind::ModelChanged(_) => (self.model_changed, self.retries) = (event.seq, BTreeMap::new()),
+            EventKind::ModelChanged(_) => {
+                (self.model_changed, self.retries) = (event.seq, BTreeMap::new());
+            }
             EventKind::ModelRequested { .. } => {
-                require!(self.retries.remove(&id).is_none_or(|at| at <= event.at), -, "{id} tried again early")
+                require!(self.retries.remove(&id).is_none_or(|at| at <= event.at), -, "{id} tried again early");
             }
             EventKind::ScheduleFired { id, message, .. } => {
-                let could_be_sent = event.agent.is_some_and(|it| runs.agents.get(&it).is_some_and(|agent| agent.unread.is_empty()) && runs.may_send(Party::Session, &it.to_string(), false));
+                let could_be_sent = event.agent.is_some_and(|it| {
+                    runs.agents.get(&it).is_some_and(|agent| agent.unread.is_empty())
+                        && runs.may_send(Party::Session, &it.to_string(), false)
+                });
                 require!(message.is_some() || !could_be_sent, -, "schedule {id} was skipped for no reason");
                 require!(runs.schedules.get(&id.get()).is_some_and(|&(_, at)| at <= event.at), -, "schedule {id} fired early");
             }

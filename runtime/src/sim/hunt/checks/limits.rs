@@ -80,39 +80,8 @@ impl Check for WithinLimits {
                 let are_kin = runs.parent_of(from) == Some(id) || runs.parent_of(id) == Some(from);
                 require!(from != id && (runs.is_team || are_kin), G11, "{from} reached {id}");
             }
-            EventKind::ModelRequested { attempt, compaction, .. } => {
-                let Some((_, agent, run)) = runs.of(event) else { return Ok(()) };
-                let is_below = |used: u64, most: Option<u64>| most.is_none_or(|most| used < most);
-                let cost = |it: Option<crate::Cost>| it.map(crate::Cost::billionths);
-                require!(
-                    is_below(runs.usage.total(), limits.max_tokens),
-                    G5,
-                    "max_tokens was spent, and {id} made a call"
-                );
-                require!(
-                    is_below(cost(runs.usage.cost).unwrap_or(0), cost(limits.max_cost)),
-                    G5,
-                    "max_cost was spent, and {id} made a call"
-                );
-                if id != AgentId::MAIN && agent.is_ours() {
-                    require!(
-                        is_below(agent.usage.total(), limits.agent_max_tokens),
-                        G5,
-                        "{id} passed agent_max_tokens"
-                    );
-                    require!(
-                        is_below(cost(agent.usage.cost).unwrap_or(0), cost(limits.agent_max_cost)),
-                        G5,
-                        "{id} passed agent_max_cost"
-                    );
-                    require!(
-                        *attempt > 1
-                            || *compaction
-                            || runs.max_turns(agent).is_none_or(|most| run.requests < most),
-                        G5,
-                        "{id} passed max_turns"
-                    );
-                }
+            &EventKind::ModelRequested { attempt, compaction, .. } => {
+                within_budgets(event, attempt > 1 || compaction, runs)?;
             }
             EventKind::ScheduleCreated { .. } => require!(
                 runs.is_open(id) && runs.schedules.len() < limits.max_schedules as usize,
@@ -130,4 +99,40 @@ impl Check for WithinLimits {
         }
         Ok(())
     }
+}
+
+/// A call `is_extra` if it is a retry or a compaction, which is no turn of its own.
+fn within_budgets(event: &Event, is_extra: bool, runs: &Runs) -> Verdict {
+    let limits = &runs.limits;
+    let Some((id, agent, run)) = runs.of(event) else { return Ok(()) };
+    let is_below = |used: u64, most: Option<u64>| most.is_none_or(|most| used < most);
+    let cost = |it: Option<crate::Cost>| it.map(crate::Cost::billionths);
+    require!(
+        is_below(runs.usage.total(), limits.max_tokens),
+        G5,
+        "max_tokens was spent, and {id} made a call"
+    );
+    require!(
+        is_below(cost(runs.usage.cost).unwrap_or(0), cost(limits.max_cost)),
+        G5,
+        "max_cost was spent, and {id} made a call"
+    );
+    if id != AgentId::MAIN && agent.is_ours() {
+        require!(
+            is_below(agent.usage.total(), limits.agent_max_tokens),
+            G5,
+            "{id} passed agent_max_tokens"
+        );
+        require!(
+            is_below(cost(agent.usage.cost).unwrap_or(0), cost(limits.agent_max_cost)),
+            G5,
+            "{id} passed agent_max_cost"
+        );
+        require!(
+            is_extra || runs.max_turns(agent).is_none_or(|most| run.requests < most),
+            G5,
+            "{id} passed max_turns"
+        );
+    }
+    Ok(())
 }

@@ -36,10 +36,16 @@ struct Reader {
     reports: Vec<String>,
     /// The marks of what it said while work of its own was live or unread.
     asides: Vec<String>,
-    /// Whether work of its own has ended since it last read its mail.
-    has_unread_news: bool,
-    /// Whether that is certain, since it has read no mail at all since.
-    has_fresh_news: bool,
+    unread_news: UnreadNews,
+}
+
+/// Whether work of an agent's own has ended that it has not read of.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum UnreadNews {
+    #[default]
+    None,
+    Perhaps,
+    Certain,
 }
 
 /// The texts that a request has for the first time.
@@ -53,7 +59,7 @@ fn fresh(request: &Request, has_answered: bool) -> Vec<&str> {
     for message in messages.iter().skip(start) {
         match message {
             Message::User(text) if !text.starts_with("<conversation-summary>") => {
-                texts.push(&**text)
+                texts.push(&**text);
             }
             Message::ToolResults(results) => texts.extend(results.iter().map(|it| &*it.content)),
             _ => {}
@@ -77,12 +83,18 @@ impl Reader {
         let is_inherited = request.origin().fork && !self.has_answered;
         let texts = fresh(request, std::mem::replace(&mut self.has_answered, true));
         let task = &*request.origin().task;
-        let own = if is_inherited { texts.iter().position(|&it| it.starts_with(task)).unwrap_or(1) } else { 0 };
+        let own = if is_inherited {
+            texts.iter().position(|&it| it.starts_with(task)).unwrap_or(1)
+        } else {
+            0
+        };
         for text in texts.into_iter().skip(own) {
             require!(!text.contains(FORGED_TAG), G11, "{id} was sent a forged tag");
             self.returns = self.returns.saturating_sub(text.matches("<message-returned").count());
             for piece in without_returns(text) {
-                for mark in marks(piece, 'm').filter(|it| !self.partly_seen.iter().any(|mark| mark == it)) {
+                for mark in
+                    marks(piece, 'm').filter(|it| !self.partly_seen.iter().any(|mark| mark == it))
+                {
                     let next = self.messages.pop_front().map(|(_, mark)| mark);
                     require!(
                         next.as_deref() == Some(mark),
@@ -102,7 +114,11 @@ impl Reader {
                     who == of && mark.as_ref().is_some_and(|it| notification.contains(it))
                 };
                 let is_blank = |(who, mark): &(String, Option<String>)| who == of && mark.is_none();
-                let place = self.news.iter().position(has_text).or_else(|| self.news.iter().position(is_blank));
+                let place = self
+                    .news
+                    .iter()
+                    .position(has_text)
+                    .or_else(|| self.news.iter().position(is_blank));
                 require!(
                     place.is_some(),
                     G1,
@@ -137,8 +153,13 @@ impl Reader {
             self.news
         );
         require!(self.returns == 0, G2, "the model of {id} never heard that its message came back");
-        let aside = self.asides.iter().find(|&aside| marks(&outcome.text, 'r').any(|it| it == aside));
-        require!(aside.is_none() || reports.is_empty() || outcome.status != Status::Completed, G1, "the outcome of {id} has {aside:?}, which it said while it waited");
+        let aside =
+            self.asides.iter().find(|&aside| marks(&outcome.text, 'r').any(|it| it == aside));
+        require!(
+            aside.is_none() || reports.is_empty() || outcome.status != Status::Completed,
+            G1,
+            "the outcome of {id} has {aside:?}, which it said while it waited"
+        );
         let lost = reports.iter().find(|&report| !marks(&outcome.text, 'r').any(|it| it == report));
         require!(
             lost.is_none() || outcome.status != Status::Completed,
@@ -154,7 +175,7 @@ impl<'a> Mail<'a> {
         Self { case, calls: case.calls_by_seq(), readers: BTreeMap::new() }
     }
 
-    fn tell(&mut self, owner: Party, of: impl ToString, outcome: &Outcome) {
+    fn tell(&mut self, owner: Party, of: &impl ToString, outcome: &Outcome) {
         if let Some(owner) = owner.agent().and_then(|it| self.readers.get_mut(&it)) {
             owner.news.push((of.to_string(), marks(&outcome.text, 'r').next().map(String::from)));
         }
@@ -170,17 +191,28 @@ impl Check for Mail<'_> {
         }
         let run = runs.of(event).map(|(.., run)| run);
         match &event.kind {
-            EventKind::RunFinished { owner, outcome, .. } => self.tell(*owner, id, outcome),
+            EventKind::RunFinished { owner, outcome, .. } => self.tell(*owner, &id, outcome),
             EventKind::CommandFinished { owner, command, outcome, .. } => {
-                self.tell(*owner, command, outcome)
+                self.tell(*owner, command, outcome);
             }
-            EventKind::MessageReturned(it) => it.from.agent().and_then(|it| self.readers.get_mut(&it)).into_iter().for_each(|it| it.returns += 1),
+            EventKind::MessageReturned(it) => it
+                .from
+                .agent()
+                .and_then(|it| self.readers.get_mut(&it))
+                .into_iter()
+                .for_each(|it| it.returns += 1),
             _ => {}
         }
         if let EventKind::RunFinished { owner: Party::Agent(owner), .. }
         | EventKind::CommandFinished { owner: Party::Agent(owner), .. } = event.kind
         {
-            self.readers.entry(owner).and_modify(|it| (it.has_unread_news, it.has_fresh_news) = (true, !runs.is_in_foreground(event)));
+            self.readers.entry(owner).and_modify(|it| {
+                it.unread_news = it.unread_news.max(if runs.is_in_foreground(event) {
+                    UnreadNews::Perhaps
+                } else {
+                    UnreadNews::Certain
+                });
+            });
         }
         let Some(reader) = self.readers.get_mut(&id) else { return Ok(()) };
         match &event.kind {
@@ -200,18 +232,28 @@ impl Check for Mail<'_> {
             }
             EventKind::MailRead { messages, left, .. } => {
                 reader.first_mail.get_or_insert_with(|| messages.clone());
-                (reader.has_unread_news, reader.has_fresh_news) = (reader.has_unread_news && left.is_some(), false);
+                reader.unread_news = reader.unread_news.min(if left.is_some() {
+                    UnreadNews::Perhaps
+                } else {
+                    UnreadNews::None
+                });
                 reader.is_in_mid_message = left.is_some();
             }
             EventKind::ThreadCompacted { first_chars, unread, .. } => {
                 // The first message is the only one that a compaction cuts, and the model is told so.
                 if first_chars.is_some() && id == AgentId::MAIN {
-                    let is_cut = |(it, _): &(MessageId, String)| reader.first_mail.as_ref().is_some_and(|first| first.contains(it));
-                    let (cut, whole): (VecDeque<_>, _) = reader.messages.drain(..).partition(is_cut);
+                    let is_cut = |(it, _): &(MessageId, String)| {
+                        reader.first_mail.as_ref().is_some_and(|first| first.contains(it))
+                    };
+                    let (cut, whole): (VecDeque<_>, _) =
+                        reader.messages.drain(..).partition(is_cut);
                     (reader.messages, reader.filler) = (whole, None);
                     reader.partly_seen.extend(cut.into_iter().map(|(_, mark)| mark));
                 }
-                reader.has_unread_news |= unread.as_ref().is_some_and(|it| !it.runs.is_empty() || !it.commands.is_empty());
+                if unread.as_ref().is_some_and(|it| !it.runs.is_empty() || !it.commands.is_empty())
+                {
+                    reader.unread_news = reader.unread_news.max(UnreadNews::Perhaps);
+                }
             }
             EventKind::ModelReplied(reply) => {
                 let Some(ModelCall { request, .. }) =
@@ -225,9 +267,12 @@ impl Check for Mail<'_> {
                     && request.reply_schema().is_none();
                 if request.reply_schema().is_some() {
                     reader.reports.clear();
-                } else if is_report && !reader.has_unread_news && !runs.owns_work(id) {
+                } else if is_report && reader.unread_news == UnreadNews::None && !runs.owns_work(id)
+                {
                     reader.reports.extend(marks(&reply.text, 'r').map(String::from));
-                } else if is_report && (reader.has_fresh_news || runs.owns_work(id)) {
+                } else if is_report
+                    && (reader.unread_news == UnreadNews::Certain || runs.owns_work(id))
+                {
                     reader.asides.extend(marks(&reply.text, 'r').map(String::from));
                 }
             }

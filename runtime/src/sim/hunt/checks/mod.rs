@@ -100,9 +100,17 @@ pub(super) fn first_fault<'a>(
             .map_or(0, |it| it.seq);
         let is_last = log.first().map(|it| &it.session) == ledger.last_session.as_ref();
         // The host lets a workflow's session go when the workflow ends, whatever it has been told since.
-        let mut after_workflow = log.iter().skip_while(|it| !matches!(it.kind, EventKind::WorkflowFinished { .. }));
+        let mut after_workflow =
+            log.iter().skip_while(|it| !matches!(it.kind, EventKind::WorkflowFinished { .. }));
         let is_left = after_workflow.any(|it| matches!(it.kind, EventKind::TurnStarted { .. }));
-        let case = Case { log, ledger: &ledger, script: &world.script, past, is_our_workflow: world.hunt.workflow.is_none(), is_complete: is_last && !is_left && ledger.faults.is_empty() };
+        let case = Case {
+            log,
+            ledger: &ledger,
+            script: &world.script,
+            past,
+            is_our_workflow: world.hunt.workflow.is_none(),
+            is_complete: is_last && !is_left && ledger.faults.is_empty(),
+        };
         Some((check(case).or_else(|| check_invariants(world, log))?, log.as_slice()))
     });
     let is_kernels = |it: &&Fault| it.check == "kernel";

@@ -52,7 +52,13 @@ fn texts(messages: &[Message]) -> Vec<&str> {
 }
 
 impl<'a> Thread<'a> {
-    fn requested(&mut self, id: AgentId, agent: &Agent, request: &'a Request, has_window: bool) -> Verdict {
+    fn requested(
+        &mut self,
+        id: AgentId,
+        agent: &Agent,
+        request: &'a Request,
+        has_window: bool,
+    ) -> Verdict {
         let model = agent.fallback.as_deref().unwrap_or(&agent.model);
         require!(request.model().as_str() == model, -, "{id} called {}, and is on {model}", request.model().as_str());
         self.tried.insert(request.model().as_str());
@@ -65,14 +71,25 @@ impl<'a> Thread<'a> {
         if let Some(before) = self.sent.replace(request) {
             // What a provider has cached must still begin the request. Only the last text may have grown.
             let kept = before.messages().split_last().map_or(&[][..], |(_, it)| it);
-            require!(now.len() > kept.len() && now.starts_with(kept), G8, "the thread of {id} was rewritten");
+            require!(
+                now.len() > kept.len() && now.starts_with(kept),
+                G8,
+                "the thread of {id} was rewritten"
+            );
             require!(before.tools().eq(request.tools()), -, "the tools of {id} changed");
         }
-        let unshown = self.files.drain(..).find(|file| !request.attachments().any(|it| it.sha256() == file.sha256()));
+        let unshown = self
+            .files
+            .drain(..)
+            .find(|file| !request.attachments().any(|it| it.sha256() == file.sha256()));
         require!(unshown.is_none(), G2, "the model of {id} was not sent the file {unshown:?}");
         let seen = texts(now);
         let lost = self.added.drain(..).find(|added| !seen.iter().any(|it| it.contains(added)));
-        require!(lost.is_none(), G8, "the model of {id} was not sent {lost:?}, which is in its thread");
+        require!(
+            lost.is_none(),
+            G8,
+            "the model of {id} was not sent {lost:?}, which is in its thread"
+        );
         Ok(())
     }
 
@@ -80,7 +97,10 @@ impl<'a> Thread<'a> {
     fn summarises(&self, id: AgentId, request: &Request) -> Verdict {
         let Some(before) = self.sent.filter(|_| self.attempt == 1) else { return Ok(()) };
         let bytes = |texts: &[&str]| texts.iter().map(|it| it.len()).sum::<usize>();
-        let (whole, sent) = (bytes(&texts(before.messages())) + bytes(&self.added), bytes(&texts(request.messages())));
+        let (whole, sent) = (
+            bytes(&texts(before.messages())) + bytes(&self.added),
+            bytes(&texts(request.messages())),
+        );
         let is_in_place = request.system() == before.system();
         require!(!is_in_place || self.overflows == 0, -, "{id} asked for a summary of what had just overflowed, whole");
         let first = texts(before.messages()).first().and_then(|it| it.get(..4)).unwrap_or_default();
@@ -90,7 +110,8 @@ impl<'a> Thread<'a> {
     }
 
     fn failed(&mut self, id: AgentId, error: &ModelError, runs: &Runs) -> Verdict {
-        let could_wait = !runs.limits.retry_window.is_zero() && error.retry_after.is_none() && self.attempt == 1;
+        let could_wait =
+            !runs.limits.retry_window.is_zero() && error.retry_after.is_none() && self.attempt == 1;
         require!(!(could_wait && error.kind == Kind::Unavailable), -, "{id} gave up an outage at its first attempt");
         self.must_compact = error.kind == Kind::ContextOverflow;
         self.overflows += u32::from(self.must_compact);
@@ -104,8 +125,13 @@ impl<'a> Thread<'a> {
                 let is_long = self.sent.is_some_and(|it| it.messages().len() > 2);
                 require!(!is_long || self.overflows == MOST_OVERFLOWS + 1, -, "{id} failed on an overflow that a compaction could mend");
             }
-            Some(Kind::Unavailable | Kind::Stalled | Kind::Unreachable | Kind::AccountSpent) if has_fallbacks => {
-                let others = FALLBACKS.iter().filter(|(model, _)| *model == agent.model).flat_map(|(_, it)| *it);
+            Some(Kind::Unavailable | Kind::Stalled | Kind::Unreachable | Kind::AccountSpent)
+                if has_fallbacks =>
+            {
+                let others = FALLBACKS
+                    .iter()
+                    .filter(|(model, _)| *model == agent.model)
+                    .flat_map(|(_, it)| *it);
                 let untried = others.into_iter().find(|&it| !self.tried.contains(it));
                 require!(untried.is_none(), -, "{id} failed, and never tried {untried:?}");
             }
@@ -125,7 +151,9 @@ impl Check for Models<'_> {
     fn see(&mut self, event: &Event, runs: &Runs) -> Verdict {
         // The log's own copy, which lives as long as the requests do.
         let stored = usize::try_from(event.seq - 1).ok().and_then(|it| self.case.log.get(it));
-        let (Some((id, agent, _)), Some(event)) = (runs.of(event).filter(|_| self.case.past == 0), stored) else {
+        let (Some((id, agent, _)), Some(event)) =
+            (runs.of(event).filter(|_| self.case.past == 0), stored)
+        else {
             return Ok(());
         };
         let (thread, script) = (self.threads.entry(id).or_default(), self.case.script);
@@ -133,25 +161,39 @@ impl Check for Models<'_> {
             EventKind::ModelRequested { attempt, .. } => {
                 thread.attempt = *attempt;
                 match self.calls.get(&event.seq) {
-                    Some(call) => thread.requested(id, agent, &call.request, script.has(Feature::Window) || script.has(Feature::Rates))?,
+                    Some(call) => thread.requested(
+                        id,
+                        agent,
+                        &call.request,
+                        script.has(Feature::Window) || script.has(Feature::Rates),
+                    )?,
                     // A crash, or the provider's rates, kept it from being sent.
                     None => thread.tried.extend(FALLBACKS.iter().map(|(model, _)| *model)),
                 }
             }
             EventKind::ModelReplied(reply) => {
-                *thread = Thread { sent: thread.sent, added: vec![&reply.text], ..Thread::default() };
+                *thread =
+                    Thread { sent: thread.sent, added: vec![&reply.text], ..Thread::default() };
             }
             EventKind::MailRead { text, messages, files_shown, .. } => {
                 let sent = self.case.log.iter().filter(|it| matches!(&it.kind, EventKind::MessageSent(it) if messages.contains(&it.id)));
-                thread.files.extend(sent.flat_map(|it| it.kind.attachments()).take(files_shown.map_or(usize::MAX, |it| it as usize)));
+                thread.files.extend(
+                    sent.flat_map(|it| it.kind.attachments())
+                        .take(files_shown.map_or(usize::MAX, |it| it as usize)),
+                );
                 thread.added.push(text);
             }
-            EventKind::AgentReminded { text, .. } | EventKind::AgentBriefed { text, .. } => thread.added.push(text),
+            EventKind::AgentReminded { text, .. } | EventKind::AgentBriefed { text, .. } => {
+                thread.added.push(text);
+            }
             EventKind::ToolFinished { result, .. } => {
- thread.added.push(&result.content);
- thread.files.extend(&result.attachments);
-}
-            EventKind::ThreadCompacted { summary, .. } => (thread.sent, thread.added, thread.files, thread.must_compact) = (None, vec![&**summary], Vec::new(), false),
+                thread.added.push(&result.content);
+                thread.files.extend(&result.attachments);
+            }
+            EventKind::ThreadCompacted { summary, .. } => {
+                (thread.sent, thread.added, thread.files, thread.must_compact) =
+                    (None, vec![&**summary], Vec::new(), false);
+            }
             EventKind::ModelRetrying { error, .. } => {
                 require!(!matches!(error.kind, Kind::Rejected | Kind::ContextOverflow), -, "{id} tried again what was refused");
             }
@@ -162,9 +204,17 @@ impl Check for Models<'_> {
             }
             EventKind::RunFinished { outcome, .. } => {
                 if matches!(outcome.status, Status::Failed { failure: Failure::Provider, .. }) {
-                    thread.gave_up(id, agent, script.has(Feature::Fallback) && !script.has(Feature::Settings))?;
+                    thread.gave_up(
+                        id,
+                        agent,
+                        script.has(Feature::Fallback) && !script.has(Feature::Settings),
+                    )?;
                 }
-                *thread = Thread { sent: thread.sent, added: std::mem::take(&mut thread.added), ..Thread::default() };
+                *thread = Thread {
+                    sent: thread.sent,
+                    added: std::mem::take(&mut thread.added),
+                    ..Thread::default()
+                };
             }
             _ => {}
         }

@@ -29,12 +29,12 @@ impl<'a> Reasons<'a> {
                 EventKind::ToolStarted { name, .. }
                     if ["TaskStop", "AgentManage"].contains(&&**name) =>
                 {
-                    stoppers.extend(event.agent.map(|it| (event.at, it)))
+                    stoppers.extend(event.agent.map(|it| (event.at, it)));
                 }
                 EventKind::RunFinished { outcome, .. }
                     if outcome.status.is_abnormal() && outcome.status != Status::Stopped =>
                 {
-                    stoppers.extend(event.agent.map(|it| (event.at, it)))
+                    stoppers.extend(event.agent.map(|it| (event.at, it)));
                 }
                 EventKind::StepCompleted { .. }
                 | EventKind::StepFailed { .. }
@@ -44,8 +44,21 @@ impl<'a> Reasons<'a> {
             }
         }
         // A workflow that is ending stops all that is left, and then waits for its worktrees.
-        let ending = case.log.iter().rev().skip_while(|it| !matches!(it.kind, EventKind::WorkflowFinished { .. }));
-        halts.extend(ending.take_while(|it| !matches!(it.kind, EventKind::StepStarted { .. } | EventKind::StepCompleted { .. })).map(|it| it.at));
+        let ending = case
+            .log
+            .iter()
+            .rev()
+            .skip_while(|it| !matches!(it.kind, EventKind::WorkflowFinished { .. }));
+        halts.extend(
+            ending
+                .take_while(|it| {
+                    !matches!(
+                        it.kind,
+                        EventKind::StepStarted { .. } | EventKind::StepCompleted { .. }
+                    )
+                })
+                .map(|it| it.at),
+        );
         Self { case, calls: case.calls_by_seq(), halts, stoppers }
     }
 
@@ -176,7 +189,7 @@ impl Check for Reasons<'_> {
                 );
             }
             EventKind::AgentReminded { reason: Reminder::Misfit, .. } => {
-                require!(repairs(run) < runs.limits.max_repairs, G5, "max_repairs was passed")
+                require!(repairs(run) < runs.limits.max_repairs, G5, "max_repairs was passed");
             }
             _ => {}
         }

@@ -14,15 +14,27 @@ fn is_allowed(command: &HostCommand, runs: &Runs) -> Option<bool> {
     Some(match command {
         HostCommand::Ask(_) => runs.may_send(Party::Host, "main", false),
         HostCommand::Send(message) => runs.may_send(Party::Host, &message.to, false),
-        HostCommand::Spawn(spawn) => runs.may_spawn(Party::Host, spawn.definition.as_deref()?, spawn.name.as_deref(), false)?,
-        HostCommand::Interrupt { agent, .. } | HostCommand::Stop { agent, .. } => runs.find(agent).is_some() || runs.commands.contains_key(agent),
+        HostCommand::Spawn(spawn) => {
+            runs.may_spawn(Party::Host, spawn.definition.as_deref()?, spawn.name.as_deref(), false)?
+        }
+        HostCommand::Interrupt { agent, .. } | HostCommand::Stop { agent, .. } => {
+            runs.find(agent).is_some() || runs.commands.contains_key(agent)
+        }
         HostCommand::Close { agent, .. } => runs.find(agent).is_some_and(|it| it != AgentId::MAIN),
-        HostCommand::Schedule { agent, .. } => runs.find(agent).is_some_and(|it| runs.may_schedule(it)),
+        HostCommand::Schedule { agent, .. } => {
+            runs.find(agent).is_some_and(|it| runs.may_schedule(it))
+        }
         HostCommand::Unschedule { id, .. } => runs.schedules.contains_key(&id.get()),
         HostCommand::SetModel { model, .. } => model != "no:such",
-        HostCommand::Decide { id, decision: Decision::Deny { .. }, .. } => runs.requests.contains(&id.get()),
-        HostCommand::Retry { .. } => runs.turn.is_over && !runs.is_workflow && runs.turn.coordinator_can_retry,
-        HostCommand::InterruptAll { .. } | HostCommand::SetLimits { .. } | HostCommand::Warn { .. } => true,
+        HostCommand::Decide { id, decision: Decision::Deny { .. }, .. } => {
+            runs.requests.contains(&id.get())
+        }
+        HostCommand::Retry { .. } => {
+            runs.turn.is_over && !runs.is_workflow && runs.turn.coordinator_can_retry
+        }
+        HostCommand::InterruptAll { .. }
+        | HostCommand::SetLimits { .. }
+        | HostCommand::Warn { .. } => true,
         _ => return None,
     })
 }
@@ -31,15 +43,28 @@ impl Check for Refusals<'_> {
     fn see(&mut self, event: &Event, runs: &Runs) -> Verdict {
         match &event.kind {
             EventKind::KeyUsed(used) if event.seq > self.0.past => {
-                let (Some(refusal), Some(command)) = (&used.refusal, self.0.ledger.keyed.get(&*used.key)) else { return Ok(()) };
+                let (Some(refusal), Some(command)) =
+                    (&used.refusal, self.0.ledger.keyed.get(&*used.key))
+                else {
+                    return Ok(());
+                };
                 require!(is_allowed(command, runs) != Some(true), -, "a sound {} was refused: {refusal}", used.command);
             }
             EventKind::Warning { message, .. } => {
-                let causes = ["#t", "unheard-of", "was not sent", "nobody was told", "no room", "a branch", "remote task"];
+                let causes = [
+                    "#t",
+                    "unheard-of",
+                    "was not sent",
+                    "nobody was told",
+                    "no room",
+                    "a branch",
+                    "remote task",
+                ];
                 require!(causes.iter().any(|it| message.contains(it)) || !runs.agents.values().all(super::runs::Agent::is_ours), -, "a warning has no cause: {message}");
             }
             EventKind::AgentStopped { .. } => {
-                let is_stoppable = event.agent.is_some_and(|it| it != AgentId::MAIN && runs.is_open(it));
+                let is_stoppable =
+                    event.agent.is_some_and(|it| it != AgentId::MAIN && runs.is_open(it));
                 require!(is_stoppable, -, "the coordinator, or an agent that was not open, was stopped for good");
             }
             _ => {}

@@ -47,38 +47,72 @@ impl<'a> Reminders<'a> {
     /// `None` if it depends on whether JSON was asked for, or on a request that the ledger lacks.
     fn is_call_as_text(&self, run: &Run, reply: &Reply) -> Option<bool> {
         let request = &self.calls.get(&run.request)?.request;
-        let is_call = CALLS_AS_TEXT.contains(&&*reply.text) && !reply.cut && request.tools().any(|it| &*it.name == "Look");
+        let is_call = CALLS_AS_TEXT.contains(&&*reply.text)
+            && !reply.cut
+            && request.tools().any(|it| &*it.name == "Look");
         (!is_call || request.reply_schema().is_none()).then_some(is_call)
     }
 
-    fn has_cause(&self, (id, agent, run): (AgentId, &Agent, &Run), reason: Reminder, now: Timestamp, runs: &Runs) -> bool {
+    fn has_cause(
+        &self,
+        (id, agent, run): (AgentId, &Agent, &Run),
+        reason: Reminder,
+        now: Timestamp,
+        runs: &Runs,
+    ) -> bool {
         let (last, limits) = (run.replies.last(), &runs.limits);
         match reason {
-            Reminder::CallAsText => last.is_some_and(|it| self.is_call_as_text(run, it) != Some(false)),
-            Reminder::EmptyReply => last.is_some_and(|it| it.text.trim().is_empty()) && !runs.owns_work(id),
-            Reminder::Repeating => self.rounds.get(&id).is_some_and(|it| repeats(it, |_| true) >= REPEATS_NOTED),
-            Reminder::MaxTurns => runs.max_turns(agent).is_some_and(|most| run.requests + 1 >= most),
+            Reminder::CallAsText => {
+                last.is_some_and(|it| self.is_call_as_text(run, it) != Some(false))
+            }
+            Reminder::EmptyReply => {
+                last.is_some_and(|it| it.text.trim().is_empty()) && !runs.owns_work(id)
+            }
+            Reminder::Repeating => {
+                self.rounds.get(&id).is_some_and(|it| repeats(it, |_| true) >= REPEATS_NOTED)
+            }
+            Reminder::MaxTurns => {
+                runs.max_turns(agent).is_some_and(|most| run.requests + 1 >= most)
+            }
             Reminder::AgentMaxTokens => id != AgentId::MAIN && limits.agent_max_tokens.is_some(),
             Reminder::AgentMaxCost => id != AgentId::MAIN && limits.agent_max_cost.is_some(),
-            Reminder::RunTimeout => id != AgentId::MAIN && run.ran + now.since(runs.at) >= limits.run_timeout / 2,
+            Reminder::RunTimeout => {
+                id != AgentId::MAIN && run.ran + now.since(runs.at) >= limits.run_timeout / 2
+            }
             _ => true,
         }
     }
 
-    fn finished(&self, (id, agent, run): (AgentId, &Agent, &Run), status: &Status, runs: &Runs) -> Verdict {
-        let (rounds, is_remote) = (self.rounds.get(&id).map_or(&[][..], Vec::as_slice), agent.is_remote());
+    fn finished(
+        &self,
+        (id, agent, run): (AgentId, &Agent, &Run),
+        status: &Status,
+        runs: &Runs,
+    ) -> Verdict {
+        let (rounds, is_remote) =
+            (self.rounds.get(&id).map_or(&[][..], Vec::as_slice), agent.is_remote());
         match (status, run.replies.last()) {
             (Status::Completed, Some(last)) if !is_remote => {
                 let has_spoken = run.replies.iter().any(|it| !it.text.trim().is_empty());
-                let is_answer = !last.cut && self.is_call_as_text(run, last) != Some(true) && (!last.text.trim().is_empty() || has_spoken && id != AgentId::MAIN);
+                let is_answer = !last.cut
+                    && self.is_call_as_text(run, last) != Some(true)
+                    && (!last.text.trim().is_empty() || has_spoken && id != AgentId::MAIN);
                 require!(is_answer, G6, "{id} completed on a reply that is no answer");
             }
             (Status::Failed { failure: Failure::NoAnswer, .. }, _) => {
                 let mut last = run.replies.iter().rev().take(MOST_NON_ANSWERS);
-                require!(last.all(|it| first_mark(&it.text).is_none() || !it.calls.is_empty()), G10, "{id} gave an answer, and failed for want of one");
+                require!(
+                    last.all(|it| first_mark(&it.text).is_none() || !it.calls.is_empty()),
+                    G10,
+                    "{id} gave an answer, and failed for want of one"
+                );
             }
             (Status::Exhausted { limit: Budget::MaxRepeats, .. }, _) => {
-                require!(repeats(rounds, fails) >= runs.limits.max_repeats as usize, G10, "{id} was ended for a loop that it was not in");
+                require!(
+                    repeats(rounds, fails) >= runs.limits.max_repeats as usize,
+                    G10,
+                    "{id} was ended for a loop that it was not in"
+                );
             }
             _ => {}
         }
@@ -92,15 +126,23 @@ fn first_mark(text: &str) -> Option<&str> {
 
 impl Check for Reminders<'_> {
     fn see(&mut self, event: &Event, runs: &Runs) -> Verdict {
-        let Some(all @ (id, agent, run)) = runs.of(event).filter(|(_, agent, _)| agent.is_ours()) else { return Ok(()) };
+        let Some(all @ (id, agent, run)) = runs.of(event).filter(|(_, agent, _)| agent.is_ours())
+        else {
+            return Ok(());
+        };
         let is_present = event.seq > self.case.past;
         match &event.kind {
             EventKind::ModelReplied(reply) if !reply.calls.is_empty() => {
-                let calls = reply.calls.iter().map(|it| (format!("{}{}", it.name, it.arguments), String::new(), false));
+                let calls = reply
+                    .calls
+                    .iter()
+                    .map(|it| (format!("{}{}", it.name, it.arguments), String::new(), false));
                 self.rounds.entry(id).or_default().push(calls.collect());
             }
             EventKind::ToolFinished { call, result, .. } => {
-                if let Some(call) = self.rounds.get_mut(&id).and_then(|it| it.last_mut()?.get_mut(*call as usize)) {
+                if let Some(call) =
+                    self.rounds.get_mut(&id).and_then(|it| it.last_mut()?.get_mut(*call as usize))
+                {
                     (call.1, call.2) = (result.content.to_string(), result.is_error);
                 }
             }
@@ -108,9 +150,15 @@ impl Check for Reminders<'_> {
             EventKind::AgentReminded { reason, text, .. } if is_present => {
                 require!(self.has_cause(all, *reason, event.at, runs) && !text.is_empty(), -, "{id} was reminded of {reason:?} without cause");
             }
-            EventKind::ModelRequested { attempt: 1, compaction: false, .. } if is_present && !agent.is_remote() => {
+            EventKind::ModelRequested { attempt: 1, compaction: false, .. }
+                if is_present && !agent.is_remote() =>
+            {
                 let rounds = self.rounds.get(&id).map_or(&[][..], Vec::as_slice);
-                require!(repeats(rounds, fails) < runs.limits.max_repeats as usize, G5, "{id} passed max_repeats");
+                require!(
+                    repeats(rounds, fails) < runs.limits.max_repeats as usize,
+                    G5,
+                    "{id} passed max_repeats"
+                );
                 require!(repeats(rounds, |_| true) < REPEATS_NOTED || !run.reminders.is_empty(), -, "{id} was not told that it repeats itself");
                 let is_last = run.requests > 0 && runs.max_turns(agent) == Some(run.requests + 1);
                 let has_answered = run.replies.iter().any(|it| it.calls.is_empty());

@@ -46,28 +46,52 @@ impl<'a> Results<'a> {
         Self { case, calls: case.calls_by_seq(), begun: BTreeSet::new(), refused: BTreeMap::new() }
     }
 
-    fn finished(&mut self, (id, run): (AgentId, &Run), index: u32, result: &ToolResult, runs: &Runs) -> Verdict {
-        let (Some(reply), Some(call)) = (run.replies.last(), run.call(index)) else { return Ok(()) };
+    fn finished(
+        &mut self,
+        (id, run): (AgentId, &Run),
+        index: u32,
+        result: &ToolResult,
+        runs: &Runs,
+    ) -> Verdict {
+        let (Some(reply), Some(call)) = (run.replies.last(), run.call(index)) else {
+            return Ok(());
+        };
         require!(result.id == call.id, G8, "a result of {id} has the id of another call");
         let Some(ModelCall { request, .. }) = self.calls.get(&run.request) else { return Ok(()) };
-        let arguments = serde_json::from_str::<Value>(&call.arguments).ok().filter(Value::is_object);
+        let arguments =
+            serde_json::from_str::<Value>(&call.arguments).ok().filter(Value::is_object);
         let is_cut = reply.cut && index as usize + 1 == reply.calls.len();
         let is_sound = offers(request, &call.name) && arguments.is_some() && !is_cut;
         let has_begun = self.begun.contains(&(id, index));
-        require!(is_sound || result.is_error && !has_begun, G11, "{id} ran a call that was cut off or malformed");
+        require!(
+            is_sound || result.is_error && !has_begun,
+            G11,
+            "{id} ran a call that was cut off or malformed"
+        );
         if !has_begun {
             require!(result.is_error, -, "a call of {id} that never ran is a success");
-            let has_own_rules = ["AskParent", "AskUserQuestion", "Merge", "Secret"].contains(&&*call.name);
-            self.refused.extend((is_sound && !has_own_rules).then(|| (id, result.content.to_string())));
+            let has_own_rules =
+                ["AskParent", "AskUserQuestion", "Merge", "Secret"].contains(&&*call.name);
+            self.refused
+                .extend((is_sound && !has_own_rules).then(|| (id, result.content.to_string())));
         }
-        let text = arguments.as_ref().and_then(|it| it.get("text")?.as_str()).map(|it| it.replace('<', ""));
-        let is_plain = !result.is_error && ["Look", "Change"].contains(&&*call.name) && !run.is_rewritten(index);
+        let text = arguments
+            .as_ref()
+            .and_then(|it| it.get("text")?.as_str())
+            .map(|it| it.replace('<', ""));
+        let is_plain = !result.is_error
+            && ["Look", "Change"].contains(&&*call.name)
+            && !run.is_rewritten(index);
         if let Some(text) = text.filter(|_| is_plain) {
             let most = runs.limits.max_result_chars as usize;
             let share = most.min((4 * most / reply.calls.len()).max(LEAST_SHARE));
             let is_whole = text.len() > share || result.content.starts_with(&text);
             require!(is_whole && marks(&result.content, 'r').eq(marks(&text, 'r')), -, "{id} was not given what its tool returned");
-            require!(result.content.len() < most + LEAST_SHARE, G5, "a result of {id} is past max_result_chars");
+            require!(
+                result.content.len() < most + LEAST_SHARE,
+                G5,
+                "a result of {id} is past max_result_chars"
+            );
         }
         Ok(())
     }
@@ -78,16 +102,24 @@ impl Check for Results<'_> {
         if is_resume(event) {
             self.refused.clear();
         }
-        let Some((id, _, run)) = runs.of(event).filter(|_| event.seq > self.case.past) else { return Ok(()) };
+        let Some((id, _, run)) = runs.of(event).filter(|_| event.seq > self.case.past) else {
+            return Ok(());
+        };
         match &event.kind {
             EventKind::ModelReplied(reply) => {
                 self.begun.retain(|&(agent, _)| agent != id);
-                let Some(ModelCall { request, .. }) = self.calls.get(&run.request) else { return Ok(()) };
+                let Some(ModelCall { request, .. }) = self.calls.get(&run.request) else {
+                    return Ok(());
+                };
                 let unmended = reply.calls.iter().find(|it| !is_mended(it, request));
                 require!(unmended.is_none(), -, "{id} was not taken to mean what it plainly did by {unmended:?}");
             }
-            &(EventKind::ToolStarted { call, .. } | EventKind::ApprovalRequested { call, .. }) => _ = self.begun.insert((id, call)),
-            EventKind::ToolFinished { call, result, .. } => self.finished((id, run), *call, result, runs)?,
+            &(EventKind::ToolStarted { call, .. } | EventKind::ApprovalRequested { call, .. }) => {
+                _ = self.begun.insert((id, call));
+            }
+            EventKind::ToolFinished { call, result, .. } => {
+                self.finished((id, run), *call, result, runs)?;
+            }
             EventKind::RunFinished { .. } => _ = self.refused.remove(&id),
             EventKind::ModelRequested { .. } => {
                 let refusal = self.refused.get(&id);

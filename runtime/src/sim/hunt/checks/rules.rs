@@ -33,27 +33,39 @@ impl Runs {
 
     /// A delegate that waits in the foreground gives up its own permit.
     fn has_room(&self, by: Party, in_foreground: bool) -> bool {
-        let taken = self.delegates_in(AgentState::Running).chain(self.delegates_in(AgentState::Queued));
+        let taken =
+            self.delegates_in(AgentState::Running).chain(self.delegates_in(AgentState::Queued));
         let lends = in_foreground && by.agent().is_some_and(|it| it != AgentId::MAIN);
         self.limits.when_full == WhenFull::Queue
             || taken.count() < self.limits.max_concurrent as usize + usize::from(lends)
     }
 
-    pub(super) fn may_spawn(&self, by: Party, definition: &str, name: Option<&str>, in_foreground: bool) -> Option<bool> {
+    pub(super) fn may_spawn(
+        &self,
+        by: Party,
+        definition: &str,
+        name: Option<&str>,
+        in_foreground: bool,
+    ) -> Option<bool> {
         let (limits, parent) = (&self.limits, by.agent().unwrap_or(AgentId::MAIN));
         let open = self.agents.values().filter(|it| it.state != AgentState::Closed);
-        let is_taken = by == Party::Host && name.is_some() && open.clone().any(|it| it.origin.name.as_deref() == name);
+        let is_taken = by == Party::Host
+            && name.is_some()
+            && open.clone().any(|it| it.origin.name.as_deref() == name);
         let is_read_only = self.lineage(parent).any(|(_, it)| &*it.origin.definition == "reader");
         let fits = self.lineage(parent).count() <= limits.max_depth as usize
             && self.turn.spawns < limits.max_spawns
             && open.count() <= limits.max_agents as usize
             && self.has_room(by, in_foreground && !is_always_in_background(definition));
         let is_known = super::super::ports::DEFINITIONS.iter().any(|(it, _)| *it == definition);
-        is_known.then_some(fits && name != Some("main") && !is_taken && !(is_read_only && definition == "far"))
+        is_known.then_some(
+            fits && name != Some("main") && !is_taken && !(is_read_only && definition == "far"),
+        )
     }
 
     pub(super) fn may_send(&self, from: Party, to: &str, in_foreground: bool) -> bool {
-        let Some((to, recipient)) = self.find(to).and_then(|id| Some((id, self.agents.get(&id)?))) else {
+        let Some((to, recipient)) = self.find(to).and_then(|id| Some((id, self.agents.get(&id)?)))
+        else {
             return false;
         };
         let is_in_reach = from.agent().is_none_or(|from| {
@@ -62,7 +74,8 @@ impl Runs {
         });
         is_in_reach
             && self.is_open(to)
-            && ((from, to) == (Party::Host, AgentId::MAIN) || self.turn.messages < self.limits.max_messages)
+            && ((from, to) == (Party::Host, AgentId::MAIN)
+                || self.turn.messages < self.limits.max_messages)
             && recipient.unread.len() < self.limits.mailbox as usize
             && (self.is_busy(to) || to == AgentId::MAIN || self.has_room(from, in_foreground))
     }

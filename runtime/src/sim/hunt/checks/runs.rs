@@ -56,6 +56,7 @@ pub(super) struct Agent {
     pub(super) fallback: Option<String>,
 }
 
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub(super) struct Run {
     pub(super) id: RunId,
     pub(super) owner: Party,
@@ -88,9 +89,30 @@ pub(super) fn is_resume(event: &Event) -> bool {
 
 impl Run {
     fn new(id: RunId, owner: Party, call: Option<u32>, queued_at: Timestamp) -> Self {
-        let (has_started, ran, is_held, requests, request, has_failed, is_calling, executing) = Default::default();
+        let (has_started, ran, is_held, requests, request, has_failed, is_calling, executing) =
+            Default::default();
         let (usage, asked, rewritten, replies, reminders, restarts, commands) = Default::default();
-        Self { id, owner, call, queued_at, usage, asked, rewritten, has_started, ran, is_held, requests, request, has_failed, is_calling, executing, replies, reminders, restarts, commands }
+        Self {
+            id,
+            owner,
+            call,
+            queued_at,
+            usage,
+            asked,
+            rewritten,
+            has_started,
+            ran,
+            is_held,
+            requests,
+            request,
+            has_failed,
+            is_calling,
+            executing,
+            replies,
+            reminders,
+            restarts,
+            commands,
+        }
     }
 
     fn follow_calls(&mut self, kind: &EventKind) {
@@ -98,7 +120,9 @@ impl Run {
         match kind {
             EventKind::ModelRequested { .. } => self.is_calling = true,
             EventKind::ModelReplied(_) => self.is_calling = false,
-            &(EventKind::ToolStarted { call, .. } | EventKind::ToolScreening { call, .. }) => _ = self.executing.insert(call),
+            &(EventKind::ToolStarted { call, .. } | EventKind::ToolScreening { call, .. }) => {
+                _ = self.executing.insert(call);
+            }
             EventKind::ToolFinished { call, .. } => _ = self.executing.remove(call),
             _ => {}
         }
@@ -122,7 +146,8 @@ impl Runs {
 
     /// Whether an event is the end of a run that a call waits for.
     pub(super) fn is_in_foreground(&self, event: &Event) -> bool {
-        matches!(event.kind, EventKind::RunFinished { .. }) && self.of(event).is_some_and(|(.., run)| run.call.is_some())
+        matches!(event.kind, EventKind::RunFinished { .. })
+            && self.of(event).is_some_and(|(.., run)| run.call.is_some())
     }
 
     /// An agent, its parent, and so on.
@@ -166,28 +191,41 @@ impl Runs {
         self.usage += event.kind.usage().unwrap_or_default();
         match (&event.kind, event.agent) {
             (EventKind::SessionStarted { setup, .. }, _) => {
-                (self.limits, self.is_team) = (setup.limits.clone(), setup.team)
+                (self.limits, self.is_team) = (setup.limits.clone(), setup.team);
             }
             (
                 EventKind::SessionResumed { limits, .. } | EventKind::LimitsChanged { limits, .. },
                 _,
             ) => self.limits = (**limits).clone(),
             (EventKind::SessionBranched { .. }, _) => {
-                (self.turn.model_calls, self.schedules, self.requests) = Default::default()
+                (self.turn.model_calls, self.schedules, self.requests) = Default::default();
             }
             (EventKind::TurnStarted { .. }, _) => self.turn = Turn::default(),
             (EventKind::TurnFinished(turn), _) => {
-                let coordinator_can_retry = turn.coordinator().is_some_and(|it| it.status.can_retry());
+                let coordinator_can_retry =
+                    turn.coordinator().is_some_and(|it| it.status.can_retry());
                 self.turn = Turn { is_over: true, coordinator_can_retry, ..Turn::default() };
             }
             (EventKind::RunQueued { owner: Party::Agent(owner), call: Some(call), .. }, _) => {
-                self.agents.get_mut(owner).and_then(|it| it.run.as_mut()).map(|it| it.executing.remove(call));
+                self.agents
+                    .get_mut(owner)
+                    .and_then(|it| it.run.as_mut())
+                    .map(|it| it.executing.remove(call));
             }
             (EventKind::WorkflowStarted { .. }, _) => self.is_workflow = true,
-            (EventKind::CommandStarted { command, .. }, Some(id)) => _ = self.commands.insert(command.to_string(), (id, true)),
-            (EventKind::CommandFinished { command, .. }, Some(id)) => _ = self.commands.insert(command.to_string(), (id, false)),
-            (EventKind::ApprovalRequested { request, .. }, _) => _ = self.requests.insert(request.id.get()),
-            (EventKind::ApprovalDecided { id, .. } | EventKind::ApprovalWithdrawn { id, .. }, _) => _ = self.requests.remove(&id.get()),
+            (EventKind::CommandStarted { command, .. }, Some(id)) => {
+                _ = self.commands.insert(command.to_string(), (id, true));
+            }
+            (EventKind::CommandFinished { command, .. }, Some(id)) => {
+                _ = self.commands.insert(command.to_string(), (id, false));
+            }
+            (EventKind::ApprovalRequested { request, .. }, _) => {
+                _ = self.requests.insert(request.id.get());
+            }
+            (
+                EventKind::ApprovalDecided { id, .. } | EventKind::ApprovalWithdrawn { id, .. },
+                _,
+            ) => _ = self.requests.remove(&id.get()),
             (EventKind::ModelChanged(change), _) => {
                 let old = self.agents.get(&AgentId::MAIN).map(|it| it.model.clone());
                 for agent in self.agents.values_mut().filter(|it| Some(&it.model) == old.as_ref()) {
@@ -197,16 +235,16 @@ impl Runs {
             (EventKind::ModelRequested { .. }, _) => self.turn.model_calls += 1,
             (EventKind::BudgetSpent { .. }, _) => self.turn.met_shared_budget = true,
             (EventKind::MessageSent(it), _) => {
-                self.turn.messages += u32::from((it.from, it.to) != (Party::Host, AgentId::MAIN))
+                self.turn.messages += u32::from((it.from, it.to) != (Party::Host, AgentId::MAIN));
             }
             (EventKind::ScheduleCreated { schedule, .. }, _) => {
-                _ = self.schedules.insert(schedule.id.get(), (schedule.agent, schedule.next_at))
+                _ = self.schedules.insert(schedule.id.get(), (schedule.agent, schedule.next_at));
             }
             (&EventKind::ScheduleFired { id, next_at: Some(at), .. }, Some(agent)) => {
-                _ = self.schedules.insert(id.get(), (agent, at))
+                _ = self.schedules.insert(id.get(), (agent, at));
             }
             (EventKind::ScheduleFired { id, .. } | EventKind::ScheduleDeleted { id, .. }, _) => {
-                _ = self.schedules.remove(&id.get())
+                _ = self.schedules.remove(&id.get());
             }
             (EventKind::AgentSpawned(origin), Some(id)) => {
                 self.turn.spawns += u32::from(id != AgentId::MAIN);
@@ -223,8 +261,22 @@ impl Runs {
 impl Agent {
     fn new(origin: Arc<Origin>, since: Timestamp) -> Self {
         let model = origin.model.as_ref().map(|it| it.as_str().into()).unwrap_or_default();
-        let (is_stopped, has_question, usage, run, last_run, last_end, unread, fallback) = Default::default();
-        Self { origin, state: AgentState::Idle, since, is_stopped, has_question, usage, run, last_run, last_end, unread, model, fallback }
+        let (is_stopped, has_question, usage, run, last_run, last_end, unread, fallback) =
+            Default::default();
+        Self {
+            origin,
+            state: AgentState::Idle,
+            since,
+            is_stopped,
+            has_question,
+            usage,
+            run,
+            last_run,
+            last_end,
+            unread,
+            model,
+            fallback,
+        }
     }
 
     /// Whether its definition is the hunt's, and not a user's, whose limits are not known here.
@@ -246,8 +298,12 @@ impl Agent {
         match (&event.kind, &mut self.run) {
             (EventKind::MessageSent(it), _) => _ = self.unread.insert(it.id),
             (EventKind::MessageReturned(it), _) => _ = self.unread.remove(&it.id),
-            (EventKind::MailRead { messages, .. }, _) => self.unread.retain(|it| !messages.contains(it)),
-            (EventKind::ThreadCompacted { unread: Some(unread), .. }, _) => self.unread.extend(&unread.messages),
+            (EventKind::MailRead { messages, .. }, _) => {
+                self.unread.retain(|it| !messages.contains(it));
+            }
+            (EventKind::ThreadCompacted { unread: Some(unread), .. }, _) => {
+                self.unread.extend(&unread.messages);
+            }
             (EventKind::ModelSwitched { to, .. }, _) => self.fallback = Some(to.as_str().into()),
             (EventKind::ApprovalRequested { call, request, .. }, Some(run)) => {
                 run.asked.insert(request.id.get(), *call);
@@ -255,13 +311,17 @@ impl Agent {
                 run.executing.retain(|it| it != call || &*request.tool == "Consult");
             }
             (EventKind::ApprovalDecided { id, decision, .. }, Some(run)) => {
-                let is_rewritten = matches!(**decision, Decision::Approve { arguments: Some(_), .. });
+                let is_rewritten =
+                    matches!(**decision, Decision::Approve { arguments: Some(_), .. });
                 run.rewritten.extend(run.asked.remove(&id.get()).filter(|_| is_rewritten));
             }
             (EventKind::AgentStopped { .. }, _) => self.is_stopped = true,
-            (&EventKind::RunQueued { run: id, owner, call, .. }, _) => self.run = Some(Run::new(id, owner, call, event.at)),
+            (&EventKind::RunQueued { run: id, owner, call, .. }, _) => {
+                self.run = Some(Run::new(id, owner, call, event.at));
+            }
             (EventKind::RunFinished { run, owner, outcome, .. }, _) => {
-                (self.run, self.last_run, self.last_end) = (None, Some(*run), Some((*owner, outcome.clone())));
+                (self.run, self.last_run, self.last_end) =
+                    (None, Some(*run), Some((*owner, outcome.clone())));
                 self.has_question = matches!(outcome.status, Status::AwaitingReply(_))
                     || self.has_question && outcome.status.is_abnormal();
             }
@@ -274,16 +334,16 @@ impl Agent {
             (EventKind::ModelReleased { .. }, Some(run)) => run.is_held = false,
             (EventKind::ModelFailed { .. }, Some(run)) => run.has_failed = true,
             (EventKind::ModelReplied(reply), Some(run)) => {
- run.replies.push(reply.clone());
- run.rewritten.clear();
- }
+                run.replies.push(reply.clone());
+                run.rewritten.clear();
+            }
             (EventKind::AgentReminded { reason, .. }, Some(run)) => run.reminders.push(*reason),
             (EventKind::AgentRestarted { .. }, Some(run)) => run.restarts.push(event.at),
             (EventKind::CommandStarted { command, owner: Party::Agent(_), .. }, Some(run)) => {
-                _ = run.commands.insert(command.to_string())
+                _ = run.commands.insert(command.to_string());
             }
             (EventKind::CommandFinished { command, .. }, Some(run)) => {
-                _ = run.commands.remove(&command.to_string())
+                _ = run.commands.remove(&command.to_string());
             }
             _ => {}
         }

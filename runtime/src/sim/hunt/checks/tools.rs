@@ -95,7 +95,7 @@ impl Check for Tools<'_> {
         };
         match &event.kind {
             EventKind::ApprovalRequested { call, request, .. } => {
-                self.requests.extend(call_at(*call).map(|call| (request.id.get(), call)))
+                self.requests.extend(call_at(*call).map(|call| (request.id.get(), call)));
             }
             EventKind::ApprovalDecided { id: request, decision, .. } if decision.approves() => {
                 let is_rewritten =
@@ -110,9 +110,13 @@ impl Check for Tools<'_> {
                 let waiting =
                     call_at(*call).and_then(|call| self.unexplained.get_mut(call.as_str()));
                 // A start that a crash cut off has no run, and a fenced writer's run may come after its successor's.
-                let next_writer = self.case.log.iter().find(|it| it.seq > event.seq && is_resume(it));
-                let is_of_this_start = |run: &&ToolRun| next_writer.is_none_or(|next| run.committed < next.seq);
-                if let Some(run) = waiting.and_then(|it| Some(it.remove(it.iter().position(is_of_this_start)?))) {
+                let next_writer =
+                    self.case.log.iter().find(|it| it.seq > event.seq && is_resume(it));
+                let is_of_this_start =
+                    |run: &&ToolRun| next_writer.is_none_or(|next| run.committed < next.seq);
+                if let Some(run) =
+                    waiting.and_then(|it| Some(it.remove(it.iter().position(is_of_this_start)?)))
+                {
                     self.ran(id, run, event, runs)?;
                 }
             }

@@ -19,7 +19,8 @@ pub(super) struct Turns<'a> {
 
 impl<'a> Turns<'a> {
     pub(super) fn new(case: Case<'a>) -> Self {
-        let (number, started_at, usage, coordinator, unfinished, returned, has_paused) = Default::default();
+        let (number, started_at, usage, coordinator, unfinished, returned, has_paused) =
+            Default::default();
         Self { case, number, started_at, usage, coordinator, unfinished, returned, has_paused }
     }
 
@@ -35,17 +36,33 @@ impl<'a> Turns<'a> {
             && turn.coordinator().map(|it| &it.status) == self.coordinator.as_ref()
             && turn.returned().map(|it| it.id).eq(self.returned.iter().copied());
         require!(is_true, G6, "the summary of turn {} is not what happened", self.number);
-        require!(turn.usage().total() == self.usage.total(), G12, "the usage of turn {} is not its calls'", self.number);
-        let is_listed = |run: &RunId| turn.unfinished().iter().any(|it| it.run == *run);
-        let last_ends = runs.agents.values().filter_map(|it| it.last_run).filter(|it| self.unfinished.contains(it));
         require!(
-            turn.unfinished().iter().all(|it| self.unfinished.contains(&it.run)) && last_ends.into_iter().all(|it| is_listed(&it)),
+            turn.usage().total() == self.usage.total(),
+            G12,
+            "the usage of turn {} is not its calls'",
+            self.number
+        );
+        let is_listed = |run: &RunId| turn.unfinished().iter().any(|it| it.run == *run);
+        let last_ends = runs
+            .agents
+            .values()
+            .filter_map(|it| it.last_run)
+            .filter(|it| self.unfinished.contains(it));
+        require!(
+            turn.unfinished().iter().all(|it| self.unfinished.contains(&it.run))
+                && last_ends.into_iter().all(|it| is_listed(&it)),
             G6,
             "turn {} lists the wrong runs as unfinished",
             self.number
         );
-        let asking = runs.agents.values().filter(|it| it.has_question && it.state != AgentState::Closed);
-        require!(turn.questions().len() == asking.count(), G6, "turn {} lists the wrong questions", self.number);
+        let asking =
+            runs.agents.values().filter(|it| it.has_question && it.state != AgentState::Closed);
+        require!(
+            turn.questions().len() == asking.count(),
+            G6,
+            "turn {} lists the wrong questions",
+            self.number
+        );
         Ok(())
     }
 }
@@ -54,9 +71,19 @@ impl Check for Turns<'_> {
     fn see(&mut self, event: &Event, runs: &Runs) -> Verdict {
         let is_present = event.seq > self.case.past.max(1) && !is_resume(event);
         // The log does not say when a callback, which follows its commit, or a job on a worktree begins.
-        let may_be_busy_unseen = [Feature::Approver, Feature::Worktrees, Feature::SlowCommits].iter().any(|&it| self.case.script.has(it));
-        if is_present && event.at > runs.at && !may_be_busy_unseen && !self.case.ledger.was_interrupted {
-            require!(self.has_paused || !Self::is_stuck(runs), G4, "only people could move the turn on, and it did not pause");
+        let may_be_busy_unseen = [Feature::Approver, Feature::Worktrees, Feature::SlowCommits]
+            .iter()
+            .any(|&it| self.case.script.has(it));
+        if is_present
+            && event.at > runs.at
+            && !may_be_busy_unseen
+            && !self.case.ledger.was_interrupted
+        {
+            require!(
+                self.has_paused || !Self::is_stuck(runs),
+                G4,
+                "only people could move the turn on, and it did not pause"
+            );
         }
         self.usage += event.kind.usage().unwrap_or_default();
         match &event.kind {
@@ -65,13 +92,24 @@ impl Check for Turns<'_> {
                 *self = Self { number: turn, started_at: event.at, ..Self::new(self.case) };
             }
             EventKind::TurnPaused { turn, waiting, .. } => {
-                let is_true = *turn == self.number && waiting.iter().map(|it| it.get()).eq(runs.requests.iter().copied());
-                require!(is_true && Self::is_stuck(runs), G6, "turn {turn} paused while it could go on");
+                let is_true = *turn == self.number
+                    && waiting.iter().map(|it| it.get()).eq(runs.requests.iter().copied());
+                require!(
+                    is_true && Self::is_stuck(runs),
+                    G6,
+                    "turn {turn} paused while it could go on"
+                );
                 self.has_paused = true;
             }
-            EventKind::TurnFinished(turn) if self.case.past == 0 => self.finished(turn, event, runs)?,
-            EventKind::RunContinued { .. } | EventKind::RunStarted { .. } => self.has_paused = false,
-            EventKind::MessageReturned(it) if it.from.agent().is_none() => self.returned.push(it.id),
+            EventKind::TurnFinished(turn) if self.case.past == 0 => {
+                self.finished(turn, event, runs)?;
+            }
+            EventKind::RunContinued { .. } | EventKind::RunStarted { .. } => {
+                self.has_paused = false;
+            }
+            EventKind::MessageReturned(it) if it.from.agent().is_none() => {
+                self.returned.push(it.id);
+            }
             EventKind::RunFinished { outcome, .. } => {
                 let Some((id, _, run)) = runs.of(event) else { return Ok(()) };
                 if id == AgentId::MAIN {
@@ -80,9 +118,14 @@ impl Check for Turns<'_> {
                     self.unfinished.push(run.id);
                 }
                 let calls: usize = run.replies.iter().map(|it| it.calls.len()).sum();
-                let is_true = (outcome.usage.total(), outcome.duration) == (run.usage.total(), event.at.since(run.queued_at))
+                let is_true = (outcome.usage.total(), outcome.duration)
+                    == (run.usage.total(), event.at.since(run.queued_at))
                     && (outcome.tool_uses as usize == calls || outcome.status.is_abnormal());
-                require!(is_true || self.case.past > 0, G12, "the figures in the outcome of {id} are not its run's");
+                require!(
+                    is_true || self.case.past > 0,
+                    G12,
+                    "the figures in the outcome of {id} are not its run's"
+                );
             }
             _ => {}
         }
@@ -92,12 +135,23 @@ impl Check for Turns<'_> {
     /// Whoever waits for a turn is told at the moment that it ends or pauses.
     fn finish(&mut self) -> Verdict {
         let Case { log, ledger, script, .. } = self.case;
-        let waits = ledger.waits.iter().filter(|(session, ..)| log.first().is_some_and(|it| it.session == *session));
+        let waits = ledger
+            .waits
+            .iter()
+            .filter(|(session, ..)| log.first().is_some_and(|it| it.session == *session));
         // The answer also waits for its commit, and for remote tasks to be called off.
-        for (_, seq, answered) in waits.filter(|_| !script.has(Feature::SlowCommits) && !script.has(Feature::Remotes)) {
-            let stops = |it: &&Event| matches!(it.kind, EventKind::TurnFinished(_) | EventKind::TurnPaused { .. });
+        for (_, seq, answered) in
+            waits.filter(|_| !script.has(Feature::SlowCommits) && !script.has(Feature::Remotes))
+        {
+            let stops = |it: &&Event| {
+                matches!(it.kind, EventKind::TurnFinished(_) | EventKind::TurnPaused { .. })
+            };
             let stop = log.iter().skip_while(|it| it.seq <= *seq).find(stops);
-            require!(stop.is_none_or(|it| *answered <= it.at), G4, "the host waited on after its turn had stopped");
+            require!(
+                stop.is_none_or(|it| *answered <= it.at),
+                G4,
+                "the host waited on after its turn had stopped"
+            );
         }
         Ok(())
     }

@@ -48,7 +48,10 @@ impl Check for Steps<'_> {
                     "step {key} began again after its result"
                 );
                 require!(
-                    self.attempts.insert(key.clone(), attempt).is_none_or(|last| last + 1 == attempt || last == attempt && self.case.ledger.was_interrupted),
+                    self.attempts
+                        .insert(key.clone(), attempt)
+                        .is_none_or(|last| last + 1 == attempt
+                            || last == attempt && self.case.ledger.was_interrupted),
                     G9,
                     "step {key} lost count of its attempts"
                 );

@@ -17,7 +17,9 @@ pub(super) struct Worktrees {
 
 /// The agent whose worktree this one works in.
 fn home(id: AgentId, runs: &Runs) -> Option<AgentId> {
-    runs.lineage(id).find(|(_, it)| it.origin.isolation == Some(Isolation::Worktree)).map(|(id, _)| id)
+    runs.lineage(id)
+        .find(|(_, it)| it.origin.isolation == Some(Isolation::Worktree))
+        .map(|(id, _)| id)
 }
 
 fn users(owner: AgentId, runs: &Runs) -> usize {
@@ -36,7 +38,11 @@ impl Check for Worktrees {
                 self.kept.insert(id);
             }
             EventKind::WorktreeClaimed { .. } => {
-                require!(self.kept.contains(&id) && users(id, runs) == 0, G11, "the worktree of {id} was claimed while in use, or gone");
+                require!(
+                    self.kept.contains(&id) && users(id, runs) == 0,
+                    G11,
+                    "the worktree of {id} was claimed while in use, or gone"
+                );
                 self.open.insert(id);
             }
             EventKind::WorktreeClosed { kept, .. } => {
@@ -44,14 +50,23 @@ impl Check for Worktrees {
                 self.kept.retain(|&it| it != id || *kept);
             }
             EventKind::ModelRequested { .. } | EventKind::ToolStarted { .. } => {
-                require!(home(id, runs).is_none_or(|it| self.open.contains(&it)), G11, "{id} worked with no worktree");
+                require!(
+                    home(id, runs).is_none_or(|it| self.open.contains(&it)),
+                    G11,
+                    "{id} worked with no worktree"
+                );
             }
             EventKind::RunFinished { outcome, .. } if outcome.status == Status::Completed => {
                 let is_last_user = home(id, runs) == Some(id) && users(id, runs) == 1;
                 require!(!is_last_user || !self.open.contains(&id), -, "{id} completed before its worktree was left");
                 require!(outcome.worktree.is_some() == self.kept.contains(&id), -, "the outcome of {id} is wrong about its worktree");
             }
-            EventKind::TurnFinished(_) => require!(self.open.is_empty(), G7, "the turn ended with the worktrees {:?} open", self.open),
+            EventKind::TurnFinished(_) => require!(
+                self.open.is_empty(),
+                G7,
+                "the turn ended with the worktrees {:?} open",
+                self.open
+            ),
             _ => {}
         }
         Ok(())
