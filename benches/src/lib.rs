@@ -3,6 +3,7 @@
 
 pub mod fanout;
 pub mod figure;
+pub mod forecast;
 pub mod growth;
 pub mod keyed;
 pub mod load;

@@ -4,7 +4,8 @@ use std::num::NonZeroUsize;
 
 use clap::Parser;
 use deputize_benches::{
-    fanout, growth, keyed, load, memory, messages, resume, startup, streams, swarm, what_if,
+    fanout, forecast, growth, keyed, load, memory, messages, resume, startup, streams, swarm,
+    what_if,
 };
 use tokio::runtime::Builder;
 
@@ -26,6 +27,8 @@ enum Workload {
     Swarm { sessions: u64, agents: u64 },
     /// A recorded session's predictions, beside real sessions
     WhatIf,
+    /// A profile's predictions, beside real sessions on the server of Chat Completions at this URL
+    Forecast { url: String, profile: std::path::PathBuf },
     /// Delegations a second, with many sessions on this many threads
     Threads { threads: NonZeroUsize },
     /// The time of a step, by the length of its thread
@@ -72,6 +75,7 @@ async fn run(workload: Workload) -> anyhow::Result<()> {
         Workload::Resume => resume::by_length().await,
         Workload::Swarm { sessions, agents } => swarm::simulate(sessions, agents),
         Workload::WhatIf => what_if::predict().await,
+        Workload::Forecast { url, profile } => forecast::predict(&url, &profile).await,
         Workload::Threads { .. } => load::throughput().await,
         Workload::Step => growth::step().await,
         Workload::Spawn => growth::spawn().await,

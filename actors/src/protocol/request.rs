@@ -174,6 +174,21 @@ impl Request {
         self.max_output_tokens
     }
 
+    /// A request of the same agent that has only this system prompt and this question, and no tools.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn asking(&self, system: &str, question: &str, reply_schema: Option<Value>) -> Self {
+        Self {
+            system: system.into(),
+            tools: Arc::default(),
+            thread: Arc::new(vec![Message::User(question.into())]),
+            start: 0,
+            must_report: false,
+            reply_schema: reply_schema.map(Arc::new),
+            ..self.clone()
+        }
+    }
+
     /// A name for the request that every attempt at it shares, in this process or a later one.
     #[doc(hidden)]
     pub fn key(&self) -> String {

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use deputize::journal::{MemoryJournal, SqliteJournal};
 use deputize::sim::Simulation;
+use deputize::sim::population::Population;
 use deputize::{Error, Runtime, RuntimeBuilder};
 use etcetera::BaseStrategy;
 
@@ -113,6 +114,14 @@ impl Opened {
             Self::Sqlite(journal) => builder.journal(journal),
             #[cfg(feature = "postgres")]
             Self::Postgres(journal) => builder.journal(journal),
+        }
+    }
+
+    pub(crate) fn keep_population(self, population: Population) -> Population {
+        match self {
+            Self::Sqlite(journal) => population.journal(journal),
+            #[cfg(feature = "postgres")]
+            Self::Postgres(journal) => population.journal(journal),
         }
     }
 

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use deputize::recipe::{Permissions, Recipe};
+use deputize::{Config, Error, RuntimeBuilder};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, clap::Args)]
 #[command(next_help_heading = "Permissions")]
@@ -79,6 +80,21 @@ pub(crate) struct AccessFlags {
 }
 
 impl AccessFlags {
+    /// What sets up a runtime that only calls models, and so takes nothing from the workspace.
+    pub(crate) fn for_models(
+        self,
+    ) -> Result<impl Fn(RuntimeBuilder) -> RuntimeBuilder + Send + Sync, Error> {
+        let config = self.config.map(Config::load).transpose()?;
+        Ok(move |builder: RuntimeBuilder| {
+            let builder = config
+                .iter()
+                .cloned()
+                .fold(builder, RuntimeBuilder::config)
+                .provider_variables(true);
+            self.base_url.iter().fold(builder, RuntimeBuilder::base_url)
+        })
+    }
+
     /// Changes what was given, and leaves the rest.
     pub(crate) fn apply(self, recipe: &mut Recipe) {
         self.config.iter().for_each(|path| recipe.trust(path));

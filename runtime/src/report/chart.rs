@@ -59,20 +59,25 @@ pub(crate) fn time_ticks(most: f64, count: u8) -> Vec<Tick> {
 
 /// What a chart's height measures.
 #[derive(Clone, Copy, Debug)]
-#[cfg_attr(not(feature = "sim"), expect(dead_code, reason = "only sweeps chart those"))]
+#[cfg_attr(not(feature = "sim"), allow(dead_code, reason = "only studies chart them all"))]
 pub(crate) enum Unit {
     Count,
     Seconds,
     Dollars,
+    /// From 0 to 1, shown as a percentage.
+    Share,
+    Figure,
 }
 
 impl Unit {
-    fn ticks(self, most: f64) -> Vec<Tick> {
+    pub(super) fn ticks(self, most: f64) -> Vec<Tick> {
         let count = |value: f64| words::number(format!("{value:.0}").parse::<u64>().unwrap_or(0));
         match self {
             Self::Count => ticks(most, 4, decimal_steps(1.0), count),
             Self::Seconds => time_ticks(most, 5),
             Self::Dollars => ticks(most, 4, decimal_steps(0.0001), words::dollars),
+            Self::Share => ticks(most, 5, decimal_steps(0.01), words::percent),
+            Self::Figure => ticks(most, 5, decimal_steps(1e-6), words::figure),
         }
     }
 }

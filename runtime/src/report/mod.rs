@@ -10,6 +10,7 @@
 
 pub(crate) mod chart;
 pub(crate) mod history;
+pub(crate) mod plot;
 pub(crate) mod session;
 #[cfg(feature = "harness")]
 mod suite;
@@ -21,6 +22,7 @@ pub(crate) mod words;
 use askama::Template;
 
 use self::chart::Chart;
+use self::plot::Plot;
 use self::table::Table;
 use self::thread::Thread;
 use self::timeline::Timeline;
@@ -79,5 +81,10 @@ pub(crate) enum Body {
     Timeline(Timeline),
     /// Side by side.
     Charts(Vec<Chart>),
+    #[cfg_attr(
+        not(any(feature = "harness", feature = "sim")),
+        expect(dead_code, reason = "only studies have them")
+    )]
+    Plots(Vec<Plot>),
     Table(Table),
 }

@@ -43,7 +43,11 @@ pub(crate) fn dollars(dollars: f64) -> String {
     format!("${}.{:0<2}", number(whole.parse::<u64>().unwrap_or(0)), fraction.trim_end_matches('0'))
 }
 
-#[cfg(any(feature = "harness", feature = "sim"))]
+/// To four significant digits.
+pub(crate) fn figure(value: f64) -> String {
+    format!("{value:.3e}").parse::<f64>().unwrap_or(value).to_string()
+}
+
 pub(crate) fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
 }

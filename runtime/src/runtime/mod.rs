@@ -23,6 +23,8 @@ use deputize_actors::profile::Offer;
 use deputize_actors::replay::Loader;
 use parking_lot::Mutex;
 
+#[cfg(any(feature = "harness", feature = "sim"))]
+pub(crate) use self::builder::ModelWrapper;
 pub use self::builder::RuntimeBuilder;
 #[cfg(feature = "sim")]
 pub(crate) use self::builder::StandIns;

@@ -22,6 +22,12 @@ impl Dice {
         Self::new(xxh3_64_with_seed(&step.to_le_bytes(), seed), request.session().as_str())
     }
 
+    /// The dice of one step of a population's agent, whatever its session is called.
+    pub(super) fn for_member(seed: u64, request: &Request) -> Self {
+        let step = (request.agent().index() as u64) << 32 | request.messages().len() as u64;
+        Self::new(xxh3_64_with_seed(&step.to_le_bytes(), seed), "member")
+    }
+
     /// Whether something with this chance, from 0 to 1, happens.
     pub fn chance(&mut self, chance: f64) -> bool {
         chance > 0.0 && self.0.f64() < chance
@@ -41,8 +47,12 @@ impl Dice {
         items[self.0.usize(..items.len())]
     }
 
+    pub(super) fn shuffle<T>(&mut self, items: &mut [T]) {
+        self.0.shuffle(items);
+    }
+
     /// A number between 0 and 1, and neither of them.
-    pub(super) fn fraction(&mut self) -> f64 {
+    pub fn fraction(&mut self) -> f64 {
         self.0.f64().max(f64::EPSILON)
     }
 

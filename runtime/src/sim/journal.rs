@@ -28,6 +28,8 @@ struct Inner {
 /// For how long events are stored. The first session's always are.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Keep {
+    /// Nor are they checked or counted.
+    Unseen,
     Never,
     /// Until their session is over, since it may be resumed or read.
     WhileLive,
@@ -68,6 +70,13 @@ impl CheckedJournal {
 
     pub(super) fn count_model_call(&self) {
         self.tally(|tally| tally.calls_received += 1);
+    }
+
+    /// A call has waited this long for a slot, which no event shows.
+    pub(super) fn count_wait(&self, session: &SessionId, time: Duration) {
+        if let Some(watched) = self.0.state.lock().sessions.get_mut(session) {
+            watched.tally.queued_for += time;
+        }
     }
 
     /// Lets a session be written, and gives what rings when it next crashes.
@@ -134,6 +143,9 @@ impl Journal for CheckedJournal {
         epoch: Epoch,
         events: Vec<Event>,
     ) -> Result<(), JournalError> {
+        if self.0.keep == Keep::Unseen {
+            return Ok(());
+        }
         pause(self.0.latency / 2).await;
         self.observe(session, &events)?;
         if self.0.keep != Keep::Never || is_first(session) {

@@ -5,16 +5,24 @@
 mod checker;
 mod dice;
 mod faults;
+mod forecast;
+mod grid;
 mod host;
 mod hunt;
 mod journal;
+mod models;
 mod pattern;
+pub mod population;
+mod prefix;
 mod provider;
 mod recording;
 #[cfg(feature = "report")]
 mod report;
 mod scenario;
+mod search;
+mod server;
 mod simulation;
+mod speed;
 mod study;
 mod tally;
 mod values;
@@ -22,9 +30,12 @@ mod world;
 
 pub use self::checker::{Checker, Guarantee, Violation};
 pub use self::dice::Dice;
+pub use self::forecast::{Calibration, Calls, Forecast, Profile};
+pub use self::grid::Grid;
 pub use self::host::Arrival;
 pub use self::hunt::{Finding, Findings, Hunt, Step};
 pub use self::scenario::Scenario;
+pub use self::search::{Goal, Search, SearchPoint};
 pub use self::simulation::Simulation;
 pub use self::study::{Seeds, Sweep, SweepPoint};
 pub use self::tally::Summary;

@@ -1,4 +1,4 @@
-//! The simulated provider, which all sessions share: its time, its tokens, its rates and its outages.
+//! A simulated provider, which all sessions share: its time, its tokens, its rates and its outages.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,31 +8,37 @@ use tokio::time::Instant;
 
 use super::faults::FaultInjector;
 use super::journal::CheckedJournal;
-use super::scenario::Settings;
+use super::models::{Models, SimulatedModel, Timing};
+use super::prefix::Input;
+use super::recording::RecordedCall;
+use super::scenario::{Provider, Settings};
+use super::server::Server;
 use super::values::Count;
 use super::{Dice, world};
+use crate::Usage;
 use crate::model::{DeltaSink, Model, ModelError, ModelErrorKind, Reply, Request};
 use crate::testing::as_scripted;
-use crate::{AgentId, Usage};
 
-/// Decides what a model says, and for a recorded call how long that takes.
+/// Decides what a model says, and for a recorded call how long that took.
 pub(super) type Behaviour = dyn Fn(&Settings, &Request, &mut Dice) -> SimulatedCall + Send + Sync;
 
 #[derive(Clone, Debug)]
 pub(super) struct SimulatedCall {
     pub(super) result: Result<Reply, ModelError>,
-    /// If `None`, this is drawn, and so are the tokens of a reply that states none.
-    pub(super) latency: Option<Duration>,
+    /// If `None`, its time is the scenario's, and so are the tokens of a reply that states none.
+    pub(super) recorded: Option<RecordedCall>,
 }
 
 impl From<Reply> for SimulatedCall {
     fn from(reply: Reply) -> Self {
-        Self { result: Ok(reply), latency: None }
+        Self { result: Ok(reply), recorded: None }
     }
 }
 
 pub(super) struct SimulatedProvider {
     pub(super) settings: Settings,
+    pub(super) own: Provider,
+    pub(super) models: Arc<Models>,
     pub(super) behaviour: Arc<Behaviour>,
     pub(super) seed: u64,
     pub(super) injector: FaultInjector,
@@ -50,43 +56,103 @@ pub(super) struct Minute {
     tokens: u64,
 }
 
+/// How a call is to go.
+struct Plan<'a> {
+    result: Result<Reply, ModelError>,
+    /// On a server that has no other call.
+    time: Duration,
+    server: Option<&'a Server>,
+    /// Whether its prefix goes into the cache.
+    is_cached: bool,
+}
+
 impl Model for SimulatedProvider {
     async fn reply(&self, request: &Request, deltas: &DeltaSink) -> Result<Reply, ModelError> {
         self.journal.count_model_call();
-        let (result, latency) = self.plan(request);
-        self.admit(result.as_ref().map_or(0, |reply| reply.usage.total()))?;
-        let mut left = latency.saturating_sub(self.injector.inject(request, latency).await?);
-        // A slow model is streaming, not stalled.
-        while left >= self.stall_timeout {
-            world::pause(self.stall_timeout / 2).await;
-            deltas.text("…");
-            left = left.saturating_sub(self.stall_timeout / 2);
+        let model = self.models.get(request.model());
+        let Plan { result, time, server, is_cached } = self.plan(request, model);
+        let usage = result.as_ref().map_or_else(|_| Usage::default(), |reply| reply.usage);
+        self.admit(usage.total())?;
+        let _in_flight = model.map(|model| model.take_call(usage));
+        let mut left = time.saturating_sub(self.injector.inject(request, time).await?);
+        if let Some(server) = server {
+            Box::pin(self.serve(server, left, request, deltas)).await;
+        } else {
+            // A slow model is streaming, not stalled.
+            while left >= self.stall_timeout {
+                world::pause(self.stall_timeout / 2).await;
+                deltas.text("…");
+                left = left.saturating_sub(self.stall_timeout / 2);
+            }
+            world::pause(left).await;
         }
-        world::pause(left).await;
+        model.iter().filter(|_| is_cached).for_each(|model| model.cache.lock().keep(request));
         result.map(|reply| as_scripted(reply, request))
     }
 }
 
 impl SimulatedProvider {
-    fn plan(&self, request: &Request) -> (Result<Reply, ModelError>, Duration) {
-        let mut dice = Dice::for_call(self.seed, request);
-        let Settings { coordinator: lead, delegate, .. } = &self.settings;
-        let (time, input, output) = match request.agent() {
-            AgentId::MAIN => (lead.latency, lead.input_tokens, lead.output_tokens),
-            _ => (delegate.latency, delegate.input_tokens, delegate.output_tokens),
-        };
-        let drawn = Duration::from_millis(time.draw(&mut dice).into());
-        let usage = Usage::new(input.draw(&mut dice).into(), output.draw(&mut dice).into());
-        match (self.behaviour)(&self.settings, request, &mut dice) {
-            SimulatedCall { result: Ok(reply), latency: None } if reply.usage.total() == 0 => {
-                (Ok(reply.usage(usage)), drawn)
+    fn plan<'a>(&self, request: &Request, model: Option<&'a SimulatedModel>) -> Plan<'a> {
+        let (mut dice, role) =
+            (Dice::for_call(self.seed, request), self.settings.role(request.agent()));
+        let drawn = Duration::from_millis(role.latency.draw(&mut dice).into());
+        let [input, output] =
+            [role.input_tokens, role.output_tokens].map(|it| it.draw(&mut dice).into());
+        let SimulatedCall { mut result, recorded } =
+            (self.behaviour)(&self.settings, request, &mut dice);
+        let timing = model.map_or(&Timing::Given, |it| &it.timing);
+
+        let mut is_cached = false;
+        if let Ok(Reply { usage, .. }) = &mut result {
+            let (thread, pays_to_write) = match (&recorded, timing) {
+                (None, _) if usage.total() == 0 => {
+                    *usage = Usage::new(input, output);
+                    (Input::grown(&self.settings, request, &mut dice), true)
+                }
+                (Some(recorded), Timing::Tokens(..)) => {
+                    (recorded.input(request), usage.cache_write_tokens > 0)
+                }
+                _ => (None, false),
+            };
+            if let Some(thread) = thread {
+                let cache = model.map(|it| it.cache.lock()).filter(|it| it.is_on());
+                is_cached = cache.is_some();
+                let read = cache.map_or(0, |it| it.cached_tokens(request, thread));
+                let written = if is_cached && pays_to_write { thread.tokens - read } else { 0 };
+                *usage = Usage::new(thread.tokens, usage.output_tokens).cached(read, written);
             }
-            SimulatedCall { result, latency } => (result, latency.unwrap_or(drawn)),
+        }
+        let (time, server) = match (timing, &result, recorded) {
+            (Timing::Tokens(speed, server), Ok(reply), _)
+                if reply.usage.total() > 0 || recorded.is_none() =>
+            {
+                (
+                    Duration::try_from_secs_f64(speed.alone(reply.usage)).unwrap_or(Duration::MAX),
+                    Some(server),
+                )
+            }
+            (Timing::Shared(server), _, Some(recorded)) => (recorded.share, Some(server)),
+            (_, _, recorded) => (recorded.map_or(drawn, |it| it.took), None),
+        };
+        Plan { result, time: time.min(world::PATIENCE), server, is_cached }
+    }
+
+    /// Nothing is streamed to a call that waits for a slot, so a long enough line stalls it.
+    async fn serve(&self, server: &Server, time: Duration, request: &Request, deltas: &DeltaSink) {
+        let arrived = Instant::now();
+        let _slot = server.slot().await;
+        self.journal.count_wait(request.session(), arrived.elapsed());
+        let mut served = std::pin::pin!(server.serve(time));
+        loop {
+            deltas.alive();
+            if tokio::time::timeout(self.stall_timeout / 2, &mut served).await.is_ok() {
+                return;
+            }
         }
     }
 
     fn admit(&self, tokens: u64) -> Result<(), ModelError> {
-        let (provider, now) = (&self.settings.provider, self.started.elapsed());
+        let (provider, now) = (&self.own, self.started.elapsed());
         if provider
             .outages
             .iter()

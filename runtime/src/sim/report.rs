@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Seeds, Summary, Sweep};
+use super::{Search, Seeds, Summary, Sweep, grid};
 use crate::report::chart::{Chart, Unit};
 use crate::report::history::History;
+use crate::report::plot::{Dot, Plot, Trace};
 use crate::report::session::usage_tiles;
 use crate::report::table::{Cell, Table};
 use crate::report::{Body, Page, Report, Section, Tile, words};
@@ -38,6 +39,23 @@ impl Report {
             let length = Duration::try_from_secs_f64(run.makespan_s).unwrap_or_default();
             let charts = Body::Charts(Chart::of_load(&run.detail.load, length, None));
             report.sections.insert(0, Section::new("All sessions", "Delegates over time.", charts));
+        }
+        if run.sessions > 1 {
+            let note = format!(
+                "median {}, p99 {}",
+                words::seconds(run.session_s.p50),
+                words::seconds(run.session_s.p99)
+            );
+            report
+                .tiles
+                .insert(1, Tile::new("A session, p95", words::seconds(run.session_s.p95), note));
+        }
+        if let Some(forecast) = &run.forecast {
+            let [low, high] = [forecast.low_s, forecast.high_s].map(words::seconds);
+            report.subtitle += &format!(
+                " The makespan could be from {low} to {high}. {}",
+                forecast.caveats.join(" ")
+            );
         }
         report.sections.splice(0..0, violations([run]));
         Self(report)
@@ -81,14 +99,70 @@ impl Report {
         Self(Page {
             kind: "Sweep",
             title: sweep.setting.clone(),
-            subtitle: sweep
-                .enough
-                .as_ref()
-                .map_or("No value is faster than the first.".into(), |value| {
-                    format!("Past {value}, more buys little: it has nine tenths of the gain.")
-                }),
+            subtitle: sweep.advice(),
             tiles: Vec::new(),
             sections: sections.collect(),
+            threads: Vec::new(),
+        })
+    }
+
+    /// The page on a search: what each point costs, how long it takes, and whether it meets the goals.
+    pub fn of_search(search: &Search) -> Self {
+        let are_priced = search.points.iter().all(|it| it.mean_cost.is_some());
+        let dots = |name: &str, meets| {
+            let points = search.points.iter().filter(|it| it.meets == meets);
+            Trace::dots(
+                name,
+                points.map(|it| {
+                    let price = it.mean_cost.filter(|_| are_priced).unwrap_or(it.mean_tokens);
+                    Dot::at(price, it.makespan_s.p50).tip(grid::label(&it.settings))
+                }),
+            )
+        };
+        let across = if are_priced { ("Cost", Unit::Dollars) } else { ("Tokens", Unit::Count) };
+        let plot = Plot::new(
+            "Makespan",
+            Unit::Seconds,
+            across,
+            vec![dots("meets the goals", true), dots("does not", false)],
+        );
+        let rows = search.points.iter().map(|it| {
+            let start = [
+                grid::label(&it.settings).into(),
+                Cell { is_bad: !it.meets, ..if it.meets { "yes" } else { "no" }.into() },
+                words::seconds(it.makespan_s.p50).into(),
+                it.mean_cost.map_or("unknown".into(), words::dollars).into(),
+                words::number(it.failures).into(),
+            ];
+            start
+                .into_iter()
+                .chain(it.worst.iter().map(|&it| words::figure(it).into()))
+                .collect::<Vec<_>>()
+        });
+        let header = ["Settings", "Meets", "Makespan", "Cost", "Failures"];
+        let table =
+            Table::new(header.into_iter().chain(search.goals.iter().map(String::as_str)), rows);
+        let note = format!(
+            "Each point was run from {} seeds. A goal's figure is that of its worst seed.",
+            search.seeds
+        );
+        let sections = [
+            Section::new("Time against cost", "", Body::Plots(vec![plot])),
+            Section::new("Points", note, Body::Table(table)),
+        ];
+        Self(Page {
+            kind: "Search",
+            title: Some(search.goals.join(", "))
+                .filter(|it| !it.is_empty())
+                .unwrap_or("No work fails".into()),
+            subtitle: search.best.as_ref().map_or("No point meets it.".into(), |it| {
+                format!("The cheapest point that meets it is {}.", grid::label(&it.settings))
+            }),
+            tiles: Vec::new(),
+            sections: violations(search.points.iter().flat_map(|it| &it.broken))
+                .into_iter()
+                .chain(sections)
+                .collect(),
             threads: Vec::new(),
         })
     }

@@ -1,25 +1,27 @@
 //! Scenario files.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::Path;
 use std::str::FromStr;
 use std::time::Duration;
 
 use serde::Deserialize;
-use toml::{Spanned, Table, Value};
+use toml::Spanned;
 
 use super::pattern::Pattern;
+use super::speed::Speed;
 use super::values::{Chance, Count, Rate, Spread, Time, Tokens};
 use crate::model::Price;
 use crate::support::toml_file::{LimitTable, TomlFile};
-use crate::{Error, Limits};
+use crate::{AgentId, Error, Limits};
 
 /// The most delegates, or tasks, over all sessions. A million take about 3 GiB.
 const MAX_TOTAL: u64 = 2_000_000;
 /// The most model calls that a scenario may ask for.
 const MAX_CALLS: u64 = 100_000_000;
 
-/// A swarm to simulate: its pattern, size, limits, provider and faults.
+/// A swarm to simulate: its pattern, size, limits, models and faults.
 ///
 /// ```
 /// use deputize::sim::Scenario;
@@ -29,7 +31,7 @@ const MAX_CALLS: u64 = 100_000_000;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Scenario {
-    source: TomlFile,
+    pub(super) source: TomlFile,
     pub(super) settings: Settings,
 }
 
@@ -52,6 +54,10 @@ pub(super) struct Settings {
     #[serde(default)]
     pub(super) provider: Provider,
     #[serde(default)]
+    pub(super) providers: BTreeMap<String, Provider>,
+    #[serde(default)]
+    pub(super) models: BTreeMap<String, Model>,
+    #[serde(default)]
     pub(super) journal: Journal,
     #[serde(default)]
     pub(super) faults: Faults,
@@ -60,35 +66,60 @@ pub(super) struct Settings {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Coordinator {
-    pub(super) latency: Spread<Time>,
-    pub(super) input_tokens: Spread<Tokens>,
-    pub(super) output_tokens: Spread<Tokens>,
+    pub(super) model: Option<Spanned<String>>,
+    latency: Spread<Time>,
+    input_tokens: Spread<Tokens>,
+    prompt_tokens: Option<Spread<Tokens>>,
+    shared_tokens: Tokens,
+    output_tokens: Spread<Tokens>,
 }
 
 impl Default for Coordinator {
     fn default() -> Self {
-        let Delegate { input_tokens, output_tokens, .. } = Delegate::default();
-        Self { latency: Spread::fixed(0), input_tokens, output_tokens }
+        let Delegate { model, input_tokens, prompt_tokens, shared_tokens, output_tokens, .. } =
+            Delegate::default();
+        let latency = Spread::fixed(0);
+        Self { model, latency, input_tokens, prompt_tokens, shared_tokens, output_tokens }
     }
+}
+
+/// What the calls of a coordinator, or of a delegate, are like.
+pub(super) struct Role {
+    pub(super) latency: Spread<Time>,
+    /// The input of every call, unless there are `prompt_tokens`.
+    pub(super) input_tokens: Spread<Tokens>,
+    /// The input of a first call, from which the thread grows.
+    pub(super) prompt_tokens: Option<Spread<Tokens>>,
+    /// How much of that all the agents of a definition have in common.
+    pub(super) shared_tokens: u64,
+    pub(super) output_tokens: Spread<Tokens>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Delegate {
+    pub(super) model: Option<Spanned<String>>,
     pub(super) model_calls: Count<1, 10_000>,
-    pub(super) latency: Spread<Time>,
+    latency: Spread<Time>,
     pub(super) tool_latency: Spread<Time>,
-    pub(super) input_tokens: Spread<Tokens>,
+    input_tokens: Spread<Tokens>,
+    prompt_tokens: Option<Spread<Tokens>>,
+    shared_tokens: Tokens,
+    pub(super) tool_tokens: Spread<Tokens>,
     pub(super) output_tokens: Spread<Tokens>,
 }
 
 impl Default for Delegate {
     fn default() -> Self {
         Self {
+            model: None,
             model_calls: Count(2),
             latency: Spread::fixed(5_000),
             tool_latency: Spread::fixed(0),
             input_tokens: Spread::fixed(1_000),
+            prompt_tokens: None,
+            shared_tokens: Count(0),
+            tool_tokens: Spread::fixed(500),
             output_tokens: Spread::fixed(200),
         }
     }
@@ -96,8 +127,21 @@ impl Default for Delegate {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+pub(super) struct Model {
+    pub(super) provider: Option<Spanned<String>>,
+    pub(super) price: Option<Spanned<Price>>,
+    pub(super) speed: Option<Speed>,
+    pub(super) cache: Option<Time>,
+    pub(super) fallback: Vec<Spanned<String>>,
+}
+
+/// Its price, speed and cache are those of each of its models that has none of its own.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub(super) struct Provider {
     pub(super) price: Option<Spanned<Price>>,
+    pub(super) speed: Option<Speed>,
+    pub(super) cache: Option<Time>,
     pub(super) requests_per_minute: Option<Count<1, { u32::MAX }>>,
     pub(super) tokens_per_minute: Option<Count<1, { u32::MAX }>>,
     /// Whether the runtime is told those rates, and so holds requests back.
@@ -143,28 +187,8 @@ impl Scenario {
         Self::checked(TomlFile::read(path.as_ref())?)
     }
 
-    /// Changes one setting: a limit such as `max_concurrent`, or any key such as `agents` or
-    /// `faults.crash`. The value is written as in a file, though text needs no quotes.
-    pub(super) fn set(self, name: &str, value: impl Display) -> Result<Self, Error> {
-        let refuse = |cause: String| Error::Setting { setting: format!("{name}={value}"), cause };
-        let (key, text) = (name.trim().to_lowercase().replace('-', "_"), value.to_string());
-        let mut root: Table = self.source.parse()?;
-        let mut path: Vec<&str> = key.split('.').collect();
-        if Limits::NAMES.contains(&key.as_str()) {
-            path.insert(0, "limits");
-        }
-        let (last, mut table) = (path.pop().unwrap_or_default(), &mut root);
-        for part in path {
-            let inner = table.entry(part).or_insert_with(|| Table::new().into()).as_table_mut();
-            table = inner.ok_or_else(|| refuse(format!("{part} is not a table")))?;
-        }
-        table.insert(last.into(), text.trim().parse().unwrap_or_else(|_| Value::from(text.trim())));
-        Self::checked(TomlFile { text: root.to_string(), ..self.source }).map_err(|error| {
-            match error {
-                Error::File(diagnostic) => refuse(diagnostic.message),
-                error => error,
-            }
-        })
+    pub(super) fn set(&self, name: &str, value: impl Display) -> Result<Self, Error> {
+        self.source.with_setting(name, &value.to_string(), Self::checked)
     }
 
     /// The scenario's own limits, over `base`.
@@ -175,11 +199,16 @@ impl Scenario {
     fn checked(source: TomlFile) -> Result<Self, Error> {
         let settings: Settings = source.parse()?;
         settings.limits.apply(&source, &mut Limits::default())?;
-        let Provider { price, outages, .. } = &settings.provider;
-        if let Some(price) = price.as_ref().filter(|price| !price.get_ref().is_valid()) {
+        let providers = || settings.providers.values().chain([&settings.provider]);
+        let prices =
+            providers().map(|it| &it.price).chain(settings.models.values().map(|it| &it.price));
+        if let Some(price) = prices.flatten().find(|price| !price.get_ref().is_valid()) {
             return Err(source.refuse(&price.span(), "a price must be zero or more"));
         }
-        if let Some(outage) = outages.iter().find(|it| it.get_ref().from.0 >= it.get_ref().to.0) {
+        if let Some(outage) = providers()
+            .flat_map(|it| &it.outages)
+            .find(|it| it.get_ref().from.0 >= it.get_ref().to.0)
+        {
             return Err(source.refuse(&outage.span(), "an outage must end after it starts"));
         }
         settings.check_size().map_err(|cause| {
@@ -199,6 +228,27 @@ impl FromStr for Scenario {
 }
 
 impl Settings {
+    pub(super) fn role(&self, agent: AgentId) -> Role {
+        let (lead, other) = (&self.coordinator, &self.delegate);
+        let (latency, input_tokens, prompt_tokens, shared, output_tokens) = match agent {
+            AgentId::MAIN => (
+                lead.latency,
+                lead.input_tokens,
+                lead.prompt_tokens,
+                lead.shared_tokens,
+                lead.output_tokens,
+            ),
+            _ => (
+                other.latency,
+                other.input_tokens,
+                other.prompt_tokens,
+                other.shared_tokens,
+                other.output_tokens,
+            ),
+        };
+        Role { latency, input_tokens, prompt_tokens, shared_tokens: shared.0.into(), output_tokens }
+    }
+
     pub(super) fn sessions(&self) -> u32 {
         self.sessions.as_ref().map_or(1, |count| count.get_ref().0)
     }

@@ -11,13 +11,16 @@ use super::host::HostCode;
 use super::provider::Behaviour;
 use super::recording::Recording;
 use super::tally::Progress;
-use super::{Arrival, Dice, Scenario, Seeds, Summary, Sweep, study, world};
+use super::{
+    Arrival, Dice, Goal, Grid, Profile, Scenario, Search, Seeds, Summary, Sweep, forecast, search,
+    study,
+};
 use crate::journal::Journal;
 use crate::model::{Reply, Request};
 use crate::runtime::session::View;
 use crate::{Error, RuntimeBuilder};
 
-type Configure = dyn Fn(RuntimeBuilder) -> RuntimeBuilder + Send + Sync;
+pub(super) type Configure = dyn Fn(RuntimeBuilder) -> RuntimeBuilder + Send + Sync;
 
 /// A scenario, with any code of yours, ready to run.
 ///
@@ -38,6 +41,7 @@ pub struct Simulation {
     pub(super) configure: Vec<Arc<Configure>>,
     pub(super) host: Option<Arc<HostCode>>,
     pub(super) recording: Option<Arc<Recording>>,
+    pub(super) profile: Arc<Profile>,
     pub(super) journal: Option<Arc<dyn DynJournal>>,
     pub(super) progress: Option<Arc<Progress>>,
 }
@@ -54,6 +58,7 @@ impl Simulation {
             configure: Vec::new(),
             host: None,
             recording: None,
+            profile: Arc::default(),
             journal: None,
             progress: None,
         }
@@ -82,6 +87,12 @@ impl Simulation {
             Recording::check_setting(name)?;
         }
         Ok(Self { scenario: self.scenario.set(name, value)?, ..self })
+    }
+
+    /// Gives each model that a profile has measured its speed from there, in place of the scenario's or the
+    /// recording's. The summary then has a [`Forecast`](super::Forecast).
+    pub fn profile(self, profile: Profile) -> Self {
+        Self { profile: Arc::new(Arc::unwrap_or_clone(self.profile).with(profile)), ..self }
     }
 
     /// Decides what every model says, in place of the scenario's pattern. The scenario still gives
@@ -131,7 +142,7 @@ impl Simulation {
 
     /// Runs it once. A guarantee that broke is in the summary, and is no error.
     pub fn run(&self) -> Result<Summary, Error> {
-        world::run(self)
+        forecast::run(self)
     }
 
     /// Runs it from each of these seeds, on all cores.
@@ -146,6 +157,27 @@ impl Simulation {
         values: impl IntoIterator<Item = impl fmt::Display>,
     ) -> Result<Sweep, Error> {
         study::sweep(self, setting, values.into_iter().map(|value| value.to_string()))
+    }
+
+    /// Runs every point of a grid from each of these seeds, on all cores, and finds the cheapest point that meets
+    /// every goal on every seed with no failure.
+    ///
+    /// ```
+    /// use deputize::sim::{Grid, Simulation};
+    ///
+    /// let grid = Grid::new().vary("max_concurrent", [3, 6, 12]).vary("delegate.latency", ["5s", "8s"]);
+    /// let simulation = Simulation::new("pattern = 'fanout'".parse()?);
+    /// let search = simulation.search(&grid, &["session_s.p95<60s".parse()?], 1..=3)?;
+    /// assert_eq!(search.best.map(|it| it.settings["max_concurrent"].clone()).as_deref(), Some("12"));
+    /// # Ok::<(), deputize::Error>(())
+    /// ```
+    pub fn search(
+        &self,
+        grid: &Grid,
+        goals: &[Goal],
+        seeds: RangeInclusive<u64>,
+    ) -> Result<Search, Error> {
+        search::run(self, grid, goals, seeds)
     }
 }
 

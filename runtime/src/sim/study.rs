@@ -12,7 +12,7 @@ use super::{Percentiles, Simulation, Summary};
 use crate::{Error, Usage};
 
 const MAX_SEEDS: u64 = 10_000_000;
-const MAX_POINTS: usize = 1_000;
+pub(super) const MAX_POINTS: usize = 1_000;
 /// The share of a sweep's whole gain past which more is said to buy little.
 const ENOUGH: f64 = 0.9;
 
@@ -41,8 +41,33 @@ pub struct Sweep {
     /// One run for each value, in the order given.
     pub points: Vec<SweepPoint>,
     /// The first value that gives nine tenths of the whole fall in makespan from the first value to
-    /// the best. `None` if the makespan never falls.
+    /// the best, among those at which no work fails. `None` if the makespan never falls.
     pub enough: Option<String>,
+}
+
+impl Sweep {
+    /// What to make of it, in a sentence or two.
+    pub fn advice(&self) -> String {
+        let failing = self.points.iter().filter(|it| it.summary.failures > 0).count();
+        let advice = match &self.enough {
+            _ if failing == self.points.len() => {
+                return "Work fails at every value, so none is advised.".into();
+            }
+            Some(value) => format!(
+                "Past {}={value}, more buys little: it has nine tenths of the gain.",
+                self.setting
+            ),
+            None if failing > 0 => {
+                "No value is faster than the first at which no work fails.".into()
+            }
+            None => "No value is faster than the first.".into(),
+        };
+        if failing > 0 {
+            format!("{advice} Work fails at {failing} of the values, which are left out.")
+        } else {
+            advice
+        }
+    }
 }
 
 /// One run of a [`Sweep`].
@@ -57,14 +82,18 @@ pub struct SweepPoint {
 }
 
 /// Runs simulations as parts of a study, which reports progress and keeps nothing.
-struct Study<'a> {
+pub(super) struct Study<'a> {
     whole: &'a Simulation,
     done: AtomicU64,
     total: u64,
 }
 
-impl Study<'_> {
-    fn run(&self, part: Simulation) -> Result<Summary, Error> {
+impl<'a> Study<'a> {
+    pub(super) fn new(whole: &'a Simulation, total: u64) -> Self {
+        Self { whole, done: AtomicU64::new(0), total }
+    }
+
+    pub(super) fn run(&self, part: Simulation) -> Result<Summary, Error> {
         let summary = Simulation { journal: None, progress: None, ..part }.run()?;
         let done = self.done.fetch_add(1, Ordering::Relaxed) + 1;
         self.whole.progress.iter().for_each(|tell| tell(done, self.total));
@@ -81,13 +110,12 @@ pub(super) fn count(seeds: &RangeInclusive<u64>) -> Result<u64, Error> {
 }
 
 pub(super) fn seeds(whole: &Simulation, seeds: RangeInclusive<u64>) -> Result<Seeds, Error> {
-    let study = Study { whole, done: AtomicU64::new(0), total: count(&seeds)? };
+    let study = Study::new(whole, count(&seeds)?);
     let one = |seed| {
         let summary = study.run(whole.clone().seed(seed))?;
         let (usage, outcomes, makespans) =
             (summary.usage, summary.outcomes.clone(), vec![summary.makespan_s]);
-        let broken =
-            Some(summary).filter(|it| !it.violations.is_empty() || !it.host_errors.is_empty());
+        let broken = Some(summary).filter(Summary::is_broken);
         Ok::<_, Error>((
             Seeds {
                 runs: 1,
@@ -122,15 +150,17 @@ pub(super) fn sweep(
         let cause = format!("a sweep takes from 1 to {MAX_POINTS} values");
         return Err(Error::Setting { setting: setting.into(), cause });
     }
-    let study = Study { whole, done: AtomicU64::new(0), total: values.len() as u64 };
+    let study = Study::new(whole, values.len() as u64);
     let parts = values.into_iter().map(|value| Ok((whole.clone().set(setting, &value)?, value)));
     let points = parts.collect::<Result<Vec<_>, Error>>()?.into_par_iter();
     let points = points.map(|(part, value)| Ok(SweepPoint { value, summary: study.run(part)? }));
     let points: Vec<SweepPoint> = points.collect::<Result<_, Error>>()?;
 
-    let first = points.first().map_or(0.0, |point| point.summary.makespan_s);
+    // Failing is quick, so it must not count as a gain.
+    let sound = || points.iter().filter(|it| it.summary.failures == 0 && !it.summary.is_broken());
+    let first = sound().next().map_or(0.0, |point| point.summary.makespan_s);
     let gain = |point: &SweepPoint| first - point.summary.makespan_s;
-    let whole_gain = points.iter().map(gain).fold(0.0, f64::max);
-    let enough = points.iter().find(|point| whole_gain > 0.0 && gain(point) >= ENOUGH * whole_gain);
+    let whole_gain = sound().map(gain).fold(0.0, f64::max);
+    let enough = sound().find(|point| whole_gain > 0.0 && gain(point) >= ENOUGH * whole_gain);
     Ok(Sweep { setting: setting.into(), enough: enough.map(|point| point.value.clone()), points })
 }

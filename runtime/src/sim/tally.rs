@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::Serialize;
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::{Checker, Percentiles, Violation};
+use super::{Checker, Forecast, Percentiles, Violation};
 use crate::event::{Event, EventKind, Timestamp};
 use crate::support::stats::{Load, Series};
 use crate::{AgentId, AgentState, SessionId, Usage};
@@ -46,6 +46,17 @@ pub struct Summary {
     /// For a simulation of a real session, the seconds that its turns took.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recorded_makespan_s: Option<f64>,
+    /// How far the makespan could be off, if it rests on a profile or on a real session.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forecast: Option<Forecast>,
+    /// How long each session took, from its arrival.
+    pub session_s: Percentiles,
+    /// How long the agents of each session waited, added up: for permits, a provider's rates and a server's slots.
+    pub session_queue_s: Percentiles,
+    /// What each session cost, in dollars. `None` if a model has no price.
+    pub session_cost: Option<Percentiles>,
+    /// The work that was not done: runs that were cut short, and spawns and messages that were refused.
+    pub failures: u64,
     /// How long each delegate run waited for permits.
     pub queue_wait_s: Percentiles,
     /// The share of the permits that were held during turns, from 0 to 1.
@@ -83,6 +94,10 @@ impl fmt::Debug for Detail {
 }
 
 impl Summary {
+    pub(super) fn is_broken(&self) -> bool {
+        !self.violations.is_empty() || !self.host_errors.is_empty()
+    }
+
     /// The events of the first session to arrive.
     pub fn first_log(&self) -> &[Event] {
         &self.detail.first_log
@@ -103,6 +118,8 @@ pub(super) struct Tally {
     load: Load,
     open_agents: u64,
     queue_waits: Vec<f64>,
+    /// The length, the time in queues and the usage of each session that is over.
+    sessions: Vec<(Duration, Duration, Usage)>,
     permits_held: Duration,
     permits_offered: Duration,
     hasher: Xxh3Default,
@@ -116,12 +133,19 @@ pub(super) struct SessionTally {
     open_agents: u64,
     /// By index. The coordinator has a place that is never used.
     agents: Vec<Delegate>,
+    /// The times of its first event and its latest.
+    span: Option<(Timestamp, Timestamp)>,
+    pub(super) queued_for: Duration,
+    held_since: BTreeMap<Option<AgentId>, Timestamp>,
+    usage: Usage,
 }
 
 impl Default for SessionTally {
     fn default() -> Self {
         let checker = Checker::new().in_virtual_time();
-        Self { checker, cap: 0, load: Load::default(), open_agents: 0, agents: Vec::new() }
+        let (cap, load, open_agents, agents, span, queued_for, held_since, usage) =
+            Default::default();
+        Self { checker, cap, load, open_agents, agents, span, queued_for, held_since, usage }
     }
 }
 
@@ -152,8 +176,20 @@ impl Tally {
     fn count(&mut self, session: &mut SessionTally, event: &Event) {
         let summary = &mut self.summary;
         summary.events += 1;
-        summary.usage += event.kind.usage().unwrap_or_default();
+        if let Some(usage) = event.kind.usage() {
+            summary.usage += usage;
+            session.usage += usage;
+        }
+        session.span.get_or_insert((event.at, event.at)).1 = event.at;
         match &event.kind {
+            EventKind::ModelHeld { .. } => _ = session.held_since.insert(event.agent, event.at),
+            EventKind::ModelReleased { .. } => {
+                let since = session.held_since.remove(&event.agent);
+                session.queued_for += since.map_or(Duration::ZERO, |it| event.at.since(it));
+            }
+            EventKind::ToolFinished { result, .. } if result.is_error => {
+                summary.failures += u64::from(matches!(&*result.name, "Agent" | "SendMessage"));
+            }
             EventKind::SessionStarted { setup, .. } => {
                 summary.sessions += 1;
                 session.cap = setup.limits.max_concurrent;
@@ -182,6 +218,7 @@ impl Tally {
                 let outcomes =
                     if is_main { &mut summary.coordinator_outcomes } else { &mut summary.outcomes };
                 *outcomes.entry(outcome.status.name()).or_default() += 1;
+                summary.failures += u64::from(outcome.status.is_abnormal());
             }
             _ => {}
         }
@@ -210,7 +247,10 @@ impl Tally {
         let left = std::mem::replace(&mut delegate.state, state);
         let stretch = event.at.since(std::mem::replace(&mut delegate.since, event.at));
         match left {
-            AgentState::Queued => delegate.queued_for += stretch,
+            AgentState::Queued => {
+                delegate.queued_for += stretch;
+                session.queued_for += stretch;
+            }
             AgentState::Running => self.permits_held += stretch,
             _ => {}
         }
@@ -231,12 +271,19 @@ impl Tally {
 
     pub(super) fn close(&mut self, session: SessionTally) {
         self.open_agents = self.open_agents.saturating_sub(session.open_agents);
+        let length = session.span.map(|(first, last)| last.since(first));
+        self.sessions.extend(length.map(|length| (length, session.queued_for, session.usage)));
         self.summary.violations.extend(session.checker.finish());
     }
 
     pub(super) fn take_summary(&mut self) -> Summary {
         let offered = self.permits_offered.as_secs_f64();
+        let costs: Option<Vec<_>> =
+            self.sessions.iter().map(|it| Some(it.2.cost?.dollars())).collect();
         Summary {
+            session_s: Percentiles::of(self.sessions.iter().map(|it| it.0.as_secs_f64())),
+            session_queue_s: Percentiles::of(self.sessions.iter().map(|it| it.1.as_secs_f64())),
+            session_cost: costs.map(Percentiles::of),
             queue_wait_s: Percentiles::of(std::mem::take(&mut self.queue_waits)),
             cap_use: if offered > 0.0 { self.permits_held.as_secs_f64() / offered } else { 0.0 },
             digest: format!("{:032x}", self.hasher.digest128()),

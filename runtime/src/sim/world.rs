@@ -10,8 +10,10 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::faults::FaultInjector;
+use super::forecast::Bound;
 use super::host::{self, Arrival, HostCode};
 use super::journal::{CheckedJournal, Keep, session_id};
+use super::models::Models;
 use super::pattern::WORK;
 use super::provider::SimulatedProvider;
 use super::tally::Tally;
@@ -24,7 +26,7 @@ use crate::{Definition, Error, Runtime, SessionId, Tool};
 /// The first moment of the year 2000.
 pub(super) const ORIGIN: Duration = Duration::from_hours(262_968);
 /// A swarm that records nothing for this long never will.
-const PATIENCE: Duration = Duration::from_hours(24 * 365);
+pub(super) const PATIENCE: Duration = Duration::from_hours(24 * 365);
 
 /// Lets time pass. Unlike `sleep`, no time takes no turn of the clock.
 pub(super) async fn pause(time: Duration) {
@@ -33,25 +35,11 @@ pub(super) async fn pause(time: Duration) {
     }
 }
 
-/// Runs on a thread of its own, so that the caller may be inside another tokio runtime.
-pub(super) fn run(simulation: &Simulation) -> Result<Summary, Error> {
-    let internal = |error: std::io::Error| Error::Internal(error.to_string().into());
+/// Runs some work on a thread of its own, so that the caller may be inside another tokio runtime.
+pub(super) fn apart<T: Send>(work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
     std::thread::scope(|scope| {
         let thread =
-            std::thread::Builder::new().name("simulation".into()).spawn_scoped(scope, || {
-                let tokio = tokio::runtime::Builder::new_current_thread()
-                    .enable_time()
-                    .start_paused(true)
-                    .build();
-                let (mut summary, journal) =
-                    tokio.map_err(internal)?.block_on(simulate(simulation))?;
-                if let Some(lasting) = &simulation.journal {
-                    // A real journal needs real time, and perhaps a network.
-                    let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build();
-                    summary.kept = tokio.map_err(internal)?.block_on(copy(&journal, &**lasting))?;
-                }
-                Ok(summary)
-            });
+            std::thread::Builder::new().name("simulation".into()).spawn_scoped(scope, work);
         thread
             .map_err(internal)?
             .join()
@@ -59,7 +47,38 @@ pub(super) fn run(simulation: &Simulation) -> Result<Summary, Error> {
     })
 }
 
-async fn simulate(simulation: &Simulation) -> Result<(Summary, CheckedJournal), Error> {
+/// For a real journal or a real model, which need real time and perhaps a network.
+pub(super) fn in_real_time<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(internal)?
+        .block_on(work)
+}
+
+#[expect(clippy::needless_pass_by_value, reason = "it is given to `map_err`")]
+fn internal(error: std::io::Error) -> Error {
+    Error::Internal(error.to_string().into())
+}
+
+/// What a run came to, and what its models were asked for.
+pub(super) fn run(simulation: &Simulation, bound: Bound) -> Result<(Summary, Arc<Models>), Error> {
+    apart(|| {
+        let tokio =
+            tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+        let (mut summary, journal, models) =
+            tokio.map_err(internal)?.block_on(simulate(simulation, bound))?;
+        if let Some(lasting) = &simulation.journal {
+            summary.kept = in_real_time(copy(&journal, &**lasting))?;
+        }
+        Ok((summary, models))
+    })
+}
+
+async fn simulate(
+    simulation: &Simulation,
+    bound: Bound,
+) -> Result<(Summary, CheckedJournal, Arc<Models>), Error> {
     let (settings, origin) = (&simulation.scenario.settings, Timestamp::default() + ORIGIN);
     let mut tally = Tally::new(origin);
     let expected = u64::from(settings.sessions()) * u64::from(settings.agents());
@@ -71,7 +90,8 @@ async fn simulate(simulation: &Simulation) -> Result<(Summary, CheckedJournal), 
     };
     let (journal, started) =
         (CheckedJournal::new(tally, keep, settings.journal.latency.0), Instant::now());
-    let runtime = runtime(simulation, &journal, origin)?;
+    let models = Arc::new(Models::of(simulation, bound)?);
+    let runtime = runtime(simulation, &models, &journal, origin)?;
     let makespan =
         wait_for_hosts(arrive(simulation, &runtime, &journal).await?, &journal).await - started;
     journal.retire_all();
@@ -89,10 +109,15 @@ async fn simulate(simulation: &Simulation) -> Result<(Summary, CheckedJournal), 
         });
     }
     (summary.seed, summary.makespan_s) = (simulation.seed, makespan.as_secs_f64());
-    summary.recorded_makespan_s = simulation.recording.as_ref().map(|it| it.makespan.as_secs_f64());
+    if let Some(recording) = &simulation.recording {
+        summary.recorded_makespan_s = Some(recording.makespan.as_secs_f64());
+        // No event shows a refusal of the host's.
+        let missing = (recording.delegates() * summary.sessions).saturating_sub(summary.agents);
+        summary.failures = summary.failures.max(missing);
+    }
     summary.detail.first_log =
         journal.read(&session_id(1)?, 1..u64::MAX).await.unwrap_or_default().into();
-    Ok((summary, journal))
+    Ok((summary, journal, models))
 }
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -102,6 +127,7 @@ struct Work {
 
 fn runtime(
     simulation: &Simulation,
+    models: &Arc<Models>,
     journal: &CheckedJournal,
     origin: Timestamp,
 ) -> Result<Runtime, Error> {
@@ -112,39 +138,42 @@ fn runtime(
         .map_or_else(|| settings.pattern.limits(settings), |it| it.limits.clone());
     let limits = simulation.scenario.limits(base)?;
     let injector = FaultInjector::new(settings.faults.clone(), seed, journal.clone());
-    let mut provider = Provider::custom(SimulatedProvider {
-        settings: settings.clone(),
-        behaviour: simulation.behaviour.clone(),
-        seed,
-        injector: injector.clone(),
-        journal: journal.clone(),
-        started: Instant::now(),
-        stall_timeout: limits.stall_timeout,
-        minute: Mutex::default(),
-    });
-    if settings.provider.paced {
-        let [requests, tokens] =
-            [settings.provider.requests_per_minute, settings.provider.tokens_per_minute]
-                .map(|rate| rate.map_or(0, |rate| rate.0.into()));
-        provider = provider.requests_per_minute(requests).tokens_per_minute(tokens);
+    let mut builder = Runtime::builder();
+    for (name, own) in &models.providers {
+        let provider = Provider::custom(SimulatedProvider {
+            settings: settings.clone(),
+            own: own.clone(),
+            models: models.clone(),
+            behaviour: simulation.behaviour.clone(),
+            seed,
+            injector: injector.clone(),
+            journal: journal.clone(),
+            started: Instant::now(),
+            stall_timeout: limits.stall_timeout,
+            minute: Mutex::default(),
+        });
+        let [requests, tokens] = [own.requests_per_minute, own.tokens_per_minute]
+            .map(|rate| rate.filter(|_| own.paced).map_or(0, |rate| rate.0.into()));
+        builder = builder
+            .provider(name, provider.requests_per_minute(requests).tokens_per_minute(tokens));
+    }
+    let mut delegate = Definition::new("general-purpose", "Works.");
+    if let Some(model) = &settings.delegate.model {
+        delegate = delegate.model(models.named(&simulation.scenario, model)?);
     }
     let work = Tool::from_fn(WORK, "Takes time.", |Work { ms }| async move {
         pause(Duration::from_millis(ms.into())).await;
         Ok(())
     });
-    let mut builder = Runtime::builder()
-        .provider("sim", provider)
-        .model("sim:model")
+    builder = models
+        .describe(&simulation.scenario, builder)?
         .agent(Definition::new("coordinator", "Leads."))
-        .agent(Definition::new("general-purpose", "Works."))
+        .agent(delegate)
         .coordinator("coordinator")
         .tool(work)
         .limits(limits)
         .team(recording.is_some() || settings.pattern.is_team())
         .seed(seed);
-    if let Some(price) = &settings.provider.price {
-        builder = builder.price("sim:model", *price.get_ref());
-    }
     if injector.affects_tools() {
         builder = builder.hook(injector.clone());
     }

@@ -13,6 +13,8 @@ pub(crate) mod process;
 pub(crate) mod roster_error;
 #[cfg(any(feature = "harness", feature = "report", feature = "sim"))]
 pub(crate) mod stats;
+#[cfg(any(feature = "harness", feature = "sim"))]
+pub(crate) mod table;
 pub(crate) mod text_file;
 pub(crate) mod toml_file;
 #[cfg(any(feature = "a2a", feature = "mcp", feature = "serve"))]

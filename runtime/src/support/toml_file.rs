@@ -40,6 +40,45 @@ impl TomlFile {
         })
     }
 
+    /// The file with one setting changed and then `read`. The setting is a limit such as `max_concurrent`, or
+    /// any key such as `faults.crash`. Its value is written as in a file, though text needs no quotes.
+    #[cfg(feature = "sim")]
+    pub(crate) fn with_setting<T>(
+        &self,
+        name: &str,
+        value: &str,
+        read: impl FnOnce(Self) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        use super::table::key;
+
+        let refuse = |cause: String| Error::setting(format!("{name}={value}"), cause);
+        // A name of the user's own, such as a model's, keeps its capitals and dashes.
+        let spelled = |table: &toml::Table, part: &str| {
+            table.keys().find(|it| key(it) == key(part)).cloned().unwrap_or_else(|| key(part))
+        };
+        let (mut root, mut path): (toml::Table, Vec<&str>) =
+            (self.parse()?, name.split('.').collect());
+        if Limits::NAMES.contains(&&*key(name)) {
+            path.insert(0, "limits");
+        }
+        let (last, mut table) = (path.pop().unwrap_or_default(), &mut root);
+        for part in path {
+            let inner =
+                table.entry(spelled(table, part)).or_insert_with(|| toml::Table::new().into());
+            table = inner.as_table_mut().ok_or_else(|| refuse(format!("{part} is not a table")))?;
+        }
+        let value = value.trim().parse().unwrap_or_else(|_| Value::from(value.trim()));
+        table.insert(spelled(table, last), value);
+        read(Self { text: root.to_string(), path: self.path.clone() }).map_err(
+            |error| match error {
+                Error::File(diagnostic) if diagnostic.path == self.path => {
+                    refuse(diagnostic.message)
+                }
+                error => error,
+            },
+        )
+    }
+
     /// An error about these bytes of the file.
     pub(crate) fn refuse(&self, span: &Range<usize>, cause: impl std::fmt::Display) -> Error {
         Error::in_file(&self.path, Some(self.line(span)), cause)

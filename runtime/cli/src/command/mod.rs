@@ -5,6 +5,7 @@ mod approvals;
 mod bench;
 mod branch;
 mod budget;
+mod calibrate;
 mod chat;
 mod check;
 mod completions;
@@ -73,8 +74,10 @@ pub(crate) enum Subcommand {
     Check(check::Check),
     /// Publish, list, show and archive versioned definitions
     Agents(agents::Agents),
-    /// Simulate a swarm in virtual time, or predict a real session under other limits
+    /// Simulate a swarm or a population, or predict a real session under other limits
     Sim(sim::Sim),
+    /// Measure a model's speed for `sim`, on its server or from calls that were made
+    Calibrate(calibrate::Calibrate),
     /// Compare teams on a suite of tasks
     Bench(bench::Bench),
     /// Watch, steer and start sessions in a browser
@@ -124,8 +127,9 @@ impl Subcommand {
             Self::Sessions(command) => command.run().await,
             Self::Budget(command) => command.run().await,
             Self::Show(command) => command.run().await,
-            Self::Sim(command) => command.run().await,
-            Self::Bench(command) => command.run().await,
+            Self::Sim(command) => Box::pin(command.run()).await,
+            Self::Calibrate(command) => Box::pin(command.run()).await,
+            Self::Bench(command) => Box::pin(command.run()).await,
             Self::Console(command) => Box::pin(command.run()).await,
             Self::Serve(command) => Box::pin(command.run()).await,
             #[cfg(feature = "temporal")]

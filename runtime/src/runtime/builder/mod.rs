@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use deputize_actors::actor::{Clock, Ports};
-use deputize_actors::port::DynJournal;
+use deputize_actors::port::{DynJournal, DynModel};
 use deputize_actors::profile::Offer;
 use deputize_actors::prompt::built_in;
 use deputize_actors::protocol::Models;
@@ -55,7 +55,7 @@ pub struct RuntimeBuilder {
     permissions: Permissions,
     pub(crate) callbacks: Callbacks,
     contexts: Contexts,
-    journal: Option<Arc<dyn DynJournal>>,
+    pub(crate) journal: Option<Arc<dyn DynJournal>>,
     pub(crate) workspace: Option<PathBuf>,
     /// What every session is started with.
     pub(super) labels: BTreeMap<String, String>,
@@ -66,6 +66,12 @@ pub struct RuntimeBuilder {
     /// Set by a simulation, so that its log is the same on any day and in any folder.
     pub(crate) clock: Option<Clock>,
     pub(crate) stand_ins: Option<StandIns>,
+    pub(crate) model_wrapper: Option<Arc<dyn ModelWrapper>>,
+}
+
+/// Puts code of ours before every provider, so that it can answer some calls by a rule and pass others on.
+pub(crate) trait ModelWrapper: std::fmt::Debug + Send + Sync {
+    fn wrap(self: Arc<Self>, model: Arc<dyn DynModel>) -> Arc<dyn DynModel>;
 }
 
 /// A simulator's ports, in place of git and of A2A.
@@ -202,15 +208,17 @@ impl RuntimeBuilder {
         files.cross_check(&self.tools.names(), &models, &skills);
         let (ceiling, secrets) = (self.tools.ceiling()?, self.models.secrets());
         let (worktrees, remotes) = self.stand_ins.map(|it| (it.worktrees, it.remotes)).unzip();
+        let wrap = |model| {
+            let wrapper = self.model_wrapper.clone().into_iter();
+            wrapper.fold(permissions.model(model), |model, wrapper| wrapper.wrap(model))
+        };
         let ports = Ports {
             worktrees,
             attendant: self.callbacks.into_port(&workspace)?,
             overseer: permissions.overseer(),
             clock: self.clock.or(self.own_clock),
             trace_content: self.trace_content,
-            ..self
-                .models
-                .connect(directory, &workspace, remotes, |model| permissions.model(model))?
+            ..self.models.connect(directory, &workspace, remotes, wrap)?
         };
         let offer = Offer {
             denied: self.tools.denials()?,

@@ -22,6 +22,7 @@ use crate::{Error, Runtime, Session, Tool};
 pub struct ResumeBuilder {
     runtime: Runtime,
     id: String,
+    limits: Option<crate::Limits>,
     settings: Vec<(String, String)>,
     model: Option<String>,
     pub(super) tools: Vec<Tool>,
@@ -34,7 +35,17 @@ pub struct ResumeBuilder {
 impl ResumeBuilder {
     pub(crate) fn new(runtime: Runtime, id: &str) -> Self {
         let (settings, model, tools, host_values, opening, lease) = Default::default();
-        Self { runtime, id: id.into(), settings, model, tools, host_values, opening, lease }
+        Self {
+            runtime,
+            id: id.into(),
+            limits: None,
+            settings,
+            model,
+            tools,
+            host_values,
+            opening,
+            lease,
+        }
     }
 
     /// Changes one limit from here on, as [`Limits::set`](crate::Limits::set) does: to lift a spent budget, say.
@@ -42,6 +53,11 @@ impl ResumeBuilder {
     pub fn set(mut self, name: &str, value: impl Display) -> Self {
         self.settings.push((name.into(), value.to_string()));
         self
+    }
+
+    #[cfg(feature = "sim")]
+    pub(crate) fn limits(self, limits: crate::Limits) -> Self {
+        Self { limits: Some(limits), ..self }
     }
 
     /// Moves it to another model before any call is made, as [`Session::set_model`] does.
@@ -71,7 +87,7 @@ impl ResumeBuilder {
         let mut state = loader.load(toolset.offer.clone()).await?;
         self.opening.iter().try_for_each(|labels| check_labels(&id, state.setup(), labels))?;
         let tools = runtime.toolbox.permissions.turn_tools(self.tools)?;
-        let mut limits = state.limits().clone();
+        let mut limits = self.limits.unwrap_or_else(|| state.limits().clone());
         self.settings.iter().try_for_each(|(name, value)| limits.set(name, value))?;
         for name in limits.budgets.iter().filter(|it| !state.limits().budgets.contains(it)) {
             self.runtime.budget(name).await?;

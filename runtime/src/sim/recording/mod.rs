@@ -4,12 +4,15 @@
 //! tools waits for the mail that had been read when it was made, and until then the agent repeats
 //! the reply with no calls that it gave when it had read about as much.
 
+mod call;
 mod reader;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(super) use self::call::RecordedCall;
+use super::forecast::Extent;
 use super::host::HostResult;
 use super::provider::SimulatedCall;
 use super::world::pause;
@@ -23,6 +26,8 @@ const MARK: char = '~';
 pub(super) struct Recording {
     pub(super) limits: Limits,
     pub(super) makespan: Duration,
+    /// The most that each model was asked for.
+    pub(super) extents: BTreeMap<ModelName, Extent>,
     coordinator: Option<ModelName>,
     prices: BTreeMap<ModelName, Price>,
     /// By the index that each agent had. A played agent is named after that.
@@ -69,7 +74,7 @@ fn marked(sender: &str) -> String {
     format!("{MARK}{sender}{MARK}")
 }
 
-fn simulated(model: &ModelName) -> String {
+pub(super) fn simulated(model: &ModelName) -> String {
     format!("sim:{model}")
 }
 
@@ -89,6 +94,10 @@ impl Recording {
         Err(Error::Setting { setting: name.into(), cause: cause.into() })
     }
 
+    pub(super) fn delegates(&self) -> u64 {
+        self.scripts.len().saturating_sub(1) as u64
+    }
+
     pub(super) fn models(&self, builder: RuntimeBuilder) -> RuntimeBuilder {
         let builder = self
             .prices
@@ -103,7 +112,10 @@ impl Recording {
         let played =
             self.scripts.get(index.unwrap_or(0)).and_then(|script| script.next(request.messages()));
         played.map_or_else(
-            || SimulatedCall { result: Ok(pattern::done()), latency: Some(Duration::ZERO) },
+            || SimulatedCall {
+                result: Ok(pattern::done()),
+                recorded: Some(RecordedCall::default()),
+            },
             |recorded| recorded.act.clone(),
         )
     }

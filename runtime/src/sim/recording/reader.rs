@@ -6,15 +6,17 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use super::call::{RecordedCall, Tokens};
 use super::{
     HostAction, HostActionKind, RecordedReply, Recording, Script, marked, name, simulated,
 };
 use crate::event::{Envelope, Event, EventKind, MessageId, Origin, Timestamp};
-use crate::model::{ModelError, ModelErrorKind, Reply, ToolCall};
+use crate::model::{ModelError, ModelErrorKind, ModelName, Reply, ToolCall};
 use crate::runtime::session::View;
+use crate::sim::forecast::Extent;
 use crate::sim::pattern::{self, and_work};
 use crate::sim::provider::SimulatedCall;
-use crate::{AgentId, Error, Party, RunId, Status, Usage};
+use crate::{AgentId, Budget, Error, Party, RunId, Status, Usage};
 
 struct Reader {
     recording: Recording,
@@ -28,14 +30,36 @@ struct Reader {
     /// When the host last acted or got an outcome, unless the session has been quiet since.
     host_since: Option<Timestamp>,
     now: Timestamp,
+    loads: HashMap<Option<ModelName>, Load>,
+}
+
+/// The calls that one model has in flight.
+#[derive(Default)]
+struct Load {
+    calls: u32,
+    /// The time that has passed, divided by the calls that were in flight, up to `at`.
+    share: Duration,
+    at: Timestamp,
+}
+
+impl Load {
+    /// Counts a call in or out, and gives the share so far.
+    fn shift(&mut self, now: Timestamp, change: i32) -> Duration {
+        self.share += now.since(std::mem::replace(&mut self.at, now)) / self.calls.max(1);
+        self.calls = self.calls.saturating_add_signed(change);
+        self.share
+    }
 }
 
 /// Where a recorded agent is in its loop.
 struct Progress {
     origin: Arc<Origin>,
-    /// When it began to ask for its next reply, and what retries and compactions have used since.
-    asking: Option<Timestamp>,
+    /// When it began to ask for its next reply, by the clock and by its model's [`Load`], and what retries and compactions have used since.
+    asking: Option<(Timestamp, Duration)>,
     used: Usage,
+    /// The output of all its replies, and the usage of the last.
+    written: u64,
+    last: Usage,
     replied_at: Timestamp,
 }
 
@@ -51,13 +75,14 @@ impl Recording {
         let recording = Self {
             limits: view.limits().await?,
             makespan: Duration::ZERO,
+            extents: BTreeMap::new(),
             coordinator: view.agent("main").await?.origin.model.clone(),
             prices: prices.collect::<BTreeMap<_, _>>(),
             scripts: Vec::new(),
             host: Vec::new(),
             answered: Vec::new(),
         };
-        let (senders, runs, host_runs) = Default::default();
+        let (senders, runs, host_runs, loads) = Default::default();
         let now = Timestamp::default();
         let mut reader = Reader {
             recording,
@@ -68,13 +93,34 @@ impl Recording {
             caller: None,
             host_since: None,
             now,
+            loads,
         };
         view.each_event(|event| reader.read(event).unwrap_or_default()).await?;
+        reader.find_shared_prefixes();
         Ok(reader.recording)
     }
 }
 
 impl Reader {
+    /// Among the first calls of agents that are alike, the least that was cached is there from the start, and
+    /// the usual amount once one of them has ended.
+    fn find_shared_prefixes(&mut self) {
+        let mut alike = BTreeMap::<_, Vec<&mut Tokens>>::new();
+        for (agent, script) in self.agents.iter().zip(&mut self.recording.scripts) {
+            let rest = script.rests.get_mut(&0).and_then(|it| it.first_mut());
+            let first = rest
+                .or(script.moves.first_mut())
+                .and_then(|it| it.act.recorded.as_mut()?.tokens.as_mut());
+            alike.entry((&agent.origin.definition, &agent.origin.model)).or_default().extend(first);
+        }
+        for calls in alike.values_mut() {
+            calls.sort_by_key(|it| it.first_cached);
+            let [least, usual] =
+                [0, calls.len() / 2].map(|at| calls.get(at).map_or(0, |it| it.first_cached.0));
+            calls.iter_mut().for_each(|it| it.first_cached = (least, usual.max(it.first_cached.1)));
+        }
+    }
+
     fn read(&mut self, event: &Event) -> Option<()> {
         self.now = event.at;
         match (&event.kind, event.agent) {
@@ -83,13 +129,28 @@ impl Reader {
                 self.host_since = None;
             }
             (EventKind::SessionResumed { .. }, _) => {
+                self.loads.clear();
                 self.agents
                     .iter_mut()
                     .for_each(|agent| (agent.asking, agent.replied_at) = (None, event.at));
             }
             (EventKind::AgentSpawned(origin), _) => {
                 let (origin, used) = (origin.clone(), Usage::default());
-                self.agents.push(Progress { origin, asking: None, used, replied_at: event.at });
+                self.recording.extents.extend(
+                    origin
+                        .model
+                        .clone()
+                        .filter(|it| !self.recording.extents.contains_key(it))
+                        .map(|it| (it, Extent::default())),
+                );
+                self.agents.push(Progress {
+                    origin,
+                    asking: None,
+                    used,
+                    written: 0,
+                    last: used,
+                    replied_at: event.at,
+                });
                 self.recording.scripts.push(Script::default());
             }
             (EventKind::MessageSent(envelope), _) => self.sent(envelope)?,
@@ -106,11 +167,22 @@ impl Reader {
         let agent = self.agents.get_mut(id.index())?;
         agent.used += kind.usage().unwrap_or_default();
         match kind {
-            EventKind::ModelRequested { .. } => drop(agent.asking.get_or_insert(self.now)),
+            EventKind::ModelRequested { .. } if agent.asking.is_none() => {
+                let load = self.loads.entry(agent.origin.model.clone()).or_default();
+                agent.asking = Some((self.now, load.shift(self.now, 1)));
+                self.recording
+                    .extents
+                    .get_mut(agent.origin.model.as_ref()?)?
+                    .add(load.calls, Usage::default());
+            }
             EventKind::ModelReplied(reply) => {
-                let played =
+                let mut played =
                     reply.calls.iter().fold(pattern::done(), |played, _| and_work(played, 0));
-                self.recorded(id, Ok(played))?;
+                played.cut = reply.cut && reply.calls.is_empty();
+                let last = std::mem::replace(&mut agent.last, reply.usage);
+                let tokens = Tokens::of(reply.usage, agent.written, last);
+                agent.written = agent.written.saturating_add(reply.usage.output_tokens);
+                self.recorded(id, Ok(played), tokens)?;
             }
             EventKind::ToolStarted { call, .. } => self.caller = Some((id, *call)),
             EventKind::ToolFinished { call, result, .. } => {
@@ -136,9 +208,14 @@ impl Reader {
                     self.recording.answered.push(action);
                     self.host_since = Some(self.now);
                 }
-                if !matches!(outcome.status, Status::Completed | Status::AwaitingReply(_)) {
+                // A reply that was cut ends its run again by itself.
+                let was_cut = matches!(
+                    outcome.status,
+                    Status::Exhausted { limit: Budget::MaxOutputTokens, .. }
+                );
+                if outcome.status.is_abnormal() && !was_cut {
                     let cause = format!("the recorded run {}", outcome.status);
-                    self.recorded(id, Err(ModelError::new(ModelErrorKind::Rejected, cause)))?;
+                    self.recorded(id, Err(ModelError::new(ModelErrorKind::Rejected, cause)), None)?;
                 }
             }
             _ => {}
@@ -146,13 +223,21 @@ impl Reader {
         Some(())
     }
 
-    fn recorded(&mut self, id: AgentId, result: Result<Reply, ModelError>) -> Option<()> {
+    fn recorded(
+        &mut self,
+        id: AgentId,
+        result: Result<Reply, ModelError>,
+        tokens: Option<Tokens>,
+    ) -> Option<()> {
         let (agent, script) =
             (self.agents.get_mut(id.index())?, self.recording.scripts.get_mut(id.index())?);
-        let (latency, used) = (
-            self.now.since(agent.asking.take().unwrap_or(self.now)),
-            std::mem::take(&mut agent.used),
-        );
+        let (mut call, used) =
+            (RecordedCall { tokens, ..RecordedCall::default() }, std::mem::take(&mut agent.used));
+        if let Some((since, share)) = agent.asking.take() {
+            let load = self.loads.entry(agent.origin.model.clone()).or_default();
+            (call.took, call.share) =
+                (self.now.since(since), load.shift(self.now, -1).saturating_sub(share));
+        }
         agent.replied_at = self.now;
         let replies = match &result {
             Ok(reply) if !reply.calls.is_empty() => &mut script.moves,
@@ -161,7 +246,7 @@ impl Reader {
         let result = result.map(|reply| reply.usage(used)).map_err(|error| error.usage(used));
         replies.push(RecordedReply {
             heard: script.mail.len(),
-            act: SimulatedCall { result, latency: Some(latency) },
+            act: SimulatedCall { result, recorded: Some(call) },
         });
         Some(())
     }

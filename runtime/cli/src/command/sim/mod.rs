@@ -1,24 +1,30 @@
 //! `deputize sim`.
 
 mod hunt;
+mod population;
+mod print;
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::io;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use deputize::report::Report;
-use deputize::sim::{Percentiles, Scenario, Seeds, Simulation, Summary, Sweep};
+use deputize::sim::population::Population;
+use deputize::sim::{Goal, Grid, Profile, Scenario, Simulation, Summary};
 use serde_json::json;
 
-use crate::exit::Exit;
+use crate::exit::{Exit, Usage};
 use crate::flags::name_and_value;
 use crate::journal::JournalFlag;
-use crate::output::{self, count, seconds};
-use crate::output_file::ReportFlag;
+use crate::output::{self, count};
+use crate::output_file::{OutputFile, ReportFlag};
+use crate::permissions::AccessFlags;
 use crate::progress;
 
+/// How many seeds a goal must hold on, unless they are given.
+const SEEDS_FOR_A_GOAL: u64 = 5;
 /// Enough to see what kind of fault it is.
 const MAX_VIOLATIONS: usize = 10;
 
@@ -26,10 +32,12 @@ const MAX_VIOLATIONS: usize = 10;
 #[command(after_help = "Examples:
   deputize sim swarm.toml --sweep max_concurrent=1..25
   deputize sim swarm.toml --seeds 1..1000 --set faults.crash=0.01
-  deputize sim --from 3f9a2c41d07b --set max_concurrent=12
+  deputize sim swarm.toml --sweep max_concurrent=1..25 --goal 'session_s.p95<60s'
+  deputize sim --from 3f9a2c41d07b --profile profile.toml --set max_concurrent=12
+  deputize sim voter.toml --seeds 1..100 --csv measures.csv
   deputize sim --hunt --seeds 1..1000
 
-With a scenario, the sessions are kept only if --journal is given.")]
+With a scenario, the sessions are kept only if --journal is given, or a population has real models.")]
 pub(crate) struct Sim {
     /// The scenario
     #[arg(required_unless_present_any = ["from", "hunt"], conflicts_with = "from")]
@@ -38,7 +46,7 @@ pub(crate) struct Sim {
     #[arg(long, value_name = "SESSION")]
     from: Option<String>,
     /// Look for bugs in the runtime, in a world that each seed draws for itself
-    #[arg(long, conflicts_with_all = ["file", "from", "set", "sweep"])]
+    #[arg(long, conflicts_with_all = ["file", "from", "set", "sweep", "goal", "profile", "csv", "base_url", "config"])]
     hunt: bool,
     /// Play only these steps of a hunt's seed
     #[arg(
@@ -53,14 +61,28 @@ pub(crate) struct Sim {
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
     /// Run each seed from A to B, both included, on all cores
-    #[arg(long, value_name = "A..B", value_parser = range, conflicts_with_all = ["seed", "sweep"])]
+    #[arg(long, value_name = "A..B", value_parser = range, conflicts_with = "seed")]
     seeds: Option<RangeInclusive<u64>>,
     /// Set a limit, or any key of the scenario such as faults.crash=0.01 (repeatable)
     #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
     set: Vec<(String, String)>,
-    /// Run once for each value of a setting, given as A..B or as a list with commas
+    /// Run once for each value of a setting, given as A..B or as a list with commas (repeatable)
     #[arg(long, value_name = "NAME=VALUES", value_parser = name_and_value)]
-    sweep: Option<(String, String)>,
+    sweep: Vec<(String, String)>,
+    /// Find the cheapest point of the sweeps at which this holds on every seed (repeatable)
+    ///
+    /// It is any figure of --json and a bound, such as 'session_s.p95<60s'. Without --seeds, five are run. The exit
+    /// status is 1 if no point meets it.
+    #[arg(long, value_name = "GOAL")]
+    goal: Vec<Goal>,
+    /// Give the models that `deputize calibrate` has measured their speeds from this file (repeatable)
+    #[arg(long, value_name = "FILE")]
+    profile: Vec<PathBuf>,
+    /// Write a population's measures, with a row for each run, round and measure
+    #[arg(long, value_name = "FILE")]
+    csv: Option<OutputFile>,
+    #[command(flatten)]
+    access: AccessFlags,
     #[command(flatten)]
     journal: JournalFlag,
     #[command(flatten)]
@@ -78,43 +100,37 @@ fn range(text: &str) -> Result<RangeInclusive<u64>, &'static str> {
     bounds().filter(|range| !range.is_empty()).ok_or("write it as A..B, such as 1..100")
 }
 
+/// The values of a `--sweep`.
+fn values(text: &str) -> Box<dyn Iterator<Item = String> + '_> {
+    match range(text) {
+        Ok(range) => Box::new(range.map(|it| it.to_string())),
+        Err(_) => Box::new(text.split(',').map(|it| it.trim().into())),
+    }
+}
+
 impl Sim {
     pub(super) async fn run(self) -> Result<Exit> {
         if self.hunt {
             if self.journal.is_given() {
-                Err(crate::exit::Usage(
+                Err(Usage(
                     "a hunt keeps no sessions, so give --report instead of --journal".into(),
                 ))?;
             }
             return self.hunt();
         }
+        if let Some(file) = self.file.as_deref().filter(|file| Population::is_in(file)) {
+            return self.study_population(Population::load(file)?).await;
+        }
+        if self.csv.is_some() || self.access.base_url.is_some() || self.access.config.is_some() {
+            Err(Usage(
+                "--csv, --base-url and --config are for a population, whose scenario names a game"
+                    .into(),
+            ))?;
+        }
         let bar = progress::bar();
         let simulation = self.simulation().await?.on_progress(progress::teller(&bar));
-        let broken = match (&self.seeds, &self.sweep) {
-            (Some(seeds), _) => {
-                let seeds = simulation.run_seeds(seeds.clone())?;
-                bar.finish_and_clear();
-                self.report.write(|| Report::of_seeds(&seeds))?;
-                self.conclude(
-                    &seeds,
-                    || print_seeds(&seeds),
-                    seeds.broken.iter().map(|it| (it, None)),
-                )?
-            }
-            (_, Some((setting, values))) => {
-                let sweep = match range(values) {
-                    Ok(range) => simulation.sweep(setting, range)?,
-                    Err(_) => simulation.sweep(setting, values.split(',').map(str::trim))?,
-                };
-                bar.finish_and_clear();
-                self.report.write(|| Report::of_sweep(&sweep))?;
-                let runs = sweep
-                    .points
-                    .iter()
-                    .map(|it| (&it.summary, Some(format!("{setting}={}", it.value))));
-                self.conclude(&sweep, || print_sweep(&sweep), runs)?
-            }
-            (None, None) => {
+        let failed = match (&self.seeds, self.sweep.as_slice(), self.goal.is_empty()) {
+            (None, [], true) => {
                 let summary = simulation.run()?;
                 bar.finish_and_clear();
                 if let Some(first) = summary.kept.first() {
@@ -123,18 +139,60 @@ impl Sim {
                     output::note(format_args!("Kept {sessions}. To see the first: {show}"));
                 }
                 self.report.write(|| Report::of_simulation(&summary))?;
-                self.conclude(&summary, || print_summary(&summary), [(&summary, None)])?
+                self.conclude(&summary, || print::summary(&summary), [(&summary, Vec::new())])?
+            }
+            (Some(seeds), [], true) => {
+                let seeds = simulation.run_seeds(seeds.clone())?;
+                bar.finish_and_clear();
+                self.report.write(|| Report::of_seeds(&seeds))?;
+                self.conclude(
+                    &seeds,
+                    || print::seeds(&seeds),
+                    seeds.broken.iter().map(|it| (it, Vec::new())),
+                )?
+            }
+            (None, [(setting, text)], true) => {
+                let sweep = simulation.sweep(setting, values(text))?;
+                bar.finish_and_clear();
+                self.report.write(|| Report::of_sweep(&sweep))?;
+                let runs = sweep.points.iter().map(|it| (&it.summary, vec![(setting, &it.value)]));
+                self.conclude(&sweep, || print::sweep(&sweep), runs)?
+            }
+            (.., has_no_goal) => {
+                let last =
+                    self.seed.saturating_add(if has_no_goal { 0 } else { SEEDS_FOR_A_GOAL - 1 });
+                let search = simulation.search(
+                    &self.grid(),
+                    &self.goal,
+                    self.seeds.clone().unwrap_or(self.seed..=last),
+                )?;
+                bar.finish_and_clear();
+                self.report.write(|| Report::of_search(&search))?;
+                search.best.iter().flat_map(|it| &it.caveats).for_each(output::warning);
+                let runs = search
+                    .points
+                    .iter()
+                    .flat_map(|it| it.broken.iter().map(|run| (run, it.settings.iter().collect())));
+                self.conclude(&search, || print::search(&search), runs)?
+                    || !has_no_goal && search.best.is_none()
             }
         };
-        Ok(if broken { Exit::Failure } else { Exit::Success })
+        Ok(if failed { Exit::Failure } else { Exit::Success })
+    }
+
+    fn grid(&self) -> Grid {
+        self.sweep
+            .iter()
+            .fold(Grid::new(), |grid, (setting, text)| grid.vary(setting, values(text)))
     }
 
     async fn simulation(&self) -> Result<Simulation> {
         let simulation = if let Some(session) = &self.from {
             let view = self.journal.reader().await?.view(session).await?;
             output::note(
-                "Held fixed: who spawned and messaged whom, each call's time and tokens, and the mail that \
-                 each step had read. Left out: time between turns, downtime and background commands.",
+                "Held fixed: who spawned and messaged whom, what each call wrote, its time unless a profile gives \
+                 that, and the mail that each step had read. Left out: time between turns, downtime and background \
+                 commands.",
             );
             Simulation::of_session(&view).await?
         } else {
@@ -144,13 +202,14 @@ impl Sim {
             .set
             .iter()
             .try_fold(simulation.seed(self.seed), |it, (name, value)| it.set(name, value))?;
+        let simulation = self.profile.iter().try_fold(simulation, |it, path| {
+            Profile::load(path).map(|profile| it.profile(profile))
+        })?;
         if !self.journal.is_given() || self.from.is_some() {
             return Ok(simulation);
         }
-        if self.seeds.is_some() || self.sweep.is_some() {
-            Err(crate::exit::Usage(
-                "--journal keeps one run, so give --seed and --set instead".into(),
-            ))?;
+        if self.seeds.is_some() || !self.sweep.is_empty() || !self.goal.is_empty() {
+            Err(Usage("--journal keeps one run, so give --seed and --set instead".into()))?;
         }
         Ok(self.journal.open().await?.keep_simulated(simulation))
     }
@@ -160,11 +219,17 @@ impl Sim {
         &self,
         result: &impl serde::Serialize,
         print: impl FnOnce() -> io::Result<()>,
-        runs: impl IntoIterator<Item = (&'a Summary, Option<String>)>,
+        runs: impl IntoIterator<Item = (&'a Summary, Vec<(&'a String, &'a String)>)>,
     ) -> Result<bool> {
-        let mut violations = Vec::new();
-        for (summary, setting) in runs {
-            let command = self.reproduce(summary.seed, setting);
+        let (mut violations, mut caveats) = (Vec::new(), BTreeSet::new());
+        for (summary, settings) in runs {
+            let command = self.reproduce(summary.seed, &settings);
+            summary
+                .forecast
+                .iter()
+                .flat_map(|it| &it.caveats)
+                .filter(|it| caveats.insert(*it))
+                .for_each(output::warning);
             summary.host_errors.keys().for_each(output::warning);
             for violation in &summary.violations {
                 if violations.len() < MAX_VIOLATIONS {
@@ -188,7 +253,7 @@ impl Sim {
         Ok(!violations.is_empty())
     }
 
-    fn reproduce(&self, seed: u64, setting: Option<String>) -> String {
+    fn reproduce(&self, seed: u64, swept: &[(&String, &String)]) -> String {
         let source = match &self.from {
             Some(session) => self.journal.command("sim --from", session),
             None => format!(
@@ -197,86 +262,14 @@ impl Sim {
             ),
         };
         let settings =
-            self.set.iter().map(|(name, value)| format!("{name}={value}")).chain(setting);
-        settings.fold(format!("{source} --seed {seed}"), |it, set| {
-            format!("{it} --set {}", output::quoted(set))
-        })
+            self.set.iter().map(|(name, value)| (name, value)).chain(swept.iter().copied());
+        let settings = settings.map(|(name, value)| {
+            format!(" --set {}", output::quoted(format_args!("{name}={value}")))
+        });
+        let profiles = self
+            .profile
+            .iter()
+            .map(|path| format!(" --profile {}", output::quoted(path.display())));
+        format!("{source} --seed {seed}{}", settings.chain(profiles).collect::<String>())
     }
-}
-
-fn outcomes(counts: &BTreeMap<&str, u64>) -> String {
-    let parts: Vec<_> = counts.iter().map(|(name, count)| format!("{count} {name}")).collect();
-    if parts.is_empty() { "none".into() } else { parts.join(", ") }
-}
-
-fn spread(times: Percentiles) -> String {
-    let [p50, p90, p99, max] = [times.p50, times.p90, times.p99, times.max].map(seconds);
-    format!("median {p50}, p90 {p90}, p99 {p99}, longest {max}")
-}
-
-fn print_summary(run: &Summary) -> io::Result<()> {
-    let recorded =
-        run.recorded_makespan_s.map(|time| format!(" (the real session took {})", seconds(time)));
-    output::facts([
-        ("Makespan", seconds(run.makespan_s) + &recorded.unwrap_or_default()),
-        (
-            "Swarm",
-            format!(
-                "{} in {}, at most {} open",
-                count(run.agents, "delegate"),
-                count(run.sessions, "session"),
-                run.peak_open_agents
-            ),
-        ),
-        ("Outcomes", outcomes(&run.outcomes)),
-        ("Coordinators", outcomes(&run.coordinator_outcomes)),
-        ("Queue wait", spread(run.queue_wait_s)),
-        (
-            "Use of the cap",
-            format!("{:.0}%, at most {} at once", run.cap_use * 100.0, run.peak_concurrent),
-        ),
-        ("Calls", format!("{} to models, {} to tools", run.model_calls, run.tool_calls)),
-        ("Messages", run.messages.to_string()),
-        (
-            "Recoveries",
-            format!("{} retried, {} restarted, {} resumed", run.retries, run.restarts, run.resumes),
-        ),
-        ("Usage", output::usage(run.usage)),
-        ("Digest", format!("{} (seed {}, {})", run.digest, run.seed, count(run.events, "event"))),
-    ])
-}
-
-fn print_seeds(seeds: &Seeds) -> io::Result<()> {
-    output::facts([
-        ("Seeds", seeds.runs.to_string()),
-        ("Makespan", spread(seeds.makespan_s)),
-        ("Outcomes", outcomes(&seeds.outcomes)),
-        ("Usage in all", output::usage(seeds.usage)),
-    ])
-}
-
-fn print_sweep(sweep: &Sweep) -> io::Result<()> {
-    let rows = sweep.points.iter().map(|point| {
-        let run = &point.summary;
-        let (time, wait) = (seconds(run.makespan_s), seconds(run.queue_wait_s.p90));
-        [
-            point.value.clone(),
-            time,
-            output::cost(run.usage),
-            wait,
-            format!("{:.0}%", run.cap_use * 100.0),
-            outcomes(&run.outcomes),
-        ]
-    });
-    output::table(
-        [&sweep.setting.to_uppercase(), "MAKESPAN", "COST", "P90 WAIT", "CAP USE", "OUTCOMES"],
-        rows,
-    )?;
-    output::line(match &sweep.enough {
-        Some(value) => format!(
-            "\nPast {}={value}, more buys little: it has nine tenths of the gain.",
-            sweep.setting
-        ),
-        None => "\nNo value is faster than the first.".into(),
-    })
 }
