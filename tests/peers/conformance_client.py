@@ -53,7 +53,7 @@ def run(session):
     while asks and turn.poll() is None:
         listed = deputize("approvals", session, "--json", stdout=subprocess.PIPE, stderr=subprocess.DEVNULL).communicate()[0]
         for question in json.loads(listed or "[]"):
-            deputize("answer", session, question["id"], "skip").wait()
+            deputize("answer", session, str(question["id"]), "skip").wait()
     turn.wait()
     print(seen := Path("screen").read_text(), file=sys.stderr)
     return seen

@@ -75,7 +75,9 @@ class ReferenceServers(Case):
         self.assertEqual(self.deputize("run", "go", *self.provider(script), "--agents", "lead.md", "--agent", "lead",
                                        "--mcp-config", "servers.json", "--allow", "mcp__it", "--deny", denial), "got treasure\n")
         self.assertIn("Unlock before anything else.", json.dumps(offered[0].body["messages"][0]))
-        self.assertEqual([name for name in offered[0].tools if name.startswith("mcp__")], ["mcp__it__trace", "mcp__it__unlock"])
+        # Python's SDK says of every server that it has resources.
+        self.assertEqual([name.removeprefix("mcp__it__") for name in offered[0].tools if name.startswith("mcp__")],
+                         ["list_resources", "read_resource", "trace", "unlock"])
 
     def test_filesystem(self):
         note = self.folder / "note.txt"

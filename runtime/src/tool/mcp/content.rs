@@ -27,10 +27,10 @@ pub(super) fn of_result(
     if result.is_error == Some(true) { Err(text.into()) } else { Ok(text) }
 }
 
-/// Servers are told to repeat structured content as text. Python's SDK wraps a plain value as `result`.
+/// Servers are told to repeat structured content as text. A plain value is wrapped in an object of one field.
 fn is_repeated(structured: &Value, parts: &[String]) -> bool {
     let wrapped =
-        structured.get("result").filter(|_| structured.as_object().is_some_and(|it| it.len() == 1));
+        structured.as_object().filter(|it| it.len() == 1).and_then(|it| it.values().next());
     let says = |part: &String, value: &Value| {
         value.as_str() == Some(part)
             || serde_json::from_str::<Value>(part).is_ok_and(|it| it == *value)
