@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use deputize::model::{Protocol, Provider};
+use deputize::model::{ModelOptions, Protocol, Provider};
 use deputize::sim::{Profile, Simulation};
 use deputize::{Definition, Failure, Runtime, Session, Status};
 use futures::future::try_join_all;
@@ -65,6 +65,8 @@ async fn run(url: &str, shape: &Shape, cap: u32) -> Result<(Runtime, Session, f6
     let runtime = Runtime::builder()
         .provider("openai-chat", provider)
         .model("openai-chat:granite")
+        // Or a run would write more or less than its recording, which no forecast could know.
+        .model_options("openai-chat:granite", ModelOptions::new().extra_body("ignore_eos", true))
         .agent(worker)
         .build()?;
     let session = runtime

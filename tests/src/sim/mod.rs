@@ -2,9 +2,13 @@
 
 mod checker;
 mod command;
+mod forecasts;
+mod goals;
 mod hunt;
 mod own_code;
+mod populations;
 mod scenarios;
+mod servers;
 mod what_if;
 
 use deputize::sim::{Simulation, Summary};

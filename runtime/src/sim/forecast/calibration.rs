@@ -36,17 +36,19 @@ struct Batch {
 }
 
 /// For a budget of [`USUAL_TOKENS`]. What matters most comes first, since a batch that does not fit is left out.
-const PLAN: [Batch; 10] = [
+const PLAN: [Batch; 12] = [
     Batch { load: 1, input: 30, output: 64, then: None },
-    Batch { load: 1, input: 400, output: 12, then: Some(64) },
+    Batch { load: 1, input: 400, output: 48, then: Some(4) },
     Batch { load: 2, input: 30, output: 48, then: None },
-    Batch { load: 4, input: 30, output: 48, then: None },
+    Batch { load: 4, input: 30, output: 64, then: None },
     Batch { load: 8, input: 30, output: 24, then: None },
-    Batch { load: 1, input: 1_400, output: 12, then: Some(48) },
-    Batch { load: 4, input: 200, output: 8, then: Some(32) },
+    Batch { load: 1, input: 1_400, output: 4, then: Some(32) },
+    Batch { load: 1, input: 30, output: 96, then: None },
+    Batch { load: 4, input: 200, output: 4, then: Some(16) },
     Batch { load: 2, input: 600, output: 24, then: None },
     Batch { load: 1, input: 30, output: 8, then: None },
-    Batch { load: 1, input: 150, output: 128, then: None },
+    Batch { load: 1, input: 200, output: 4, then: Some(4) },
+    Batch { load: 1, input: 30, output: 48, then: None },
 ];
 /// A server's first call may load the model, so it is not counted.
 const WARM_UP: Batch = Batch { load: 1, input: 1, output: 4, then: None };

@@ -37,12 +37,18 @@ pub(super) fn fit(all: &[Call]) -> Option<Measured> {
 
     let mut kept = [true; TERMS];
     let mut best = best_sharing(calls, load)?;
-    for term in DOUBTFUL_TERMS {
-        let fewer = std::array::from_fn(|it| it != term && kept.get(it) == Some(&true));
-        let plainer = regress(calls, best.speed.sharing, fewer);
-        if plainer.misfit < best.misfit + WORTH_A_PARAMETER {
-            (best, kept) = (plainer, fewer);
-        }
+    for _ in DOUBTFUL_TERMS {
+        let without = |term| {
+            let fewer = std::array::from_fn(|it| it != term && kept.get(it) == Some(&true));
+            (fewer != kept).then(|| (regress(calls, best.speed.sharing, fewer), fewer))
+        };
+        let plainer = DOUBTFUL_TERMS
+            .into_iter()
+            .filter_map(without)
+            .min_by(|a, b| a.0.misfit.total_cmp(&b.0.misfit));
+        (best, kept) = plainer
+            .filter(|it| it.0.misfit < best.misfit + WORTH_A_PARAMETER)
+            .unwrap_or((best, kept));
     }
     Some(Measured {
         speed: best.speed,

@@ -127,8 +127,7 @@ impl PopulationFile {
             ));
         }
         let agents = counted.or(written.map(|it| it.get_ref().0)).unwrap_or(100);
-        let file = Self { source, settings, listed, edges: edges.map(Arc::new), agents };
-        file.check().map(|()| file)
+        Ok(Self { source, settings, listed, edges: edges.map(Arc::new), agents })
     }
 
     pub(super) fn rounds(&self) -> u32 {
@@ -177,7 +176,8 @@ impl PopulationFile {
         Ok(format!("population-{:016x}-{seed}", xxh3_64(played.to_string().as_bytes())).parse()?)
     }
 
-    fn check(&self) -> Result<(), Error> {
+    /// Whether its settings fit together. Those that are changed one by one need not until the last.
+    pub(super) fn check(&self) -> Result<(), Error> {
         let Settings { game, rounds, network, groups, .. } = &self.settings;
         let turns = u64::from(self.agents) * u64::from(self.rounds());
         if turns > MAX_TURNS {

@@ -116,6 +116,7 @@ impl Population {
 
     /// Runs it once. A budget or a provider that [stopped](Observation::stopped) it is no error.
     pub fn run(&self) -> Result<Observation, Error> {
+        self.check()?;
         world::apart(|| world::in_real_time(Box::pin(play::run(self))))
     }
 
@@ -126,6 +127,7 @@ impl Population {
             let part = settings
                 .iter()
                 .try_fold(self.clone(), |part, (name, value)| part.set(name, value))?;
+            part.check()?;
             points.push((settings, part));
         }
         let runs: Vec<_> =
@@ -146,16 +148,18 @@ impl Population {
         Ok(Observations { game: self.file.settings.game.get_ref().clone(), runs: runs? })
     }
 
+    /// The file itself has passed, so a fault is of what was set since, and has no line.
+    fn check(&self) -> Result<(), Error> {
+        self.file.check().map_err(|error| match error {
+            Error::File(diagnostic) => Error::in_file(&diagnostic.path, None, diagnostic.message),
+            error => error,
+        })
+    }
+
     fn of(source: TomlFile) -> Result<Self, Error> {
         let (game, configure, journal, progress) = Default::default();
-        Ok(Self {
-            file: PopulationFile::read(source)?,
-            seed: 1,
-            game,
-            configure,
-            journal,
-            progress,
-        })
+        let file = PopulationFile::read(source)?;
+        file.check().map(|()| Self { file, seed: 1, game, configure, journal, progress })
     }
 }
 
