@@ -3,22 +3,41 @@
 #![cfg_attr(any(doc, doctest), doc = include_str!("../../docs/harness.md"))]
 
 mod check;
+mod conclusion;
 mod configuration;
+mod data;
+mod diagnosis;
+mod estimate;
 mod file;
+mod grading;
 mod interval;
+mod judge;
+mod logs;
+mod matrix;
+mod plan;
+mod referee;
+mod rescore;
 mod results;
+mod score;
+mod script;
+mod sitting;
 mod suite;
 mod task;
-mod task_file;
+mod template;
 mod trial;
 mod trial_store;
 mod workspace;
 
 pub use self::check::{Answer, Check};
-pub use self::configuration::Configuration;
+pub use self::configuration::{Configuration, Pattern};
+pub use self::diagnosis::Diagnosis;
+pub use self::estimate::Estimate;
 pub use self::interval::Interval;
-pub use self::results::{Difference, Regression, Results, Score};
+pub(crate) use self::logs::disagreements;
+pub use self::results::{Difference, Regression, Results};
+pub use self::score::Score;
 pub use self::suite::Suite;
 pub use self::task::Task;
-pub use self::trial::{Trial, Verdict};
+pub use self::template::Template;
+pub use self::trial::{Grade, Trial, Verdict};
 pub use crate::support::stats::Percentiles;

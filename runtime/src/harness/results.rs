@@ -1,4 +1,4 @@
-//! From trials to scores, differences and regressions.
+//! What a suite came to: its scores, their differences, and regressions from a baseline.
 
 use std::collections::BTreeMap;
 use std::{fmt, io};
@@ -6,7 +6,9 @@ use std::{fmt, io};
 use serde::{Deserialize, Serialize};
 use statrs::statistics::Statistics;
 
-use super::{Interval, Percentiles, Trial, Verdict};
+use super::logs::Logs;
+use super::{Interval, Score, Suite, Trial, Verdict, conclusion};
+use crate::support::table::inert;
 use crate::{SessionId, Usage};
 
 /// The rise in tokens that is a regression, if it is also past chance.
@@ -26,34 +28,17 @@ pub struct Results {
     pub usage: Usage,
     /// Every trial.
     pub trials: Vec<Trial>,
-}
-
-/// How one configuration did. Rates, times and means are over the trials that passed or failed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Score {
-    /// Its name.
-    pub configuration: String,
-    /// Trials that passed.
-    pub passed: u64,
-    /// Trials that failed.
-    pub failed: u64,
-    /// Trials that a provider spoiled.
-    pub provider_errors: u64,
-    /// Trials for which the budget was spent.
-    pub skipped: u64,
-    /// From 0 to 1. `None` if no trial passed or failed.
-    pub pass_rate: Option<Interval>,
-    /// How long its trials took.
-    pub makespan_s: Percentiles,
-    /// The tokens of one trial.
-    pub mean_tokens: f64,
-    /// The dollars of one trial. `None` if a model has no price.
-    pub mean_cost: Option<f64>,
-    /// The delegates of one trial.
-    pub mean_delegations: f64,
-    /// How long the delegates of one trial waited for permits, added up.
-    pub mean_queue_s: f64,
+    /// The scores on each group of tasks.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub groups: BTreeMap<String, Vec<Score>>,
+    /// What the judge used, which is no part of `usage`.
+    #[serde(default)]
+    pub judge_usage: Usage,
+    /// Whether the best team beat the best rival at equal spending, in one sentence. `None` unless there are both.
+    #[serde(default)]
+    pub conclusion: Option<String>,
+    #[serde(skip)]
+    pub(crate) logs: Logs,
 }
 
 /// One configuration's figures less another's, paired by task. Each is `None` with under two tasks.
@@ -92,10 +77,10 @@ impl fmt::Display for Regression {
     }
 }
 
-type Measure = fn(&Trial) -> f64;
-const PASSES: Measure = |trial| f64::from(trial.verdict == Verdict::Passed);
-const TOKENS: Measure = |trial| trial.usage.total() as f64;
-const COST: Measure = |trial| trial.usage.cost.map_or(f64::NAN, crate::Cost::dollars);
+pub(super) type Measure = fn(&Trial) -> f64;
+pub(super) const PASSES: Measure = |trial| f64::from(trial.verdict == Verdict::Passed);
+pub(super) const TOKENS: Measure = |trial| trial.usage.total() as f64;
+pub(super) const COST: Measure = |trial| trial.usage.cost.map_or(f64::NAN, crate::Cost::dollars);
 
 /// The judged trials of two configurations, for each task that both have.
 struct Pairs<'a>(Vec<[Vec<&'a Trial>; 2]>);
@@ -137,18 +122,38 @@ impl<'a> Pairs<'a> {
 }
 
 impl Results {
-    pub(super) fn of(suite: &str, trials: Vec<Trial>, usage: Usage) -> Self {
-        let mut scores: Vec<Score> = Vec::new();
-        let mut differences = Vec::new();
-        for Trial { configuration: name, .. } in &trials {
-            if scores.iter().any(|score| score.configuration == *name) {
-                break;
-            }
-            differences
-                .extend(scores.iter().map(|it| Difference::of(&trials, name, &it.configuration)));
-            scores.push(Score::of(&trials, name));
+    /// With nothing spent.
+    pub(super) fn of(suite: &Suite, trials: Vec<Trial>) -> Self {
+        let scores_of = |trials: &[&Trial]| {
+            suite.configurations.iter().map(|it| Score::of(it, trials)).collect::<Vec<_>>()
+        };
+        let scores = scores_of(&trials.iter().collect::<Vec<_>>());
+        let mut groups = BTreeMap::<&str, Vec<&Trial>>::new();
+        for trial in &trials {
+            trial.group.iter().for_each(|group| groups.entry(group).or_default().push(trial));
         }
-        Self { suite: suite.into(), scores, differences, usage, trials }
+        let pairs = scores
+            .iter()
+            .enumerate()
+            .flat_map(|(index, own)| scores.iter().take(index).map(move |other| (own, other)));
+        Self {
+            suite: suite.name.clone(),
+            differences: pairs
+                .map(|(own, other)| {
+                    Difference::of(&trials, &own.configuration, &other.configuration)
+                })
+                .collect(),
+            groups: groups
+                .into_iter()
+                .map(|(group, trials)| (group.into(), scores_of(&trials)))
+                .collect(),
+            conclusion: conclusion::of(&scores, &trials),
+            usage: Usage::default(),
+            judge_usage: Usage::default(),
+            logs: Logs::default(),
+            scores,
+            trials,
+        }
     }
 
     /// What is worse than in `baseline`, on the tasks that both have: a pass rate that fell by more
@@ -199,11 +204,22 @@ impl Results {
             "session",
             "cause",
             "answer",
+            "group",
+            "score",
+            "model_labelled",
+            "judge_tokens",
+            "judge_cost",
+            "repeated_work",
+            "unread_results",
+            "refused_calls",
+            "loops",
+            "coordinator_share",
         ])?;
         for it in &self.trials {
             let (usage, session) = (it.usage, it.session.as_ref().map(SessionId::as_str));
+            let found = it.diagnosis;
             csv.serialize((
-                (cell(&it.task), cell(&it.configuration), it.repeat, it.verdict),
+                (inert(&it.task), inert(&it.configuration), it.repeat, it.verdict),
                 (
                     it.makespan_s,
                     it.queue_s,
@@ -212,55 +228,34 @@ impl Results {
                     usage.output_tokens,
                     usage.cost,
                 ),
-                (session, cell(&it.cause), cell(&it.answer)),
+                (session, inert(&it.cause), inert(&it.answer)),
+                (
+                    it.group.as_deref().map(inert),
+                    it.score,
+                    it.grades.iter().any(|it| it.model_labelled),
+                ),
+                (it.judge_usage.total(), it.judge_usage.cost),
+                (
+                    found.repeated_work,
+                    found.unread_results,
+                    found.refused_calls,
+                    found.loops,
+                    found.coordinator_share,
+                ),
             ))?;
         }
         csv.flush()
     }
 }
 
-/// Text that neither a spreadsheet nor a terminal will act on.
-fn cell(text: &str) -> String {
-    let text = text
-        .replace("\r\n", "\n")
-        .replace(|c: char| c.is_control() && !"\n\t".contains(c), "\u{fffd}");
-    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
-}
-
-impl Score {
-    fn of(trials: &[Trial], name: &str) -> Self {
-        let own = || trials.iter().filter(|trial| trial.configuration == name);
-        let judged = || own().filter(|trial| trial.verdict.is_judged());
-        let count = |verdict| own().filter(|trial| trial.verdict == verdict).count() as u64;
-        let mean =
-            |measure: Measure| Some(judged().map(measure).mean()).filter(|it| it.is_finite());
-        let (passed, failed) = (count(Verdict::Passed), count(Verdict::Failed));
-        Self {
-            configuration: name.into(),
-            passed,
-            failed,
-            provider_errors: count(Verdict::ProviderError),
-            skipped: count(Verdict::Skipped),
-            pass_rate: Interval::of_proportion(passed, passed + failed),
-            makespan_s: Percentiles::of(judged().map(|trial| trial.makespan_s)),
-            mean_tokens: mean(TOKENS).unwrap_or_default(),
-            mean_cost: mean(COST),
-            mean_delegations: mean(|trial| trial.delegations as f64).unwrap_or_default(),
-            mean_queue_s: mean(|trial| trial.queue_s).unwrap_or_default(),
-        }
-    }
-}
-
 impl Difference {
-    fn of(trials: &[Trial], name: &str, against: &str) -> Self {
+    pub(super) fn of(trials: &[Trial], name: &str, against: &str) -> Self {
         let pairs = Pairs::of([(trials, name), (trials, against)]);
-        let within_bounds =
-            |it: Interval| Interval { low: it.low.max(-1.0), high: it.high.min(1.0), ..it };
         Self {
             configuration: name.into(),
             against: against.into(),
             tasks: pairs.0.len() as u64,
-            pass_rate: pairs.difference(PASSES).map(within_bounds),
+            pass_rate: pairs.difference(PASSES).map(|it| it.within(-1.0, 1.0)),
             makespan_s: pairs.difference(|trial| trial.makespan_s),
             tokens: pairs.difference(TOKENS),
             cost: pairs.difference(COST),

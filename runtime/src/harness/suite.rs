@@ -6,18 +6,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::stream::{FuturesUnordered, StreamExt};
-use parking_lot::Mutex;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::configuration::Configure;
-use super::trial::Plan;
-use super::trial_store::TrialStore;
-use super::{Check, Configuration, Results, Task, Verdict};
-use crate::definition::Level;
-use crate::{Error, Refusal, Runtime, RuntimeBuilder};
+use super::sitting::Sitting;
+use super::{Check, Configuration, Results, Task, workspace};
+use crate::{Error, RuntimeBuilder, Usage};
 
 const MAX_TRIALS: u64 = 1_000_000;
-const MAX_CONFIGURATIONS: usize = 50;
+pub(super) const MAX_CONFIGURATIONS: usize = 50;
 
 /// Tasks times configurations times repeats.
 ///
@@ -40,9 +37,14 @@ pub struct Suite {
     pub(super) timeout: Duration,
     pub(super) max_tokens: Option<u64>,
     pub(super) max_cost: Option<f64>,
-    shared: Vec<Configure>,
-    checkpoint: Option<PathBuf>,
-    progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
+    pub(super) shared: Vec<Configure>,
+    pub(super) judge: Option<Configure>,
+    /// The files that its tasks were read from, which have the text of their hidden files.
+    pub(super) sources: Vec<PathBuf>,
+    pub(super) checkpoint: Option<PathBuf>,
+    pub(super) is_fresh: bool,
+    pub(super) progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
+    pub(super) spending: Option<Arc<dyn Fn(Usage) + Send + Sync>>,
 }
 
 impl Suite {
@@ -60,8 +62,12 @@ impl Suite {
             max_tokens: None,
             max_cost: None,
             shared: Vec::new(),
+            judge: None,
+            sources: Vec::new(),
             checkpoint: None,
+            is_fresh: false,
             progress: None,
+            spending: None,
         }
     }
 
@@ -74,6 +80,30 @@ impl Suite {
     /// Adds several tasks.
     pub fn tasks(self, tasks: impl IntoIterator<Item = Task>) -> Self {
         tasks.into_iter().fold(self, Self::task)
+    }
+
+    /// Keeps only the first so many of the tasks that it has now.
+    pub fn limit(mut self, tasks: usize) -> Self {
+        self.tasks.truncate(tasks);
+        self
+    }
+
+    /// Keeps only so many of the tasks that it has now, drawn from a seed and in their own order. With the same seed
+    /// a larger sample has every task of a smaller one.
+    pub fn sample(mut self, tasks: usize, seed: u64) -> Self {
+        let lot = |task: &Task| xxh3_64_with_seed(task.id.as_bytes(), seed);
+        let mut lots: Vec<u64> = self.tasks.iter().map(lot).collect();
+        lots.sort_unstable();
+        self.tasks.retain(|task| lots.get(tasks).is_none_or(|&first_out| lot(task) < first_out));
+        self
+    }
+
+    /// Describes the runtime of the model that makes [judge checks](Check::judge).
+    pub fn judge(
+        self,
+        configure: impl Fn(RuntimeBuilder) -> RuntimeBuilder + Send + Sync + 'static,
+    ) -> Self {
+        Self { judge: Some(Arc::new(configure)), ..self }
     }
 
     /// Adds a configuration, which is compared with each one before it.
@@ -129,9 +159,20 @@ impl Suite {
     }
 
     /// Keeps finished trials in a file until all have run, so that a suite which is interrupted, or
-    /// out of budget, goes on without repeating them.
+    /// out of budget, goes on without repeating them. If its [runtime](Self::runtime) has a journal, so does a
+    /// trial that was cut short, from where it stood.
     pub fn checkpoint(self, file: impl Into<PathBuf>) -> Self {
         Self { checkpoint: Some(file.into()), ..self }
+    }
+
+    /// Has it forget what its checkpoint holds before it starts.
+    pub fn fresh(self, is_fresh: bool) -> Self {
+        Self { is_fresh, ..self }
+    }
+
+    /// Calls `tell` with all that has been spent, whenever that grows.
+    pub fn on_spending(self, tell: impl Fn(Usage) + Send + Sync + 'static) -> Self {
+        Self { spending: Some(Arc::new(tell)), ..self }
     }
 
     /// Calls `tell` with how many trials are done and how many there are: at the start, and after each.
@@ -142,76 +183,13 @@ impl Suite {
     /// Runs every trial. A trial that fails is a result, and no error. Dropping the future stops
     /// those in flight.
     pub async fn run(&self) -> Result<Results, Error> {
-        self.validate()?;
-        let runtimes =
-            self.configurations.iter().map(|it| self.build(it)).collect::<Result<Vec<_>, _>>()?;
-        let results = self.run_on(&runtimes).await;
-        for runtime in runtimes {
-            runtime.shutdown().await;
-        }
-        results
+        let sitting = Sitting::open(self).await?;
+        let results = sitting.run().await;
+        sitting.shut_down().await;
+        results.and_then(|results| sitting.close(&results).map(|()| results))
     }
 
-    async fn run_on(&self, runtimes: &[Runtime]) -> Result<Results, Error> {
-        let mut store =
-            self.checkpoint.as_deref().map(TrialStore::open).transpose()?.unwrap_or_default();
-        let (spent, mut trials, mut waiting) = (Mutex::new(store.spent), Vec::new(), Vec::new());
-        // Configurations take turns, so that an early end or a slow hour falls on all alike.
-        for repeat in 1..=self.repeats {
-            for task in &self.tasks {
-                for (configuration, runtime) in self.configurations.iter().zip(runtimes) {
-                    let plan =
-                        Plan { suite: self, task, configuration, runtime, repeat, spent: &spent };
-                    let (key, place) = (plan.key(), trials.len() + waiting.len());
-                    match store.take(key) {
-                        Some(trial) => trials.push((place, trial)),
-                        None => {
-                            waiting.push(async move { (key, place, Box::pin(plan.run()).await) });
-                        }
-                    }
-                }
-            }
-        }
-        let (total, mut waiting, mut running) =
-            (trials.len() + waiting.len(), waiting.into_iter(), FuturesUnordered::new());
-        loop {
-            self.progress.iter().for_each(|tell| tell(trials.len() as u64, total as u64));
-            running.extend(waiting.by_ref().take(self.parallel as usize - running.len()));
-            let Some((key, place, trial)) = running.next().await else { break };
-            let trial = trial?;
-            store.record(key, &trial)?;
-            trials.push((place, trial));
-        }
-        if trials.iter().all(|(_, trial)| trial.verdict != Verdict::Skipped) {
-            store.close()?;
-        }
-        trials.sort_unstable_by_key(|(place, _)| *place);
-        Ok(Results::of(
-            &self.name,
-            trials.into_iter().map(|(_, trial)| trial).collect(),
-            *spent.lock(),
-        ))
-    }
-
-    /// A broken agent file is refused, since the team would not be the one that was meant.
-    fn build(&self, configuration: &Configuration) -> Result<Runtime, Error> {
-        let builder =
-            self.shared.iter().fold(Runtime::builder(), |builder, configure| configure(builder));
-        let refuse = |error| Error::setting(format!("configuration {}", configuration.name), error);
-        let runtime = configuration.apply(builder).build().map_err(refuse)?;
-        if let Some(error) =
-            runtime.files().diagnostics().iter().find(|it| it.level == Level::Error)
-        {
-            return Err(Error::File(Box::new(error.clone())));
-        }
-        let team = runtime.inner.teams.fixed.as_ref();
-        if team.is_some_and(|it| it.models.default.is_none() && it.coordinator.model.is_none()) {
-            return Err(refuse(Refusal::NoModel.into()));
-        }
-        Ok(runtime)
-    }
-
-    fn validate(&self) -> Result<(), Error> {
+    pub(super) fn validate(&self) -> Result<(), Error> {
         let require = |holds: bool, setting, cause: &dyn fmt::Display| {
             if holds { Ok(()) } else { Err(Error::setting(setting, cause)) }
         };
@@ -236,7 +214,7 @@ impl Suite {
         for Configuration { name, .. } in &self.configurations {
             require(names.insert(name), "configurations", &format_args!("two are named {name:?}"))?;
         }
-        for Task { id, checks, workspace, prompt } in &self.tasks {
+        for Task { id, checks, workspace, prompt, files, hidden_files, .. } in &self.tasks {
             require(ids.insert(id), "tasks", &format_args!("two have the id {id:?}"))?;
             require(
                 !checks.is_empty() || !self.checks.is_empty(),
@@ -250,6 +228,14 @@ impl Suite {
                 "tasks",
                 &format_args!("the prompt of {id:?} is empty, or past the limit of 1 MiB"),
             )?;
+            if let Some(path) =
+                files.keys().chain(hidden_files.keys()).find(|it| !workspace::is_inside(it))
+            {
+                return Err(Error::setting(
+                    "tasks",
+                    format!("the file {path:?} of {id:?} would not be inside its workspace"),
+                ));
+            }
             workspace
                 .iter()
                 .chain(&self.workspace)

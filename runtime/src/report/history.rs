@@ -20,6 +20,8 @@ pub(crate) struct History {
     pub(crate) in_turn: bool,
     /// Delegate runs, by the name of their status.
     pub(crate) outcomes: BTreeMap<&'static str, u64>,
+    /// Begins the id of each thread, on a page that has several sessions.
+    pub(crate) prefix: Arc<str>,
     last_at: Timestamp,
     current: Load,
     /// The last stretch after which a permit was given up, and the last of any run.
@@ -37,6 +39,7 @@ pub(crate) struct Agent {
     pub(crate) events: Vec<(Duration, EventKind)>,
     /// Indexes into the history's stretches.
     pub(crate) stretches: Vec<usize>,
+    prefix: Arc<str>,
     state: AgentState,
     /// Whether its last stretch goes on.
     busy: bool,
@@ -125,7 +128,7 @@ impl History {
 
     fn read_agent(&mut self, id: AgentId, kind: &EventKind) -> Option<()> {
         if let EventKind::AgentSpawned(origin) = kind {
-            self.agents.push(Agent::new(id, origin.clone()));
+            self.agents.push(Agent::new(id, origin.clone(), self.prefix.clone()));
         }
         let (index, own) = (id.index(), self.last_stretch(Party::Agent(id)));
         let agent = self.agents.get_mut(index)?;
@@ -210,9 +213,10 @@ impl History {
 }
 
 impl Agent {
-    fn new(id: AgentId, origin: Arc<Origin>) -> Self {
+    fn new(id: AgentId, origin: Arc<Origin>, prefix: Arc<str>) -> Self {
         Self {
             id,
+            prefix,
             origin,
             usage: Usage::default(),
             status: None,
@@ -235,6 +239,6 @@ impl Agent {
 
     /// The id of its thread in the page.
     pub(crate) fn anchor(&self) -> String {
-        format!("agent-{}", self.id.index())
+        format!("{}agent-{}", self.prefix, self.id.index())
     }
 }

@@ -17,6 +17,7 @@ mod suite;
 pub(crate) mod table;
 mod thread;
 mod timeline;
+mod trials;
 pub(crate) mod words;
 
 use askama::Template;
@@ -87,4 +88,6 @@ pub(crate) enum Body {
     )]
     Plots(Vec<Plot>),
     Table(Table),
+    #[cfg_attr(not(feature = "harness"), expect(dead_code, reason = "only suites have them"))]
+    Trials(trials::Trials),
 }

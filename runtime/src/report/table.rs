@@ -9,6 +9,8 @@ use super::chart::Percent;
 pub(crate) struct Table {
     header: Vec<String>,
     rows: Vec<Vec<Cell>>,
+    /// The rows from this one on are those that a filter hides.
+    pub(super) rest_from: usize,
 }
 
 impl Table {
@@ -19,6 +21,7 @@ impl Table {
         Self {
             header: header.into_iter().map(Into::into).collect(),
             rows: rows.into_iter().map(Into::into).collect(),
+            rest_from: usize::MAX,
         }
     }
 }

@@ -11,12 +11,21 @@ pub(crate) fn read(path: &Path) -> io::Result<String> {
 
 /// A file without its byte order mark, and with `\n` for every line end.
 pub(crate) fn read_up_to(path: &Path, mebibytes: usize) -> io::Result<String> {
-    // Opening a pipe would block.
-    if !path.metadata()?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
+    decode(open(path)?, mebibytes)
+}
+
+/// Opening a pipe would block, so it is refused.
+pub(crate) fn open(path: &Path) -> io::Result<File> {
+    if path.metadata()?.is_file() {
+        File::open(path)
+    } else {
+        Err(io::Error::other("it is not a regular file"))
     }
+}
+
+pub(crate) fn decode(file: impl Read, mebibytes: usize) -> io::Result<String> {
     let mut bytes = Vec::new();
-    File::open(path)?.take((mebibytes << 20) as u64 + 1).read_to_end(&mut bytes)?;
+    file.take((mebibytes << 20) as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > mebibytes << 20 {
         return Err(io::Error::other(format!("it is larger than the limit of {mebibytes} MiB")));
     }

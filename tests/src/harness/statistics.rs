@@ -37,3 +37,40 @@ fn percentiles_are_by_nearest_rank() {
         "100 180 198 200"
     );
 }
+
+/// Six tasks, which pass 0, 1, 2, 3, 5 and 5 of their five trials. The intervals are those of statsmodels 0.15.0's `OLS`
+/// with `cov_type="cluster"` and `use_t=True`, and pass@k is by SciPy's `comb`.
+#[tokio::test(start_paused = true)]
+async fn repeats_of_a_task_are_one_cluster() {
+    use deputize::harness::{Check, Suite, Task};
+
+    use super::*;
+
+    let tries = Mutex::new([0; 6]);
+    let agent = answering("a", move |request| {
+        let task: usize = user_text(request).parse().unwrap();
+        let tried = &mut tries.lock()[task];
+        *tried += 1;
+        say((*tried <= [0, 1, 2, 3, 5, 5][task]).to_string())
+    });
+    let suite = Suite::new("clusters")
+        .tasks((0..6).map(|it| Task::new(it.to_string(), it.to_string())))
+        .repeats(5);
+
+    let score = suite
+        .check(Check::exact("true"))
+        .configuration(agent)
+        .run()
+        .await
+        .unwrap()
+        .scores
+        .remove(0);
+
+    assert_eq!(ends(score.clustered_pass_rate), "0.0998 0.9669");
+    assert_eq!(ends(score.pass_rate), "0.3614 0.6977");
+    assert_eq!(
+        format!("{:.4} {:.4}", score.pass_at_k[&2].estimate, score.pass_all_k[&2].estimate),
+        "0.6667 0.4000"
+    );
+    assert_eq!((score.pass_at_k.len(), score.tokens_per_solved), (5, Some(187.5)));
+}

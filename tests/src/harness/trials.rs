@@ -1,8 +1,9 @@
 //! Running suites: verdicts, figures, budgets and interruptions.
 
-use deputize::harness::{Check, Configuration, Results, Suite, Task, Verdict};
+use deputize::harness::{Check, Configuration, Suite, Task, Verdict};
 use deputize::model::Price;
 
+use super::verdicts;
 use crate::support::*;
 
 /// Gives its prompt back after a second, and counts its calls.
@@ -31,10 +32,6 @@ fn numbered(tasks: u32) -> Suite {
                 .check(Check::exact(number.to_string())),
         )
     })
-}
-
-fn verdicts(results: &Results) -> Vec<Verdict> {
-    results.trials.iter().map(|trial| trial.verdict).collect()
 }
 
 #[tokio::test(start_paused = true)]

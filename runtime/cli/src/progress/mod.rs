@@ -99,7 +99,7 @@ fn blank(target: ProgressDrawTarget, style: ProgressStyle) -> ProgressBar {
 
 /// A bar for work that can be counted. It shows only on a terminal.
 pub(crate) fn bar() -> ProgressBar {
-    let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len}, {eta} left");
+    let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len}, {eta} left{msg}");
     blank(ProgressDrawTarget::stderr(), style.unwrap_or_else(|_| ProgressStyle::default_bar()))
 }
 
