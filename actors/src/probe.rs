@@ -33,6 +33,10 @@ probes! {
     BudgetEndsTurn "budget_ends_turn",
     /// Mail arrives between an answer and the end of its run.
     MailAfterAnswer "mail_after_answer",
+    /// An owner waits on, with a result that is not yet due.
+    ResultsGather "results_gather",
+    /// The time for that runs out.
+    GatheringEnds "gathering_ends",
     /// An agent expires while a child of its is at work.
     ExpirySparesChild "expiry_spares_child",
     /// A stop reaches a run that the stopped one started and does not own.

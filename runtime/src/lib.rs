@@ -38,7 +38,7 @@ pub use deputize_actors::port::Tool;
 pub use deputize_actors::protocol::{
     AgentId, AgentOutcome, AgentState, Allowance, Attachment, Balance, Budget, Cost, Definition,
     Failure, InvalidId, LimitError, Limits, Outcome, Party, Question, Refusal, RunId, SessionId,
-    Status, Turn, Usage, WhenFull,
+    Status, Turn, Usage, Wake, WhenFull,
 };
 pub use model::remote::Remote;
 #[doc(inline)]
@@ -101,6 +101,11 @@ struct Services;
 #[cfg(all(doctest, feature = "serve"))]
 #[doc = include_str!("../docs/http.md")]
 struct Http;
+
+/// And its guide to a web service.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/guides/web-service.md")]
+struct WebService;
 
 /// The README's examples are compiled as tests.
 #[cfg(doctest)]

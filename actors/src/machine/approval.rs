@@ -147,7 +147,9 @@ impl Machine {
             return;
         };
         let waits = |&agent: &AgentId| {
-            state.agents[agent].run().is_some_and(|run| run.permit == Permit::Waiting)
+            let agent = &state.agents[agent];
+            agent.run().is_some_and(|run| run.permit == Permit::Waiting)
+                && agent.gathers_until().is_none()
         };
         let is_busy = state.running > 0 || state.has_queued() || !state.live_commands.is_empty();
         if !is_busy

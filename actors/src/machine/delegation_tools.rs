@@ -8,7 +8,7 @@ use super::spawn::Spawner;
 use crate::prompt::{calls, receipts};
 use crate::protocol::{
     AgentId, CloseReason, DelegationTool, Effort, EventKind, Isolation, Outgoing, Party, Question,
-    Receipt, Refusal, RunId, Spawn, Status, check_text,
+    Receipt, Refusal, RunId, Spawn, Status, Wake, check_text,
 };
 use crate::state::run::Calls;
 
@@ -43,6 +43,7 @@ struct AgentArguments {
     model: Option<String>,
     effort: Option<Effort>,
     isolation: Option<Isolation>,
+    wake: Option<Wake>,
 }
 
 #[derive(Deserialize)]
@@ -147,7 +148,8 @@ impl Machine {
             isolation: arguments.isolation,
             reply_schema: None,
         };
-        let (agent, _) = self.spawn(Spawner::Agent { by, foreground }, spawn)?;
+        let (agent, _) =
+            self.spawn(Spawner::Agent { by, foreground, wake: arguments.wake }, spawn)?;
         let in_background = self.state.agents[agent].run().is_some_and(|run| run.call.is_none());
         let note = self.note_of_new_name(agent).into_iter();
         Ok(in_background.then(|| {

@@ -121,6 +121,7 @@ impl Machine {
             asked_name: None,
             for_step: false,
             attachments: Vec::new(),
+            wake: None,
         };
         let kind = EventKind::SessionStarted { setup };
         machine.batch.writes.events.push(Event { seq: 1, at: now, session: id, agent: None, kind });

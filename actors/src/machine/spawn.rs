@@ -6,7 +6,7 @@ use super::Machine;
 use crate::prompt::text::head;
 use crate::protocol::{
     AgentId, DEFAULT_DEFINITION, Definition, EventKind, FORK, Isolation, ModelName, Origin, Party,
-    Refusal, RunId, Spawn, WhenFull, check_attachments, check_text, check_value,
+    Refusal, RunId, Spawn, Wake, WhenFull, check_attachments, check_text, check_value,
 };
 
 /// A description or a summary is a label, and is repeated in notifications and lists.
@@ -23,6 +23,7 @@ pub(super) enum Spawner {
         by: AgentId,
         /// The call that waits for the outcome, unless the definition forbids that.
         foreground: Option<u32>,
+        wake: Option<Wake>,
     },
 }
 
@@ -32,9 +33,9 @@ impl Machine {
         spawner: Spawner,
         spawn: Spawn,
     ) -> Result<(AgentId, RunId), Refusal> {
-        let (by, call) = match spawner {
-            Spawner::Host | Spawner::Step => (Party::Host, None),
-            Spawner::Agent { by, foreground } => (Party::Agent(by), foreground),
+        let (by, call, wake) = match spawner {
+            Spawner::Host | Spawner::Step => (Party::Host, None, None),
+            Spawner::Agent { by, foreground, wake } => (Party::Agent(by), foreground, wake),
         };
         let parent_id = by.agent().unwrap_or(AgentId::MAIN);
         let parent = &self.state.agents[parent_id];
@@ -77,6 +78,7 @@ impl Machine {
             reply_schema: spawn.reply_schema,
             for_step: spawner == Spawner::Step,
             attachments: self.store(spawn.attachments),
+            wake,
         };
 
         let agent = self.state.agents.next_id();

@@ -81,16 +81,19 @@ impl Machine {
     pub(super) fn advance(&mut self, id: AgentId) {
         let agent = &self.state.agents[id];
         let Some(run) = agent.run() else { return };
-        let (has_mail, owns_work) = (!agent.mailbox.is_empty(), run.owns_work());
+        let (has_mail, owns_work) = (agent.has_due_mail(self.now), run.owns_work());
         match (run.permit, &run.phase) {
             (Permit::Queued, _) if id == AgentId::MAIN => {
                 self.set_running(id);
                 self.mark(id);
             }
-            (Permit::Waiting, Phase::Replied(_)) if owns_work && !has_mail => {}
+            (Permit::Waiting, Phase::Replied(_)) if owns_work && !has_mail => {
+                Probe::ResultsGather.hit_if(!agent.mailbox.is_empty());
+            }
             (Permit::Waiting, Phase::Tools(_)) if !self.has_startable_call(id) => {}
             (Permit::Queued, _) | (_, Phase::Calling { .. }) => {}
             (Permit::Waiting, _) => {
+                Probe::GatheringEnds.hit_if(agent.gathers_until().is_some_and(|at| at <= self.now));
                 self.emit(id, EventKind::RunRequeued { run: run.id });
                 self.mark(id);
             }
@@ -108,7 +111,7 @@ impl Machine {
     fn act_on_reply(&mut self, id: AgentId, kind: ReplyKind) {
         let agent = &self.state.agents[id];
         let Some(run) = agent.run() else { return };
-        let (has_mail, owns_work) = (!agent.mailbox.is_empty(), run.owns_work());
+        let (has_mail, owns_work) = (agent.has_due_mail(self.now), run.owns_work());
         let cut_short = run.must_report.and_then(Reminder::cuts_short);
         match kind {
             ReplyKind::CallAsText if cut_short.is_none() => {

@@ -68,8 +68,7 @@ impl Machine {
         attachments: Vec<Attachment>,
     ) {
         if self.tool_request(tag, index).is_some() {
-            let (Ok(text) | Err(text)) = &output;
-            let most = self.share_of_batch(tag.agent, text);
+            let most = self.share_of_batch(tag.agent);
             let (attachments, unshown) = self.files_that_fit_result(tag.agent, attachments);
             let notes = self.pass_over(tag.agent, &unshown);
             let output = output
@@ -89,18 +88,10 @@ impl Machine {
     }
 
     /// How long a result may be, given the other tools that its reply called.
-    fn share_of_batch(&self, agent: AgentId, result: &str) -> usize {
-        let (most, profile) =
-            (self.state.limits.max_result_chars as usize, &self.state.agents[agent].profile);
-        let Some(calls) = self.calls(agent).filter(|_| result.len() > LEAST_RESULT) else {
-            return most;
-        };
-        let is_tool =
-            |call: &&ToolCall| profile.grant(&call.name).is_some_and(|it| it.delegation.is_none());
-        most.min(
-            (BATCH * most / calls.reply.calls.iter().filter(is_tool).count().max(1))
-                .max(LEAST_RESULT),
-        )
+    fn share_of_batch(&self, agent: AgentId) -> usize {
+        let most = self.state.limits.max_result_chars as usize;
+        let among = self.calls(agent).map_or(1, |calls| calls.of_tools.max(1));
+        most.min((BATCH * most / among).max(LEAST_RESULT))
     }
 
     /// Starts or refuses each call of the last reply that has not been started.
@@ -119,7 +110,7 @@ impl Machine {
         let (mut questions, seq_before) = (Vec::new(), self.state.seq);
         for (index, call) in (first_open..).zip(reply.calls.iter().skip(first_open as usize)) {
             // An earlier call may have ended this very run, so look each time.
-            let Some(calls) = self.calls(agent) else { break };
+            let Some(calls) = self.calls(agent).filter(|it| it.any_unstarted()) else { break };
             let interrupted = match calls.slot(index) {
                 _ if calls.any_under_way()
                     && is_ordered(call)

@@ -14,7 +14,8 @@ pub fn coordinator() -> Definition {
              delegate on them: a delegate sees only your prompt, so give it the facts, the files \
              and what done means. Give isolation: \"worktree\" to delegates that change files side \
              by side, and then merge each one's work with Worktree. Results arrive as \
-             <task-notification>. To wait for them, just end your reply. Never invent a result. The \
+             <task-notification>. To wait for them, just end your reply. Give wake: \"together\" \
+             when you need all of them before you can go on. Never invent a result. The \
              user sees no result, so when all is in, tell them what the results say.",
         )
 }

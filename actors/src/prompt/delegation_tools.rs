@@ -102,7 +102,8 @@ impl SpawnMenu<'_> {
         let mut text = String::from(
             "Delegate a task to a new agent, which sees only your prompt. It runs in the \
              background and you are notified when it ends; set run_in_background to false to wait \
-             instead. Calls in one reply run side by side. Types:",
+             instead. With wake \"together\" you are notified once all have ended. Calls in one reply \
+             run side by side. Types:",
         );
         for definition in self.definitions {
             let _ = write!(text, "\n- {}: {}", definition.name, definition.description);
@@ -124,6 +125,7 @@ impl SpawnMenu<'_> {
             "subagent_type": { "type": "string", "enum": types },
             "name": { "type": "string", "description": "For messaging it" },
             "run_in_background": { "type": "boolean" },
+            "wake": { "type": "string", "enum": ["each", "together"] },
             "effort": { "type": "string", "enum": ["low", "medium", "high"] },
             "isolation": { "type": "string", "enum": isolations },
         });

@@ -14,7 +14,7 @@ use super::{
     AgentId, ApprovalId, ApprovalRequest, Attachment, BoardTask, CommandId, Decision, Effort,
     Envelope, Isolation, KeyUse, Limits, MailLeft, MemoryEntry, MessageId, ModelChange, ModelError,
     ModelName, Outcome, Party, Reminder, RemoteTask, Reply, RunId, Schedule, ScheduleId, SessionId,
-    Setup, StepKind, Timestamp, ToolResult, Turn, UnreadMail, Usage, WorkflowError, Worktree,
+    Setup, StepKind, Timestamp, ToolResult, Turn, UnreadMail, Usage, Wake, WorkflowError, Worktree,
     WorktreeChanges,
 };
 
@@ -438,6 +438,10 @@ pub struct Origin {
     /// The images and PDFs of its task.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attachments: Vec<Attachment>,
+    /// When its results wake its owner, if its spawner chose that in place of the limit `wake`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub wake: Option<Wake>,
 }
 
 impl Origin {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cost, did_you_mean, is_budget_name};
+use super::{Cost, Wake, did_you_mean, is_budget_name};
 
 /// The largest message, task, definition file or config file.
 pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
@@ -110,6 +110,18 @@ impl Setting for WhenFull {
     }
     fn show(&self) -> String {
         format!("{self:?}").to_lowercase()
+    }
+    fn is_within(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Setting for Wake {
+    fn parse(text: &str) -> Option<Self> {
+        Self::parse(text)
+    }
+    fn show(&self) -> String {
+        self.to_string()
     }
     fn is_within(&self, _: &Self) -> bool {
         true
@@ -259,6 +271,9 @@ limits! {
     max_concurrent: u32 = 6, within(1..=25), "from 1 to 25";
     /// What happens to a spawn past that cap. By default it queues.
     when_full: WhenFull = WhenFull::Queue, any, "queue or reject";
+    /// When a delegate's result wakes its owner, unless the `Agent` call chose. By default at once.
+    #[serde(skip_serializing_if = "Wake::is_each")]
+    wake: Wake = Wake::Each, Wake::is_in_range, "each, together, or a time from 1ms to 4h";
     /// How deep delegation may nest. At the default, 1, delegates cannot delegate.
     max_depth: u32 = 1, any, "a whole number";
     /// How many delegates may be open at once. Default 1,000.

@@ -28,6 +28,7 @@ mod spelling;
 mod time;
 mod transcript;
 mod usage;
+mod wake;
 mod workflow;
 mod workflow_command;
 mod worktree;
@@ -68,6 +69,7 @@ pub use time::Timestamp;
 pub(crate) use transcript::{BYTES_PER_TOKEN, as_text_bytes};
 pub use transcript::{Message, Reply, ToolCall, ToolResult};
 pub use usage::{Cost, Price, Usage};
+pub use wake::Wake;
 pub use workflow::{
     Lifecycle, Memory, MemoryEntry, StepInfo, StepKind, StepStatus, WorkflowError, WorkflowStatus,
 };

@@ -80,6 +80,11 @@ impl Usage {
         Self { cache_read_tokens: read, cache_write_tokens: written, ..self }
     }
 
+    /// The share of the input that was read from the provider's cache, if there was any input.
+    pub fn cache_hit_rate(&self) -> Option<f64> {
+        (self.input_tokens > 0).then(|| self.cache_read_tokens as f64 / self.input_tokens as f64)
+    }
+
     /// Input and output tokens together.
     pub fn total(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)

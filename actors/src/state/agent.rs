@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::mailbox::Mailbox;
+use super::mailbox::{Due, Mailbox};
 use super::run::{LiveRun, Permit, Phase};
 use super::thread::Thread;
 use crate::profile::Profile;
@@ -13,7 +13,7 @@ use crate::protocol::{
     AgentId, AgentState, Limits, ModelName, Origin, RemoteProgress, RunId, Timestamp, Usage,
 };
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Agent {
     pub(crate) origin: Arc<Origin>,
     pub(crate) profile: Arc<Profile>,
@@ -43,7 +43,7 @@ pub(crate) struct Agent {
     pub(crate) alarm: Option<Timestamp>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Life {
     Idle { since: Timestamp },
     Live(Box<LiveRun>),
@@ -122,13 +122,26 @@ impl Agent {
         }
     }
 
+    /// Whether it has mail that is worth a model call of its own.
+    pub(crate) fn has_due_mail(&self, now: Timestamp) -> bool {
+        let has_delegates = self.run().is_some_and(|run| !run.owned.is_empty());
+        !self.mailbox.is_empty() && (self.mailbox.due() <= Due::At(now) || !has_delegates)
+    }
+
+    /// When it is woken for the results that it is gathering, if no other mail comes first.
+    pub(crate) fn gathers_until(&self) -> Option<Timestamp> {
+        let Due::At(until) = self.mailbox.due() else { return None };
+        let run = self.run()?;
+        (run.permit == Permit::Waiting && matches!(run.phase, Phase::Replied(_))).then_some(until)
+    }
+
     /// The next moment at which time alone changes something for it.
     pub(crate) fn deadline(&self, limits: &Limits) -> Option<Timestamp> {
         let retry = self.run().and_then(|run| match (run.permit, &run.phase) {
             (Permit::Running { .. }, Phase::Backoff { until }) => Some(*until),
             _ => None,
         });
-        retry.into_iter().chain(self.first_expiry(limits)).min()
+        retry.into_iter().chain(self.gathers_until()).chain(self.first_expiry(limits)).min()
     }
 
     /// The sooner of its own expiry and that of its requests.
@@ -145,7 +158,7 @@ impl Agent {
 ///
 /// The fold uses `checked`, since a log can name anything. Decisions index, since their ids come from
 /// the state, and agents are never removed.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Agents(Vec<Agent>);
 
 impl Agents {

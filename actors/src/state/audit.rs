@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::agent::Agent;
+use super::mailbox::Due;
 use super::run::{CallState, Permit, Phase};
 use super::session::SessionState;
 use crate::protocol::{AgentId, Party, Usage};
@@ -87,9 +88,11 @@ impl SessionState {
             "a run with no permit has a call in flight",
         )?;
         let Phase::Tools(calls) = &run.phase else {
+            let gathers = agent.mailbox.due() != Due::Now && !run.owned.is_empty();
             return holds(
-                run.permit != Permit::Waiting || run.owns_work() && agent.mailbox.is_empty(),
-                "a run waits for nothing, or with mail",
+                run.permit != Permit::Waiting
+                    || run.owns_work() && (agent.mailbox.is_empty() || gathers),
+                "a run waits for nothing, or with mail that is due",
             );
         };
         let any =

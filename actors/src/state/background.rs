@@ -6,7 +6,7 @@ use super::mailbox::Mail;
 use super::session::SessionState;
 use crate::protocol::{AgentId, CommandId, Outcome, Party, Timestamp};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct BackgroundCommand {
     /// The agent that started it.
     pub(crate) agent: AgentId,

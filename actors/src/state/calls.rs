@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::profile::Profile;
 use crate::protocol::{ApprovalId, Reply, Timestamp, ToolCall, ToolResult};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Calls {
     pub(crate) reply: Arc<Reply>,
     slots: Vec<CallState>,
@@ -18,11 +19,13 @@ pub(crate) struct Calls {
     executing: usize,
     done: usize,
     foreground: usize,
-    /// Every call before this one has its result.
+    /// How many are of tools behind the port, whose results share one allowance.
+    pub(crate) of_tools: usize,
+    /// Every call before this one has its result, or a run that will give it.
     first_open: u32,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum CallState {
     Pending,
     /// Started, and then lost to a crash or a restart.
@@ -43,7 +46,9 @@ pub(crate) enum CallState {
 }
 
 impl Calls {
-    pub(crate) fn new(reply: Arc<Reply>) -> Self {
+    pub(crate) fn new(reply: Arc<Reply>, profile: &Profile) -> Self {
+        let is_of_tool =
+            |call: &&ToolCall| profile.grant(&call.name).is_some_and(|it| it.delegation.is_none());
         let slots: Vec<CallState> = reply.calls.iter().map(|_| CallState::Pending).collect();
         Self {
             approved: BTreeMap::new(),
@@ -52,6 +57,7 @@ impl Calls {
             executing: 0,
             done: 0,
             foreground: 0,
+            of_tools: reply.calls.iter().filter(is_of_tool).count(),
             first_open: 0,
             slots,
             reply,
@@ -89,7 +95,8 @@ impl Calls {
             CallState::Done(_) => self.done += 1,
         }
         *held = slot;
-        while matches!(self.slot(self.first_open), Some(CallState::Done(_))) {
+        while matches!(self.slot(self.first_open), Some(CallState::Done(_) | CallState::Delegated))
+        {
             self.first_open += 1;
         }
         Some(())

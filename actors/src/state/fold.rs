@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::agent::{Agent, Life};
-use super::mailbox::{Mail, Mailbox};
+use super::mailbox::{Due, Mail, Mailbox};
 use super::run::{CallState, LiveRun, Permit, Phase, Run};
 use super::session::{OpenTurn, SessionState};
 use super::thread::Thread;
 use super::worktree::AgentWorktree;
 use crate::protocol::{
     AgentId, BoardTask, Envelope, Event, EventKind, Isolation, Limits, Origin, Outcome, Party,
-    Reminder, RemoteProgress, RunId, Status, Timestamp, Usage,
+    Reminder, RemoteProgress, RunId, Status, Timestamp, Usage, Wake,
 };
 
 /// An event that cannot follow those before it.
@@ -355,12 +355,14 @@ impl SessionState {
         self.count_worktree_user(id, -1);
         self.run_mut(run)?.outcome = Some(outcome.clone());
         if let Party::Agent(owner) = live.owner {
-            let owner = &mut self.agents[owner];
-            owner.run_mut()?.owned.remove(&id);
+            let due = self.due(id, &outcome.status);
+            let told = &mut self.agents[owner];
+            told.run_mut()?.owned.remove(&id);
             match live.call {
-                Some(_) => owner.mailbox.note_foreground(run),
-                None => owner.mailbox.push(Mail::Outcome(run)),
+                Some(_) => told.mailbox.note_foreground(run),
+                None => told.mailbox.push_due(Mail::Outcome(run), due),
             }
+            self.set_alarm(owner);
         }
         let turn = self.turn.as_mut()?;
         match outcome.status {
@@ -371,6 +373,15 @@ impl SessionState {
         }
         self.agents[id].asks = self.questions.contains_key(&id);
         Some(())
+    }
+
+    /// When the end of an agent's run must wake its owner. Only success can wait.
+    fn due(&self, id: AgentId, status: &Status) -> Due {
+        match (status, self.agents[id].origin.wake.unwrap_or(self.limits.wake)) {
+            (Status::Completed, Wake::Together) => Due::WithTheRest,
+            (Status::Completed, Wake::Within(time)) => Due::At(self.at + time),
+            _ => Due::Now,
+        }
     }
 
     fn message_sent(&mut self, id: AgentId, envelope: &Arc<Envelope>) -> Option<()> {
@@ -395,10 +406,11 @@ impl SessionState {
         self.agents[id].mailbox.remove(envelope)?;
         match envelope.from {
             Party::Agent(sender) => {
-                let sender = self.agents.checked_mut(sender)?;
-                if !sender.is_closed() {
-                    sender.mailbox.push(Mail::Returned(envelope.clone()));
+                let told = self.agents.checked_mut(sender)?;
+                if !told.is_closed() {
+                    told.mailbox.push(Mail::Returned(envelope.clone()));
                 }
+                self.set_alarm(sender);
             }
             Party::Host | Party::Session => self.turn.as_mut()?.returned.push(envelope.clone()),
         }

@@ -27,6 +27,8 @@ impl Agent {
             });
         let keeps_answers = self.origin.parent.is_some() && !is_typed;
         let has_news = self.mailbox.has_news_of_work();
+        let phase = kind
+            .map_or_else(|| Phase::Tools(Calls::new(reply.clone(), &self.profile)), Phase::Replied);
         let run = self.calling()?;
         run.retry = Retry::default();
         run.pace.call_time = run.running_time(at).saturating_sub(run.pace.called_at);
@@ -52,7 +54,7 @@ impl Agent {
             Some(ReplyKind::Empty) if run.owns_work() || has_news => run.non_answers,
             _ => run.non_answers + 1,
         };
-        run.phase = kind.map_or_else(|| Phase::Tools(Calls::new(reply.clone())), Phase::Replied);
+        run.phase = phase;
         self.mailbox.answered();
         self.thread.push(Message::Assistant(reply.clone()));
         Some(())

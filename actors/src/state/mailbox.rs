@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 
-use crate::protocol::{Attachment, CommandId, Envelope, MailLeft, RunId, UnreadMail};
+use crate::protocol::{Attachment, CommandId, Envelope, MailLeft, RunId, Timestamp, UnreadMail};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Mail {
     Message(Arc<Envelope>),
     /// The notification that a run has ended.
@@ -22,9 +22,21 @@ impl Mail {
     }
 }
 
-#[derive(Debug, Default)]
+/// When mail must wake an agent that waits for its delegates. Sooner is less.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Due {
+    Now,
+    At(Timestamp),
+    /// When the last of them has ended.
+    #[default]
+    WithTheRest,
+}
+
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Mailbox {
     unread: Vec<Mail>,
+    /// The soonest that any of that is due.
+    due: Due,
     /// How many of those are messages.
     messages: u32,
     /// How much of the first has been read, if it is a message that is read in parts.
@@ -35,7 +47,7 @@ pub(crate) struct Mailbox {
 
 /// What has gone into the thread since the model last replied. A request that held it may have been
 /// too large, so a compaction must not take it for seen.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Unanswered {
     mail: Vec<Mail>,
     /// How much of the first item had been read before.
@@ -50,6 +62,11 @@ pub(crate) struct Unanswered {
 
 impl Mailbox {
     pub(crate) fn push(&mut self, mail: Mail) {
+        self.push_due(mail, Due::Now);
+    }
+
+    pub(crate) fn push_due(&mut self, mail: Mail, due: Due) {
+        self.due = self.due.min(due);
         self.messages += u32::from(matches!(mail, Mail::Message(_)));
         self.unread.push(mail);
     }
@@ -60,6 +77,10 @@ impl Mailbox {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.unread.is_empty()
+    }
+
+    pub(crate) fn due(&self) -> Due {
+        self.due
     }
 
     pub(crate) fn read_bytes(&self) -> usize {
@@ -88,6 +109,9 @@ impl Mailbox {
         let index = self.unread.iter().position(is_it)?;
         self.unread.remove(index);
         self.messages -= 1;
+        if self.unread.is_empty() {
+            self.due = Due::default();
+        }
         if index == 0 {
             self.read_bytes = 0;
             // A part of it that is in the thread cannot be read again, so no compaction may take that back.
@@ -188,7 +212,9 @@ impl Mailbox {
         Some(())
     }
 
+    /// After a read or its undoing. What a read has begun on is finished without delay.
     fn recount(&mut self) {
+        self.due = if self.unread.is_empty() { Due::default() } else { Due::Now };
         self.messages = self.messages().count().try_into().unwrap_or(u32::MAX);
     }
 }

@@ -8,7 +8,7 @@ use crate::protocol::{Reply, ToolResult};
 const LONGEST_CYCLE: usize = 4;
 
 /// A reply's calls, and their results.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Round(pub(crate) Arc<Reply>, pub(crate) Arc<[Arc<ToolResult>]>);
 
 impl Round {
@@ -22,7 +22,7 @@ impl Round {
 }
 
 /// A run's last rounds, since it last had mail.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Repeats {
     /// The latest first.
     rounds: [Option<Round>; LONGEST_CYCLE],

@@ -12,7 +12,7 @@ use crate::protocol::{
 };
 
 /// What is kept of every run.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Run {
     pub(crate) agent: AgentId,
     pub(crate) owner: Party,
@@ -26,7 +26,7 @@ pub(crate) struct Run {
 }
 
 /// A run that has not ended.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct LiveRun {
     pub(crate) id: RunId,
     pub(crate) owner: Party,
@@ -83,7 +83,7 @@ pub(crate) enum Permit {
 }
 
 /// Where a live run is in its loop of model calls and tool calls.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Phase {
     /// The model is to be called.
     Ready,
@@ -98,7 +98,7 @@ pub(crate) enum Phase {
 }
 
 /// What a run's last model call took, from which the next is foreseen.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Pace {
     /// The run's running time when that call was made.
     pub(crate) called_at: Duration,
@@ -107,7 +107,7 @@ pub(crate) struct Pace {
 }
 
 /// How the present model request has fared.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Retry {
     pub(crate) attempts: u32,
     /// How many of those went to other models.

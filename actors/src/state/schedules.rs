@@ -4,7 +4,7 @@ use super::fold::require;
 use super::session::SessionState;
 use crate::protocol::{AgentId, EventKind, MessageId, Schedule, ScheduleId};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct LiveSchedule {
     pub(crate) schedule: Schedule,
     /// The last that it sent.

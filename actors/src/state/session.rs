@@ -17,7 +17,7 @@ use crate::protocol::{
 };
 
 /// The fold of a session's events.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct SessionState {
     pub(crate) id: SessionId,
     pub(crate) setup: Arc<Setup>,
@@ -79,7 +79,7 @@ pub(crate) struct OpenApproval {
 }
 
 /// The tallies of the turn in progress.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct OpenTurn {
     pub(crate) number: u32,
     pub(crate) started_at: Timestamp,
@@ -251,7 +251,9 @@ impl SessionState {
         let due = self
             .alarms
             .range(..=last_due)
-            .filter_map(|&(_, id)| self.agents[id].first_expiry(&self.limits));
+            .map(|&(_, id)| &self.agents[id])
+            .flat_map(|agent| [agent.first_expiry(&self.limits), agent.gathers_until()])
+            .flatten();
         let later = self.alarms.range(last_due..).next().map(|&(at, _)| at);
         self.schedules().map(|it| it.next_at).chain(due).chain(later).min()
     }

@@ -10,7 +10,7 @@ use crate::protocol::{
     EventKind, Lifecycle, StepInfo, StepKind, StepStatus, Timestamp, WorkflowError, WorkflowStatus,
 };
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Workflow {
     /// Its `status` is `Running` until it ends. Whether it is paused is worked out when asked.
     pub(crate) record: Lifecycle,

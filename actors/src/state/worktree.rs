@@ -8,7 +8,7 @@ use super::session::SessionState;
 use crate::port::WorktreeOwner;
 use crate::protocol::{AgentId, EventKind, Worktree};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct AgentWorktree {
     /// `None` before it is made, and once it is removed.
     pub(crate) worktree: Option<Arc<Worktree>>,

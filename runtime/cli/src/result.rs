@@ -1,7 +1,7 @@
 //! What a script needs of a turn: one JSON object, and an exit status that counts delegates.
 
 use anyhow::Result;
-use deputize::session::{AgentInfo, RunInfo, View};
+use deputize::session::{AgentInfo, RunInfo, View, Wakes};
 use deputize::{Status, Turn, Usage};
 use serde_json::{Value, json};
 
@@ -25,6 +25,7 @@ pub(crate) struct Standing {
     agents: Vec<AgentInfo>,
     runs: Vec<RunInfo>,
     usage: Usage,
+    wakes: Wakes,
 }
 
 impl ResultFlags {
@@ -33,7 +34,7 @@ impl ResultFlags {
             return Ok(Standing::default());
         }
         let (agents, runs) = (session.agents(1..).await?.items, session.runs(..).await?.items);
-        Ok(Standing { agents, runs, usage: session.usage().await? })
+        Ok(Standing { agents, runs, usage: session.usage().await?, wakes: session.wakes().await? })
     }
 
     /// `turn` is `None` if a signal cut it short.
@@ -57,6 +58,8 @@ impl ResultFlags {
             "answer": turn.filter(|it| !it.is_paused()).map(Turn::text),
             "usage": standing.usage,
             "cost": standing.usage.cost,
+            "cache_hit_rate": standing.usage.cache_hit_rate(),
+            "wakes": standing.wakes,
             "delegates": standing.agents.iter().map(|it| standing.delegate(it)).collect::<Value>(),
         });
         file.write(|file| writeln!(file, "{result:#}"))

@@ -19,7 +19,7 @@ use super::job::{Hosted, Job, Launch, Prompt, Work};
 use super::prompt_progress::PromptProgress;
 use super::rest::{Stillness, after_the_job};
 use crate::journal::JournalError;
-use crate::runtime::session::{SessionBuilder, SessionTemplate};
+use crate::runtime::session::{Folds, Remembered, SessionBuilder, SessionTemplate};
 use crate::runtime::workflow::{Workflow, WorkflowBuilder, WorkflowError};
 use crate::{Error, Runtime, Session, SessionId};
 
@@ -43,6 +43,9 @@ pub(crate) struct SessionActivity {
     pub(super) workflows: BTreeMap<String, Code>,
     /// Whether this worker has lost the journal, and so cannot wait to store what it has.
     pub(super) is_cut_off: watch::Sender<bool>,
+    /// So that a session's next turn here reads only the events since this one began.
+    pub(super) folds: Arc<Folds>,
+    pub(super) prompts: Arc<Remembered<PromptProgress>>,
 }
 
 #[activities]
@@ -97,7 +100,7 @@ impl SessionActivity {
         job: &Job,
     ) -> Result<Hosted, Error> {
         let mut session = self.template.session(&self.runtime).id(progress.session.as_str());
-        session.lease = attempt.lease();
+        (session.lease, session.folds) = (attempt.lease(), Some(self.folds.clone()));
         match &job.work {
             Work::Turn(prompt) => {
                 self.take_turn(attempt, session, progress, (prompt, job.cancelled)).await
@@ -120,6 +123,7 @@ impl SessionActivity {
         (prompt, cancelled): (&Prompt, bool),
     ) -> Result<Hosted, Error> {
         let journal = &**self.runtime.journal()?;
+        progress.skip_known(&self.prompts, journal).await;
         progress.advance(journal).await?;
         match progress {
             PromptProgress { turn: Some(_), .. } => {
@@ -136,11 +140,13 @@ impl SessionActivity {
         let session = open(builder, &progress, prompt).await?;
         // An earlier attempt may have written more before it was fenced.
         progress.advance(journal).await?;
+        let (is_sent, key) = (progress.is_sent, progress.key.clone());
+        progress.leave_for_the_next(&self.prompts);
         let turn = async {
-            if !progress.is_sent {
+            if !is_sent {
                 // An earlier turn is waited out here, since only a job whose prompt is stored may rest.
                 session.finished().await?;
-                session.send("main", prompt.text.as_str()).summary(&progress.key).await?;
+                session.send("main", prompt.text.as_str()).summary(&key).await?;
             }
             finished(&session).await
         };

@@ -46,6 +46,8 @@ impl std::fmt::Debug for Worker {
 impl Worker {
     pub(super) fn new(cluster: Cluster) -> Self {
         let host = SessionActivity {
+            folds: Arc::default(),
+            prompts: Arc::default(),
             runtime: cluster.runtime.clone(),
             template: SessionTemplate::default(),
             workflows: [].into(),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::event::{Event, EventKind, Origin, Timestamp};
+use crate::runtime::session::WakeCounter;
 use crate::support::stats::{Load, Series};
 use crate::{AgentId, AgentState, Party, Status, Usage};
 
@@ -22,6 +23,7 @@ pub(crate) struct History {
     pub(crate) outcomes: BTreeMap<&'static str, u64>,
     /// Begins the id of each thread, on a page that has several sessions.
     pub(crate) prefix: Arc<str>,
+    pub(crate) counter: WakeCounter,
     last_at: Timestamp,
     current: Load,
     /// The last stretch after which a permit was given up, and the last of any run.
@@ -90,6 +92,7 @@ impl Stretch {
 
 impl History {
     pub(crate) fn read(&mut self, event: &Event) {
+        self.counter.see(event);
         let passed = event.at.since(std::mem::replace(&mut self.last_at, event.at));
         if self.in_turn && !matches!(event.kind, EventKind::SessionResumed { .. }) {
             self.now += passed;

@@ -11,7 +11,7 @@ use super::thread::Thread;
 use super::timeline::{MAX_LANES, Timeline, bands};
 use super::{Body, Report, Section, Tile, words};
 use crate::event::EventKind;
-use crate::runtime::session::View;
+use crate::runtime::session::{View, Wakes};
 use crate::{Error, Usage};
 
 /// How many agents of a large swarm are listed.
@@ -82,7 +82,22 @@ fn tiles(history: &History) -> Vec<Tile> {
     ]
     .into_iter()
     .chain(usage_tiles(usage))
+    .chain(bill_tiles(usage, history.counter.wakes))
     .collect()
+}
+
+fn bill_tiles(usage: Usage, wakes: Wakes) -> [Tile; 2] {
+    let rate = usage.cache_hit_rate().map_or("none".into(), |it| format!("{:.0}%", it * 100.0));
+    let cost = wakes.usage.cost.filter(|_| wakes.count > 0).map(|_| words::cost(wakes.usage));
+    let used = format!("{} tokens", words::number(wakes.usage.total()));
+    [
+        Tile::new("Cache hits", rate, "of the input tokens"),
+        Tile::new(
+            "Coordinator's wakes",
+            words::number(wakes.count),
+            cost.into_iter().fold(used, |used, cost| format!("{used}, {cost}")),
+        ),
+    ]
 }
 
 pub(crate) fn usage_tiles(usage: Usage) -> [Tile; 2] {

@@ -8,6 +8,7 @@ use futures::future::BoxFuture;
 
 use super::journal::CheckedJournal;
 use super::world::pause;
+use crate::runtime::session::Folds;
 use crate::{Error, Runtime, Session, SessionId};
 
 pub(super) type HostResult = Result<(), Box<dyn StdError + Send + Sync>>;
@@ -19,6 +20,8 @@ pub struct Arrival {
     pub(super) runtime: Runtime,
     pub(super) id: SessionId,
     pub(super) after_crash: bool,
+    /// So that each crash costs the simulator only the events since the last.
+    pub(super) folds: Arc<Folds>,
 }
 
 impl Arrival {
@@ -40,7 +43,9 @@ impl Arrival {
     /// Starts the session, or after a crash resumes it.
     pub async fn session(&self) -> Result<Session, Error> {
         if self.after_crash {
-            self.runtime.resume(&self.id).await
+            let mut resume = self.runtime.resume(&self.id);
+            resume.folds = Some(self.folds.clone());
+            resume.await
         } else {
             self.runtime.session().id(self.id.as_str()).start().await
         }

@@ -198,6 +198,7 @@ async fn arrive(
             runtime: runtime.clone(),
             id: session_id(number.into())?,
             after_crash: false,
+            folds: Arc::default(),
         };
         if let Some(rate) = settings.sessions_per_minute.filter(|_| number > 1) {
             next += rate.gap(&mut dice);

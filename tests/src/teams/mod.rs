@@ -3,3 +3,4 @@
 mod board;
 mod context;
 mod long_threads;
+mod wakes;

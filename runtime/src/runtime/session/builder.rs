@@ -18,7 +18,7 @@ use crate::definition::{CoordinatorChoice, Versions};
 use crate::journal::MemoryJournal;
 use crate::runtime::SessionDefaults;
 use crate::tool::Toolset;
-use crate::{Error, Limits, Runtime, Session, SessionId, Tool, WhenFull};
+use crate::{Error, Limits, Runtime, Session, SessionId, Tool, Wake, WhenFull};
 
 /// Describes a new [`Session`]. What is not set here comes from the runtime. Awaiting it
 /// [starts](Self::start) it.
@@ -40,6 +40,7 @@ pub struct SessionBuilder {
     pub(super) wanted: Wanted,
     refused: Option<Error>,
     pub(crate) lease: Lease,
+    pub(crate) folds: Option<Arc<super::Folds>>,
 }
 
 /// Which session with a builder's id will do.
@@ -69,6 +70,7 @@ impl SessionBuilder {
             wanted: Wanted::New,
             refused: None,
             lease: Lease::default(),
+            folds: None,
         }
     }
 
@@ -145,6 +147,12 @@ impl SessionBuilder {
         self
     }
 
+    /// Sets when a delegate's result wakes its owner.
+    pub fn wake(mut self, wake: Wake) -> Self {
+        self.settings.limits.wake = wake;
+        self
+    }
+
     /// Sets all its limits.
     pub fn limits(mut self, limits: Limits) -> Self {
         self.settings.limits = limits;
@@ -185,6 +193,7 @@ impl SessionBuilder {
     pub(crate) fn resume(&self, id: &SessionId) -> ResumeBuilder {
         let mut resume = self.runtime.resume(id);
         (resume.lease, resume.host_values) = (self.lease.clone(), self.host_values.clone());
+        resume.folds.clone_from(&self.folds);
         resume.tools.clone_from(&self.turn_tools);
         resume
     }

@@ -5,6 +5,7 @@ mod builder;
 mod command;
 mod events;
 mod find;
+mod folds;
 mod lease;
 mod open;
 mod opened;
@@ -17,6 +18,7 @@ mod template;
 pub(crate) mod typed;
 mod updates;
 mod view;
+mod wakes;
 #[cfg(feature = "commands")]
 mod worktrees;
 
@@ -38,6 +40,9 @@ pub use deputize_actors::protocol::{
 pub use deputize_actors::state::{AgentInfo, Page, RunInfo};
 pub use events::{DeltaStream, Events};
 pub use find::FindRequest;
+pub(crate) use folds::Folds;
+#[cfg(feature = "temporal")]
+pub(crate) use folds::Remembered;
 pub(crate) use lease::Lease;
 pub(crate) use opened::Opened;
 pub use post::{PostRequest, Posted};
@@ -49,6 +54,8 @@ pub use typed::{TypedAsk, TypedRequest};
 pub use updates::{Update, Updates};
 pub use view::View;
 pub(crate) use view::positions;
+pub(crate) use wakes::WakeCounter;
+pub use wakes::Wakes;
 #[cfg(feature = "commands")]
 pub use worktrees::KeptWorktree;
 

@@ -3,15 +3,16 @@
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::sync::Arc;
 
 use deputize_actors::actor::{Links, Resumption, SessionHandle};
 use deputize_actors::protocol::HostValues;
 use deputize_actors::replay::Loader;
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, OptionFuture};
 
-use super::Lease;
 use super::builder::warn_of_outages;
 use super::open::check_labels;
+use super::{Folds, Lease};
 use crate::runtime::hosting::read_inbox;
 use crate::{Error, Runtime, Session, Tool};
 
@@ -30,6 +31,7 @@ pub struct ResumeBuilder {
     /// If set, the session must have these labels, and is not taken from a host whose heartbeat is fresh.
     pub(super) opening: Option<BTreeMap<String, String>>,
     pub(super) lease: Lease,
+    pub(crate) folds: Option<Arc<Folds>>,
 }
 
 impl ResumeBuilder {
@@ -45,6 +47,7 @@ impl ResumeBuilder {
             host_values,
             opening,
             lease,
+            folds: None,
         }
     }
 
@@ -84,7 +87,15 @@ impl ResumeBuilder {
         // All that can be refused comes before the claim, so that a refusal fences nobody.
         let loader = Loader { journal: &**journal, session: &id };
         let toolset = runtime.toolbox.toolset().await;
-        let mut state = loader.load(toolset.offer.clone()).await?;
+        let folds = self.folds.as_deref();
+        let kept = OptionFuture::from(folds.map(|it| it.take(&id, &**journal))).await.flatten();
+        let mut state = match kept {
+            Some((mut state, tools)) if Arc::ptr_eq(&tools, &toolset) => {
+                loader.catch_up(&mut state).await?;
+                state
+            }
+            _ => loader.load(toolset.offer.clone()).await?,
+        };
         self.opening.iter().try_for_each(|labels| check_labels(&id, state.setup(), labels))?;
         let tools = runtime.toolbox.permissions.turn_tools(self.tools)?;
         let mut limits = self.limits.unwrap_or_else(|| state.limits().clone());
@@ -104,6 +115,9 @@ impl ResumeBuilder {
         // If it still holds, any successor's claim comes after this one, and so fences it.
         self.lease.confirm().await?;
         loader.catch_up(&mut state).await?;
+        if let Some(folds) = folds {
+            folds.keep(&id, (state.seq(), state.at()), (state.clone(), toolset.clone()));
+        }
         let inbox = read_inbox(&**journal, &id).await?;
         let keys: Vec<String> = inbox.iter().map(|(key, _)| key.to_string()).collect();
         let resumption = Resumption { limits, model: change, inbox, tools };

@@ -68,6 +68,13 @@ impl View {
         self.look(SessionState::usage).await
     }
 
+    /// What its coordinator's wakes have cost. This reads the whole log.
+    pub async fn wakes(&self) -> Result<super::Wakes, Error> {
+        let mut counter = super::WakeCounter::default();
+        self.each_event(|event| counter.see(event)).await?;
+        Ok(counter.wakes)
+    }
+
     /// The `seq` of its last event.
     pub async fn seq(&self) -> Result<u64, Error> {
         self.look(SessionState::seq).await

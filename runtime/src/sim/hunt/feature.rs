@@ -20,6 +20,7 @@ features! {
     Messages "messages" "agents send messages",
     Stops "stops" "agents stop and close each other",
     Foreground "foreground" "agents wait for delegates in the foreground",
+    Wakes "wakes" "agents choose when a result wakes them",
     AskParent "ask-parent" "delegates ask their parents",
     Forks "forks" "agents fork",
     Remotes "remotes" "some delegates are remote",
@@ -58,6 +59,7 @@ features! {
 pub(super) const EDGES: &[(&str, &[&str])] = &[
     ("max_concurrent", &["1", "1", "2", "25"]),
     ("when_full", &["reject", "queue"]),
+    ("wake", &["together", "together", "each", "300ms", "5s"]),
     ("max_depth", &["0", "2", "2", "3", "3", "3", "9"]),
     ("max_agents", &["1", "3", "6"]),
     ("max_spawns", &["0", "2", "5"]),
@@ -109,7 +111,7 @@ pub(super) fn limits(script: &Script) -> Limits {
     for &(name, values) in EDGES {
         let chance = match name {
             "max_depth" => 0.7,
-            "max_concurrent" | "idle_ttl" => 0.4,
+            "max_concurrent" | "idle_ttl" | "wake" => 0.4,
             _ => density,
         };
         if let Some(mut choice) = script.choice(name.into()).and_then(|it| it.happens(chance)) {

@@ -226,6 +226,7 @@ impl Author<'_> {
                 "description": self.dice.chance(0.2).then(|| self.text('r')),
                 "name": self.dice.chance(0.4).then(|| self.dice.pick(&NAMES)),
                 "run_in_background": self.sometimes(Feature::Foreground, 0.5).then_some(false),
+                "wake": self.sometimes(Feature::Wakes, 0.5).then(|| self.dice.pick(&["each", "together", "1s"])),
                 "isolation": self.sometimes(Feature::Worktrees, 0.3).then_some("worktree"),
                 "model": self.sometimes(Feature::Settings, 0.2).then(|| self.dice.pick(&["small", "unheard-of"])),
             }),

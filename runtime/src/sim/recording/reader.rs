@@ -286,9 +286,10 @@ impl Reader {
                 Some(())
             }
             _ if is_spawn => {
+                let wake = self.agents.get(agent.index())?.origin.wake;
                 let arguments = json!({
                     "name": to, "description": marked(&to), "prompt": "Work.", "model": model,
-                    "run_in_background": !foreground,
+                    "run_in_background": !foreground, "wake": wake,
                 });
                 self.replace_call("Agent", &arguments)
             }

@@ -57,7 +57,7 @@ impl<'a> Clocks<'a> {
             "a request waited past approval_timeout"
         );
         require!(runs.schedules.values().all(|&(_, at)| now <= at), -, "a schedule did not fire when it was due");
-        Ok(())
+        super::wakes::none_was_missed(now, runs)
     }
 }
 

@@ -18,6 +18,7 @@ mod rules;
 mod runs;
 mod tools;
 mod turns;
+mod wakes;
 mod workflow;
 mod worktrees;
 
@@ -135,6 +136,7 @@ fn check(case: Case<'_>) -> Option<Fault> {
         ("turns", Box::new(turns::Turns::new(case))),
         ("reasons", Box::new(reasons::Reasons::new(case))),
         ("clocks", Box::new(clocks::Clocks::new(case))),
+        ("wakes", Box::new(wakes::Wakes)),
         ("limits", Box::new(limits::WithinLimits)),
         ("board", Box::new(board::Board::default())),
         ("worktrees", Box::new(worktrees::Worktrees::default())),

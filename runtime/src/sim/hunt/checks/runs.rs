@@ -10,7 +10,11 @@ use super::super::ports::{DEFINITIONS, HASTY_TURNS};
 use crate::event::{Event, EventKind, MessageId, Origin, Timestamp};
 use crate::hook::Decision;
 use crate::model::{Reply, ToolCall};
-use crate::{AgentId, AgentState, Limits, Outcome, Party, RunId, Status, Usage};
+use crate::{AgentId, AgentState, Limits, Outcome, Party, RunId, Status, Usage, Wake};
+
+pub(super) fn never() -> Timestamp {
+    Timestamp::default() + Duration::MAX
+}
 
 #[derive(Default)]
 pub(super) struct Runs {
@@ -52,6 +56,8 @@ pub(super) struct Agent {
     /// The owner and the outcome of the last run that ended.
     pub(super) last_end: Option<(Party, Arc<Outcome>)>,
     pub(super) unread: BTreeSet<MessageId>,
+    /// When its unread mail is due, if it has any. [`never`] is for results that wait for the rest.
+    pub(super) mail_due: Option<Timestamp>,
     pub(super) model: String,
     pub(super) fallback: Option<String>,
 }
@@ -181,7 +187,44 @@ impl Runs {
         }
     }
 
+    /// The agent that an event gives mail to, and when that is due.
+    fn mail_of(&self, event: &Event) -> Option<(AgentId, Timestamp)> {
+        let at = event.at;
+        match &event.kind {
+            EventKind::MessageSent(it) => Some((it.to, at)),
+            EventKind::MessageReturned(it) => Some((it.from.agent()?, at)),
+            EventKind::MailRead { left: Some(_), .. } => Some((event.agent?, at)),
+            EventKind::ThreadCompacted { unread: Some(_), .. } => Some((event.agent?, at)),
+            EventKind::CommandFinished { command, .. } => {
+                let (id, _, run) = self.of(event)?;
+                run.commands.contains(&command.to_string()).then_some((id, at))
+            }
+            EventKind::RunFinished { owner, outcome, .. } if !self.is_in_foreground(event) => {
+                let due = match self.of(event)?.1.origin.wake.unwrap_or(self.limits.wake) {
+                    _ if outcome.status != Status::Completed => at,
+                    Wake::Together => never(),
+                    Wake::Within(time) => at + time,
+                    _ => at,
+                };
+                Some((owner.agent()?, due))
+            }
+            _ => None,
+        }
+    }
+
+    fn follow_mail(&mut self, event: &Event) {
+        if let (EventKind::MailRead { .. }, Some(id)) = (&event.kind, event.agent) {
+            self.agents.entry(id).and_modify(|it| it.mail_due = None);
+        }
+        if let Some((id, due)) = self.mail_of(event) {
+            let sooner =
+                |it: &mut Agent| it.mail_due = Some(it.mail_due.map_or(due, |it| it.min(due)));
+            self.agents.entry(id).and_modify(sooner);
+        }
+    }
+
     pub(super) fn see(&mut self, event: &Event) {
+        self.follow_mail(event);
         let passed = event.at.since(std::mem::replace(&mut self.at, event.at));
         for agent in self.agents.values_mut().filter(|it| it.state == AgentState::Running) {
             let Some(run) = &mut agent.run else { continue };
@@ -274,6 +317,7 @@ impl Agent {
             last_run,
             last_end,
             unread,
+            mail_due: None,
             model,
             fallback,
         }

@@ -27,6 +27,7 @@ impl<'a> Turns<'a> {
     fn is_stuck(runs: &Runs) -> bool {
         !runs.requests.is_empty()
             && runs.agents.values().all(|it| it.run.is_none() || it.state == AgentState::Waiting)
+            && !runs.agents.values().any(super::wakes::is_gathering)
             && runs.commands.values().all(|&(_, is_live)| !is_live)
     }
 
