@@ -28,5 +28,6 @@ mod support;
 mod teams;
 mod testing;
 mod tools;
+mod tutorial;
 mod words;
 mod workflows;

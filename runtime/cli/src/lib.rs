@@ -8,6 +8,7 @@ mod command;
 mod demo;
 mod exit;
 mod flags;
+mod help;
 mod journal;
 mod notices;
 mod output;
@@ -25,7 +26,7 @@ mod turn;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 use tracing_subscriber::layer::SubscriberExt;
 
 /// A large swarm fragments the system's heap, and then spends much of its time in it.
@@ -37,7 +38,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[command(
     name = "deputize",
     version,
-    after_help = "Start with `deputize demo`, which needs no key."
+    after_help = "Start with `deputize demo`, which needs no key. `deputize COMMAND --help` explains a command."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -46,7 +47,8 @@ struct Cli {
 
 #[doc(hidden)]
 pub fn main() -> ExitCode {
-    let Cli { command } = Cli::parse();
+    let given = help::grouped(Cli::command()).get_matches();
+    let Cli { command } = Cli::from_arg_matches(&given).unwrap_or_else(|error| error.exit());
     run(command).unwrap_or_else(|error| exit::report(&error)).into()
 }
 

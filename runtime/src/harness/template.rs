@@ -190,7 +190,9 @@ fn field_text(row: &Row, field: &str) -> Result<String, String> {
             .and_then(|index| letters.into_iter().nth(index))
             .map(String::from),
         _ => {
-            return Err(format!("{{{field}}} has no known form; the forms are letter and lettered"));
+            return Err(format!(
+                "{{{field}}} has no known form; the forms are letter and lettered"
+            ));
         }
     };
     text.ok_or_else(|| format!("{{{field}}} needs a number from 0 to 25, not {value}"))

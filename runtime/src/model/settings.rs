@@ -23,6 +23,8 @@ use crate::{Definition, Error};
 pub(crate) struct ModelSettings {
     pub(crate) default: Option<String>,
     pub(crate) default_yields: bool,
+    /// For a runtime that is only looked at.
+    pub(crate) default_may_be_unusable: bool,
     pub(crate) base_url: Option<String>,
     /// By provider: the base URLs that a stored session had before it moved to another model.
     pub(crate) earlier_urls: BTreeMap<String, String>,
@@ -128,7 +130,9 @@ impl ModelSettings {
             let listing = directory.providers.entry(name.clone()).or_default();
             let model = match provider.connect(&name, listing.options.clone(), None) {
                 Ok(model) => model,
-                Err(cause) if is_default => return Err(refuse(cause)),
+                Err(cause) if is_default && !self.default_may_be_unusable => {
+                    return Err(refuse(cause));
+                }
                 Err(cause) => {
                     listing.why_unusable = Some(cause.clone());
                     Arc::new(Unusable(refuse(cause).to_string()))

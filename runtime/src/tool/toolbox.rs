@@ -163,7 +163,7 @@ impl Toolset {
 #[derive(Debug)]
 pub(crate) struct Toolbox {
     pub(crate) permissions: Arc<Permissions>,
-    /// For the checks of a suite.
+    /// For the checks of a suite, and of the machine.
     #[cfg(feature = "harness")]
     pub(crate) shell: Shell,
     #[cfg(feature = "commands")]

@@ -3,6 +3,7 @@
 #[cfg(unix)]
 mod crashes;
 mod files;
+mod init;
 mod journal_file;
 mod run;
 mod spans;

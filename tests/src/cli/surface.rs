@@ -16,7 +16,9 @@ async fn commands_keep_their_flags() {
             let first = text.split("  ").next().unwrap();
             match indent {
                 0 if !text.is_empty() => section = text.into(),
-                2 if section == "Commands:" && first != "help" => {
+                2 if first != "help"
+                    && (section == "Commands:" || command.is_empty() && section != "Options:") =>
+                {
                     subcommands.push(format!("{command} {first}"));
                 }
                 2 | 6 if text.starts_with(['-', '<', '[']) && !first.ends_with("--help") => {
@@ -42,4 +44,19 @@ async fn completions_know_the_flags() {
             "submit"
         );
     }
+}
+
+#[tokio::test]
+async fn help_groups_every_command_and_the_flags_of_long_ones_by_job() {
+    let cli = Cli::new(&[]);
+    let (help, fish) = (cli.run("--help").await.ok(), cli.run("completions fish").await.ok());
+
+    let offers = fish.lines().filter(|it| it.contains("needs_command\" -f"));
+    let all: Vec<_> = offers.filter_map(|it| it.split("-a \"").nth(1)?.split('"').next()).collect();
+    assert!(all.len() > 20);
+    for command in all.iter().filter(|it| **it != "help") {
+        assert_has!(help, format!("\n  {command} "));
+    }
+    assert_has!(help, "Run a team:\n  run ");
+    assert_has!(cli.run("run -h").await.ok(), "Model:\n      --model", "Limits:", "Permissions:");
 }

@@ -9,11 +9,14 @@ use deputize::{Config, Error, Runtime};
 use serde_json::{Value, json};
 
 use crate::exit::Exit;
+use crate::flags::{self, RecipeFlags};
 use crate::output::{self, count};
+use crate::trust;
 
 #[derive(Debug, clap::Args)]
 #[command(
-    after_help = "The exit status is 1 if there is an error; warnings do not fail the check."
+    after_help = "The exit status is 1 if there is an error; warnings and lacks do not fail the check.
+With no PATH it also looks for keys, the sandbox and git, and starts the MCP servers that you have trusted."
 )]
 pub(crate) struct Check {
     /// Agent files, config files, .mcp.json files, or folders to search [default: this project's, and your own]
@@ -26,16 +29,19 @@ pub(crate) struct Check {
 }
 
 impl Check {
-    pub(super) fn run(self) -> Result<Exit> {
+    pub(super) async fn run(self) -> Result<Exit> {
         let (files, mut diagnostics) = self.load()?;
         diagnostics.extend_from_slice(files.diagnostics());
         let errors = diagnostics.iter().filter(|it| it.level == Level::Error).count();
+        // A runtime cannot be built from files that have errors.
+        let lacks = if self.paths.is_empty() && errors == 0 { lacks().await } else { Vec::new() };
         if self.json {
             let skill = |it: &deputize::definition::Skill| json!({ "name": it.name, "description": it.description });
             output::json(&json!({
                 "agents": files.agents().iter().map(agent).collect::<Value>(),
                 "skills": files.skills().iter().map(skill).collect::<Value>(),
                 "diagnostics": diagnostics,
+                "lacks": lacks,
                 "catalogue_date": CATALOGUE_DATE,
             }))?;
         } else {
@@ -50,6 +56,9 @@ impl Check {
                 count(errors, "error"),
                 count(diagnostics.len() - errors, "warning"),
             ))?;
+            for lack in &lacks {
+                output::note(format_args!("This machine lacks {}", output::one_line(lack)));
+            }
         }
         Ok(if errors == 0 { Exit::Success } else { Exit::Failure })
     }
@@ -84,6 +93,14 @@ impl Check {
         }
         Ok((builder.check(), refused))
     }
+}
+
+/// What `deputize run` would miss in this folder.
+async fn lacks() -> Vec<String> {
+    let mut recipe = RecipeFlags::default().recipe(".".into());
+    trust::apply_or_mention(&mut recipe);
+    let found = async { anyhow::Ok(flags::builder(&recipe)?.lacks().await?) };
+    found.await.unwrap_or_else(|error| vec![format!("what a run needs: {error}")])
 }
 
 fn agent(file: &AgentFile) -> Value {

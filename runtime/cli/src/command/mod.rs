@@ -11,6 +11,7 @@ mod check;
 mod completions;
 mod console;
 mod demo;
+mod init;
 mod mcp;
 mod replay;
 mod report;
@@ -34,6 +35,8 @@ use crate::exit::Exit;
 pub(crate) enum Subcommand {
     /// Survey a folder with a team of agents; needs no key and no server
     Demo(demo::Demo),
+    /// Write a small team and its config
+    Init(init::Init),
     /// Run one turn, and print the coordinator's last reply
     Run(run::Run),
     /// Finish an interrupted turn, or start the next
@@ -70,7 +73,7 @@ pub(crate) enum Subcommand {
     Report(report::Report),
     /// Run a session again with its recorded replies, and say where it first differs
     Replay(replay::Replay),
-    /// Validate agent files, skills and config
+    /// Validate agent files, skills and config, and say what this machine lacks
     Check(check::Check),
     /// Publish, list, show and archive versioned definitions
     Agents(agents::Agents),
@@ -111,6 +114,7 @@ impl Subcommand {
     pub(crate) async fn run(self) -> anyhow::Result<Exit> {
         match self {
             Self::Demo(command) => Box::pin(command.run()).await,
+            Self::Init(command) => command.run(),
             Self::Run(command) => command.run().await,
             Self::Resume(command) => command.run().await,
             Self::Chat(command) => command.run().await,
@@ -141,7 +145,7 @@ impl Subcommand {
             Self::Completions(command) => command.run(),
             Self::Report(command) => command.run().await,
             Self::Replay(command) => command.run().await,
-            Self::Check(command) => command.run(),
+            Self::Check(command) => Box::pin(command.run()).await,
             Self::Agents(command) => command.run().await,
         }
     }

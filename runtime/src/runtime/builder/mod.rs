@@ -1,5 +1,7 @@
 //! Describing a runtime, and checking the description.
 
+#[cfg(all(feature = "harness", feature = "mcp"))]
+mod lacks;
 mod models;
 mod person;
 mod project;

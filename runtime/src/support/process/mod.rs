@@ -12,6 +12,8 @@ mod group;
 #[cfg(feature = "commands")]
 mod index_marks;
 #[cfg(feature = "commands")]
+#[cfg(all(feature = "harness", feature = "mcp"))]
+mod lacks;
 mod launcher;
 #[cfg(all(feature = "commands", target_os = "linux"))]
 mod linux;

@@ -1,0 +1,37 @@
+//! What this machine lacks for a runtime.
+
+use super::RuntimeBuilder;
+use crate::Error;
+
+impl RuntimeBuilder {
+    /// For `deputize check`: a sentence on each key, program or server that the runtime would miss. It starts the MCP
+    /// servers, and calls no model.
+    #[doc(hidden)]
+    pub async fn lacks(mut self) -> Result<Vec<String>, Error> {
+        self.models.default_may_be_unusable = true;
+        let runtime = self.build()?;
+        let (inner, mut lacks) = (&runtime.inner, Vec::new());
+        let (models, toolset) = (
+            inner.teams.fixed.as_ref().map(|it| it.models.clone()).unwrap_or_default(),
+            inner.toolbox.toolset().await,
+        );
+        if models.default.is_none() {
+            lacks.push("a model: set `model` in deputize.toml, or give --model to each run".into());
+        }
+        for model in models
+            .info
+            .keys()
+            .filter(|it| models.providers.iter().any(|name| name == it.provider()))
+        {
+            if let Some(Err(Error::Model { cause, .. })) = toolset.change_to(model.to_string()) {
+                lacks.push(format!("a key for {model}: {cause}"));
+            }
+        }
+        lacks.extend(inner.toolbox.shell.lacks().await);
+        for server in runtime.mcp_servers().await {
+            lacks.extend(server.fault.map(|it| format!("the MCP server {}: {it}", server.name)));
+        }
+        runtime.shutdown().await;
+        Ok(lacks)
+    }
+}
