@@ -10,11 +10,12 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use deputize::journal::SqliteJournal;
 use deputize::model::{DeltaSink, Message, Model, ModelError, Reply, Request};
-use deputize::{AgentId, Definition, Runtime, RuntimeBuilder, Tool, Usage};
+use deputize::{AgentId, Runtime, RuntimeBuilder, Tool, Usage, Wake};
 use serde_json::json;
 use tokio::sync::Semaphore;
 
 use crate::figure::{emit, rate};
+use crate::team;
 
 /// The delegates of one session.
 pub const WIDTH: usize = 25;
@@ -101,11 +102,7 @@ impl Fanout {
             calls.fetch_add(1, Relaxed);
             async { Ok(task) }
         });
-        let worker = Definition::new("general-purpose", "Works").tools(["echo"]);
-        Ok(Self {
-            runtime: builder.model(script.clone()).agent(worker).tool(echo).build()?,
-            script,
-        })
+        Ok(Self { runtime: team::of(builder.model(script.clone()), "echo", echo)?, script })
     }
 
     /// Its runtime.
@@ -120,7 +117,8 @@ impl Fanout {
 
     /// Runs one session to its answer.
     pub async fn session(&self) -> Result<()> {
-        let session = self.runtime.session().max_concurrent(25).start().await?;
+        let session =
+            self.runtime.session().max_concurrent(25).wake(Wake::Together).start().await?;
         ensure!(session.ask("go").await?.text() == "done", "the answers were wrong");
         Ok(())
     }

@@ -27,9 +27,7 @@ pub async fn rate(
     size: usize,
     mut batch: impl AsyncFnMut() -> Result<()>,
 ) -> Result<()> {
-    for _ in 0..3 {
-        batch().await?;
-    }
+    batch().await?;
     let (mut done, wall, cpu) = (0, Instant::now(), ProcessTime::try_now()?);
     while wall.elapsed() < PERIOD {
         batch().await?;

@@ -4,8 +4,8 @@ use std::num::NonZeroUsize;
 
 use clap::Parser;
 use deputize_benches::{
-    fanout, forecast, growth, keyed, load, memory, messages, resume, startup, streams, swarm,
-    what_if,
+    fanout, forecast, growth, keyed, load, memory, messages, resume, served, startup, streams,
+    swarm, what_if,
 };
 use tokio::runtime::Builder;
 
@@ -15,6 +15,13 @@ enum Workload {
     Fanout,
     /// Delegations a second, with every commit synced
     Durable,
+    /// The job that `benches/peers/serve.py` plays, for `bill` and `http` in `benches/compare`
+    Served {
+        /// When a delegate's result wakes the coordinator
+        #[arg(long, default_value = "together")]
+        wake: String,
+        job: std::path::PathBuf,
+    },
     /// CPU for each message
     Messages,
     /// Memory for each delegate in a model call
@@ -69,6 +76,7 @@ async fn run(workload: Workload) -> anyhow::Result<()> {
     match workload {
         Workload::Fanout => fanout::in_memory().await,
         Workload::Durable => fanout::durable().await,
+        Workload::Served { wake, job } => served::run(&job, &wake).await,
         Workload::Messages => messages::to_a_busy_agent().await,
         Workload::Resident => memory::resident().await,
         Workload::Parked => memory::parked().await,
