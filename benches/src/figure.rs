@@ -49,3 +49,9 @@ pub fn resident_kib() -> Result<f64> {
 pub fn median(times: impl IntoIterator<Item = Duration>) -> f64 {
     deputize::sim::Percentiles::of(times.into_iter().map(|time| time.as_secs_f64())).p50
 }
+
+/// The most memory that a process has held, on Linux.
+pub fn peak_kib(process: u32) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()
+}

@@ -12,6 +12,7 @@ pub mod messages;
 pub mod provider;
 pub mod resume;
 pub mod served;
+pub mod sizes;
 pub mod startup;
 pub mod streams;
 pub mod swarm;

@@ -4,8 +4,8 @@ use std::num::NonZeroUsize;
 
 use clap::Parser;
 use deputize_benches::{
-    fanout, forecast, growth, keyed, load, memory, messages, resume, served, startup, streams,
-    swarm, what_if,
+    fanout, forecast, growth, keyed, load, memory, messages, resume, served, sizes, startup,
+    streams, swarm, what_if,
 };
 use tokio::runtime::Builder;
 
@@ -52,6 +52,10 @@ enum Workload {
     Churn,
     /// Memory over 10,000 sessions that are opened by id, and evicted
     Keyed,
+    /// How time and memory grow with each size, from one to ten times
+    Sizes,
+    /// The time and memory of one size
+    Size { size: sizes::Size, count: u32 },
     /// The binary's start-up time
     Startup,
 }
@@ -92,6 +96,8 @@ async fn run(workload: Workload) -> anyhow::Result<()> {
         Workload::Streams => streams::hold().await,
         Workload::Churn => growth::churn().await,
         Workload::Keyed => keyed::open_and_evict().await,
+        Workload::Sizes => sizes::compare(),
+        Workload::Size { size, count } => sizes::measure(size, count).await,
         Workload::Startup => startup::time(),
     }
 }

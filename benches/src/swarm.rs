@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use crate::figure::emit;
+use crate::figure::{emit, peak_kib};
 
 const SCENARIO: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios/million.toml");
 
@@ -44,9 +44,4 @@ pub fn simulate(sessions: u64, agents: u64) -> Result<()> {
         "GiB",
     );
     Ok(())
-}
-
-fn peak_kib(process: u32) -> Option<f64> {
-    let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()
 }

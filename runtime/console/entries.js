@@ -36,7 +36,7 @@ export function entriesOf(event, history) {
     case "approval.requested": return [{ style: "ask", heading: `${event.request.tool} waits for a person` }];
     case "approval.decided": return [entryOfDecision(event.decision, event.by)];
     case "model.retrying": return [said("fault", `Retrying in ${words.time(event.delay_ms)}`, event.error.message)];
-    case "model.switched": return [said("note", `Switched to ${event.to}`, event.cause ?? "")];
+    case "model.rerouted": return [said("note", `Switched to ${event.to}`, event.cause ?? "")];
     case "agent.reminded": return [said("note", "Reminder", event.text, { isFolded: true })];
     case "thread.compacted": return [said("note", "Compacted", event.summary, { isFolded: true })];
     case "worktree.opened": return [said("note", `Works on ${event.branch}`, event.path, { isFolded: true })];

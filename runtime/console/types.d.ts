@@ -52,7 +52,7 @@ export type Event = { seq: number; at: string; agent: string | null } & (
   | { type: "model.replied"; text: string; calls?: Call[]; usage: Usage }
   | { type: "model.retrying"; delay_ms: number; error: { message: string; usage?: Usage } }
   | { type: "model.failed"; error: { message: string; usage?: Usage } }
-  | { type: "model.switched"; from: string; to: string; cause?: string }
+  | { type: "model.rerouted"; from: string; to: string; cause?: string }
   | { type: "thread.compacted"; summary: string; usage: Usage }
   | { type: "tool.finished"; result: Result }
   | { type: "approval.requested"; request: Request }

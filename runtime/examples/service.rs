@@ -122,7 +122,7 @@ async fn approve(
 fn refused(error: Error) -> Refused {
     let status = match error {
         Error::Refused(_) | Error::Id(_) => StatusCode::BAD_REQUEST,
-        Error::OtherLabel { .. } => StatusCode::FORBIDDEN,
+        Error::LabelMismatch { .. } => StatusCode::FORBIDDEN,
         Error::HostedElsewhere(_) => StatusCode::CONFLICT,
         _ => StatusCode::INTERNAL_SERVER_ERROR,
     };

@@ -38,7 +38,7 @@ pub use deputize_actors::port::Tool;
 pub use deputize_actors::protocol::{
     AgentId, AgentOutcome, AgentState, Allowance, Attachment, Balance, Budget, Cost, Definition,
     Failure, InvalidId, LimitError, Limits, Outcome, Party, Question, Refusal, RunId, SessionId,
-    Status, Turn, Usage, Wake, WhenFull,
+    Spending, Status, Turn, Usage, Wake, WhenFull,
 };
 pub use model::remote::Remote;
 #[doc(inline)]

@@ -147,7 +147,7 @@ def fallback() -> bool:
         flags = [*EXPERTS, "--config", str(config), "--set=retry_window=2s", "--set=max_output_tokens=400"]
         run(session, THREE_QUESTIONS, *flags, protocol=first, url=dying_relay(2)).communicate()
         events = log_of(session)
-        agents, switches = len(of_type(events, "agent.spawned")), len(of_type(events, "model.switched"))
+        agents, switches = len(of_type(events, "agent.spawned")), len(of_type(events, "model.rerouted"))
         unmet = None if agents >= 4 and switches else f"{agents} agents made {switches} switches"
         return report(session, events, in_background(events) or unmet)
 

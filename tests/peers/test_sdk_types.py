@@ -232,7 +232,7 @@ class SdkTypes(Case):
                 )
 
                 self.assertEqual(
-                    (len(seen), log.count('"thread.compacted"'), log.count('"model.switched"')), (len(steps), 2, 1)
+                    (len(seen), log.count('"thread.compacted"'), log.count('"model.rerouted"')), (len(steps), 2, 1)
                 )
                 self.assertEqual([fault for request in seen for fault in faults_of_request(*request)], [])
 

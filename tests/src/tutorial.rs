@@ -1,10 +1,8 @@
-//! The tutorial's code is that of two examples, which are run here as the tutorial runs them.
-
-use std::path::{Path, PathBuf};
+//! The tutorial's code is that of two programs, which are run here as the tutorial runs them.
 
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use crate::support::cli::{BINARY, Cli, Ran};
+use crate::support::cli::{Cli, Ran};
 use crate::support::*;
 
 const PAGE: &str = include_str!("../../docs/tutorial.md");
@@ -13,11 +11,6 @@ const SOURCES: [&str; 3] = [
     include_str!("../../runtime/examples/tutorial/main.rs"),
     include_str!("../../runtime/examples/tutorial/stand_in.rs"),
 ];
-
-/// `cargo test --workspace` builds it, though `--test suite` alone does not.
-fn example(name: &str) -> PathBuf {
-    Path::new(BINARY).with_file_name("examples").join(name)
-}
 
 #[test]
 fn each_block_of_rust_is_a_piece_of_the_examples() {
@@ -32,7 +25,7 @@ fn each_block_of_rust_is_a_piece_of_the_examples() {
 #[tokio::test]
 async fn the_first_team_prints_what_the_page_says() {
     let cli = Cli::new(&[]);
-    let child = cli.command(example("tutorial-first").to_str().unwrap(), "").spawn().unwrap();
+    let child = cli.command(env!("CARGO_BIN_EXE_tutorial-first"), "").spawn().unwrap();
 
     let printed = Ran::of(child).await.ok();
 
@@ -43,7 +36,7 @@ async fn the_first_team_prints_what_the_page_says() {
 #[tokio::test]
 async fn the_last_program_is_killed_resumed_and_approved_from_outside() {
     let cli = Cli::new(&[]);
-    let start = |id: &str| cli.command(example("tutorial").to_str().unwrap(), id).spawn().unwrap();
+    let start = |id: &str| cli.command(env!("CARGO_BIN_EXE_tutorial-last"), id).spawn().unwrap();
     let mut first = start("");
     let mut lines = BufReader::new(first.stdout.take().unwrap()).lines();
     let id = lines.next_line().await.unwrap().unwrap().replace("Session ", "");

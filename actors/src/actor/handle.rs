@@ -16,7 +16,7 @@ use super::waiters::HeldAnswer;
 use crate::machine::Rest;
 use crate::machine::{Machine, Resumption};
 use crate::port::{
-    Attendant, Delta, DynJournal, Epoch, JournalError, ModelDirectory, Overseer, Remotes,
+    Attendant, DelegationHook, Delta, DynJournal, Epoch, JournalError, ModelDirectory, Remotes,
     SessionLocals, Tool, Tools, Worktrees,
 };
 use crate::profile::Profiles;
@@ -43,7 +43,7 @@ pub struct Ports {
     /// `None` if the host has no callback for requests.
     pub attendant: Option<Arc<dyn Attendant>>,
     /// `None` if the host has no hooks.
-    pub overseer: Option<Arc<dyn Overseer>>,
+    pub delegation_hook: Option<Arc<dyn DelegationHook>>,
     /// `None` if agents cannot be isolated.
     pub worktrees: Option<Arc<dyn Worktrees>>,
     /// `None` if there are none.

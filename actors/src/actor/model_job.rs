@@ -10,7 +10,7 @@ use super::metrics;
 use super::spans::CallSpan;
 use super::tool_job::guarded;
 use crate::machine::{CallTag, Outage, WorkResult, mend_calls};
-use crate::port::{DeltaSink, Overseer};
+use crate::port::{DelegationHook, DeltaSink};
 use crate::profile::Profile;
 use crate::protocol::{ModelError, ModelErrorKind, Reply, Request, ToolCall};
 
@@ -71,9 +71,10 @@ impl ModelJob {
         for warning in deltas.take_warnings() {
             actor.report(WorkResult::ModelWarning(tag.agent, warning));
         }
-        if let Some((reply, overseer)) = result.as_mut().ok().zip(shared.ports.overseer.as_deref())
+        if let Some((reply, delegation_hook)) =
+            result.as_mut().ok().zip(shared.ports.delegation_hook.as_deref())
         {
-            Box::pin(self.oversee(reply, overseer)).await;
+            Box::pin(self.judge_delegations(reply, delegation_hook)).await;
         }
         let outage =
             if result.is_ok() { Outage::default() } else { gateway.outage(self.request.model()) };
@@ -86,7 +87,7 @@ impl ModelJob {
     }
 
     /// Shows the host each call of a delegation tool as it would be carried out.
-    async fn oversee(&self, reply: &mut Reply, overseer: &dyn Overseer) {
+    async fn judge_delegations(&self, reply: &mut Reply, delegation_hook: &dyn DelegationHook) {
         if self.request.is_compaction() {
             return;
         }
@@ -95,7 +96,8 @@ impl ModelJob {
             let grant = self.profile.grant(&call.name).filter(|it| it.delegation.is_some());
             let Some(grant) = grant else { continue };
             let shown = ToolCall { name: grant.spec.name.clone(), ..call.clone() };
-            let verdict = guarded(self.stall_timeout, overseer.judge(&self.request, &shown)).await;
+            let verdict =
+                guarded(self.stall_timeout, delegation_hook.judge(&self.request, &shown)).await;
             call.refusal = verdict.err().map(Arc::from);
         }
     }

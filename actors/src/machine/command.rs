@@ -84,7 +84,7 @@ impl Machine {
     fn set_limits(&mut self, settings: &BTreeMap<String, String>) -> Result<(), Refusal> {
         let mut limits = self.state.limits.clone();
         for (name, value) in settings {
-            limits.set(name, value).map_err(Refusal::Setting)?;
+            limits.set(name, value).map_err(Refusal::InvalidLimit)?;
         }
         if limits != self.state.limits {
             self.emit(None, EventKind::LimitsChanged { limits: Box::new(limits) });

@@ -243,7 +243,7 @@ impl Machine {
         if let Some(usage) = kind.usage().filter(|usage| usage.total() > 0) {
             for budget in &self.state.limits.budgets {
                 let charge = self.batch.writes.charges.entry(budget.clone()).or_default();
-                *charge = charge.and(Spending::new(usage.total(), usage.cost.unwrap_or_default()));
+                *charge += Spending::new(usage.total(), usage.cost.unwrap_or_default());
             }
         }
         let (seq, session) = (self.state.seq + 1, self.state.id.clone());

@@ -63,7 +63,7 @@ impl Machine {
         if let Some(to) = next {
             Probe::FallbackAfterFailure.hit();
             self.emit(agent, EventKind::ModelRetrying { attempt, delay: Duration::ZERO, error });
-            self.emit(agent, EventKind::ModelSwitched { from: model, to, cause: Some(cause) });
+            self.emit(agent, EventKind::ModelRerouted { from: model, to, cause: Some(cause) });
             return self.mark_those_in_backoff();
         }
         let recoverable = error.kind == Kind::ContextOverflow && self.can_compact(agent);
@@ -81,7 +81,7 @@ impl Machine {
         if let Some((from, to)) = self.due_switch(agent) {
             Probe::SwitchBeforeCall.hit();
             let (from, to) = (from.clone(), to.clone());
-            self.emit(agent, EventKind::ModelSwitched { from, to, cause: None });
+            self.emit(agent, EventKind::ModelRerouted { from, to, cause: None });
         }
     }
 

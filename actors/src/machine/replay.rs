@@ -42,7 +42,7 @@ impl Machine {
             EventKind::MailRead { .. }
             | EventKind::AgentBriefed { .. }
             | EventKind::ModelRequested { .. }
-            | EventKind::ModelSwitched { cause: None, .. }
+            | EventKind::ModelRerouted { cause: None, .. }
             | EventKind::ToolScreening { .. }
             | EventKind::ApprovalRequested { .. }
             | EventKind::ToolStarted { .. }

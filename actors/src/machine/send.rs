@@ -60,7 +60,7 @@ impl Machine {
     fn check_answer_schema(&self, to: AgentId, schema: &Arc<Value>) -> Result<(), Refusal> {
         let agent = &self.state.agents[to];
         if agent.run().is_some() && agent.told_schema().is_some_and(|told| told != schema) {
-            return Err(Refusal::OtherSchema { agent: self.state.address(to) });
+            return Err(Refusal::SchemaConflict { agent: self.state.address(to) });
         }
         check_schema(schema)
     }

@@ -5,10 +5,10 @@
 
 mod attendant;
 mod context;
+mod delegation_hook;
 mod dyn_journal;
 mod journal;
 mod model;
-mod overseer;
 mod remotes;
 mod tool;
 mod worktrees;
@@ -17,12 +17,12 @@ pub use attendant::Attendant;
 pub use context::Clearance;
 pub use context::ToolContext;
 pub(crate) use context::{Person, SessionLocals};
+pub use delegation_hook::DelegationHook;
 pub use dyn_journal::DynJournal;
 pub use journal::{Epoch, InboxEntry, Journal, JournalError};
 pub use model::{
     CallFacts, Delta, DeltaKind, DeltaSink, DynModel, Model, ModelChoice, ModelDirectory,
 };
-pub use overseer::Overseer;
 pub use remotes::Remotes;
 pub use tool::Screening;
 pub use tool::{Background, Tool, ToolError, ToolHandler, ToolOutput, Tools};

@@ -27,6 +27,15 @@ const USUAL_PAGE_BYTES: usize = 50_000;
 ///
 /// In a command's JSON it is `{"name", "data"}`, where `data` is base64. In an event or a thread it has
 /// no bytes, since the journal keeps those apart.
+///
+/// ```
+/// # use deputize_actors::protocol::{Attachment, AttachmentError};
+/// # fn upload(bytes: Vec<u8>) -> Result<(), AttachmentError> {
+/// let receipt = Attachment::new("receipt.png", bytes)?; // the bytes say what type it is
+/// println!("{} has {} bytes", receipt.name(), receipt.size());
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone)]
 pub struct Attachment {
     facts: Arc<Facts>,

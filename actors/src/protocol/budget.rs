@@ -1,5 +1,7 @@
 //! Budgets that several sessions draw on. The journal keeps them.
 
+use std::ops::AddAssign;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -41,13 +43,13 @@ impl Spending {
     pub fn new(tokens: u64, cost: Cost) -> Self {
         Self { tokens, cost }
     }
+}
 
-    /// This and `more` together.
-    #[must_use]
-    pub fn and(self, more: Self) -> Self {
-        let cost =
+impl AddAssign for Spending {
+    fn add_assign(&mut self, more: Self) {
+        self.tokens = self.tokens.saturating_add(more.tokens);
+        self.cost =
             Cost::from_billionths(self.cost.billionths().saturating_add(more.cost.billionths()));
-        Self { tokens: self.tokens.saturating_add(more.tokens), cost }
     }
 }
 

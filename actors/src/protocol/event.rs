@@ -156,9 +156,9 @@ pub enum EventKind {
     ModelReleased {},
     /// The agent goes on with a fallback, or back to an earlier model. A `cause` says that it gave up
     /// on `from`, which the whole session then avoids for a while.
-    #[serde(rename = "model.switched")]
+    #[serde(rename = "model.rerouted")]
     #[non_exhaustive]
-    ModelSwitched {
+    ModelRerouted {
         from: ModelName,
         to: ModelName,
         #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -68,6 +68,7 @@ pub enum HostCommand {
     #[non_exhaustive]
     Unschedule { id: ScheduleId },
     /// Records that an idle agent's worktree is gone, since a person has merged or removed it.
+    #[doc(hidden)]
     #[non_exhaustive]
     ForgetWorktree { agent: String },
     /// Puts a task on a team's board. The reply is [`HostReply::Task`].
@@ -143,6 +144,7 @@ impl HostCommand {
     }
 
     /// A [`ForgetWorktree`](Self::ForgetWorktree).
+    #[doc(hidden)]
     pub fn forget_worktree(agent: impl Into<String>) -> Self {
         Self::ForgetWorktree { agent: agent.into() }
     }
@@ -364,8 +366,8 @@ impl KeyUse {
     /// What the command was answered.
     #[doc(hidden)]
     pub fn answer(&self) -> Result<HostReply, Refusal> {
-        self.reply
-            .clone()
-            .ok_or_else(|| Refusal::Repeated { message: self.refusal.clone().unwrap_or_default() })
+        self.reply.clone().ok_or_else(|| Refusal::RefusedBefore {
+            message: self.refusal.clone().unwrap_or_default(),
+        })
     }
 }

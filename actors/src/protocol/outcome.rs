@@ -254,6 +254,7 @@ impl Turn {
     }
 
     /// Whether the limit of this name, as [`Limits::set`] takes it, cut any of its runs short.
+    #[doc(hidden)]
     pub fn was_cut_short_by(&self, limit: &str) -> bool {
         let delegates = self.unfinished.iter().map(|it| &it.status);
         let statuses = delegates.chain(self.coordinator().map(|it| &it.status));

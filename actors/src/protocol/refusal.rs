@@ -83,7 +83,7 @@ pub enum Refusal {
     #[non_exhaustive]
     TaskCycle { task: TaskId, by: TaskId },
     #[error(transparent)]
-    Setting(LimitError),
+    InvalidLimit(LimitError),
     #[error("there is nothing to retry: {why}")]
     #[non_exhaustive]
     NothingToRetry { why: &'static str },
@@ -118,7 +118,7 @@ pub enum Refusal {
     InvalidSchema { cause: String },
     #[error("{agent} is at work on an answer to another schema; wait until it has given that")]
     #[non_exhaustive]
-    OtherSchema { agent: String },
+    SchemaConflict { agent: String },
     #[error(
         "{count} files are attached, past the limit of {MAX_ATTACHMENTS}; send them in several messages"
     )]
@@ -135,7 +135,7 @@ pub enum Refusal {
     /// The first command with this key was refused, in these words.
     #[error("{message}")]
     #[non_exhaustive]
-    Repeated { message: Arc<str> },
+    RefusedBefore { message: Arc<str> },
 }
 
 /// Refuses a task or a message that is empty or too large.

@@ -33,7 +33,7 @@ pub enum Timing {
 
 impl Timing {
     /// Whether it fires more than once.
-    pub fn repeats(&self) -> bool {
+    pub(crate) fn repeats(&self) -> bool {
         matches!(self, Self::Cron(_))
     }
 

@@ -120,8 +120,8 @@ impl SessionState {
             }
             EventKind::ModelHeld {} => agent.calling()?.held_since = Some(at),
             EventKind::ModelReleased {} => agent.calling()?.release(at),
-            EventKind::ModelSwitched { from, to, cause } => {
-                self.model_switched(id, from, to, cause.is_some())?;
+            EventKind::ModelRerouted { from, to, cause } => {
+                self.model_rerouted(id, from, to, cause.is_some())?;
             }
             EventKind::ModelReplied(reply) => {
                 agent.replied(reply, at)?;

@@ -11,7 +11,7 @@ use crate::protocol::{AgentId, ModelChange, ModelName};
 const DOWN_FOR: Duration = Duration::from_mins(5);
 
 impl SessionState {
-    pub(super) fn model_switched(
+    pub(super) fn model_rerouted(
         &mut self,
         id: AgentId,
         from: &ModelName,

@@ -12,7 +12,7 @@ pub(crate) fn apply_or_mention(recipe: &mut Recipe) {
     }
     let named = recipe.permissions.mcp_config.iter().chain(&recipe.access.config);
     let named: Vec<_> = named.filter_map(|path| path.canonicalize().ok()).collect();
-    let unused = trust.asks().iter().filter(|it| !named.contains(&it.path));
+    let unused = trust.files().iter().filter(|it| !named.contains(&it.path));
     let files: Vec<_> =
         unused.filter_map(|it| it.path.file_name()).map(|it| it.to_string_lossy()).collect();
     if !files.is_empty() {

@@ -48,6 +48,7 @@ pub(crate) fn check_definition(definition: &Definition) -> Result<(), Error> {
 }
 
 /// Reads a JSON schema from a file of at most 1 MiB, and checks that answers can be held to it.
+#[doc(hidden)]
 pub fn read_schema(path: impl AsRef<std::path::Path>) -> Result<serde_json::Value, Error> {
     let path = path.as_ref();
     let text =

@@ -28,6 +28,14 @@ pub struct Configuration {
 ///
 /// It parses from `team`, `solo`, `vote:AGENTS`, `debate:AGENTS:ROUNDS` and `review`. There are 3 agents and 2 rounds
 /// unless they are given.
+///
+/// ```
+/// use deputize::harness::{Configuration, Pattern};
+///
+/// let rival = Configuration::new("vote", |it| it.model("ollama:qwen3")).pattern(Pattern::vote(5));
+/// assert_eq!("debate:3:2".parse::<Pattern>()?, Pattern::debate(3, 2));
+/// # Ok::<(), deputize::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Pattern {
@@ -36,11 +44,21 @@ pub enum Pattern {
     Team,
     /// One agent that cannot delegate.
     Solo,
-    /// This many agents answer apart, and the commonest answer wins. Answers are compared as the task's `number` or
+    /// Some agents answer apart, and the commonest answer wins. Answers are compared as the task's `number` or
     /// `choice` check reads them, or else as text, and a tie goes to the earlier.
-    Vote(u32),
-    /// This many agents answer for this many rounds, each seeing the last round's answers, and then vote.
-    Debate(u32, u32),
+    #[non_exhaustive]
+    Vote {
+        /// From 1 to 100.
+        agents: u32,
+    },
+    /// Some agents answer for some rounds, each seeing the last round's answers, and then vote.
+    #[non_exhaustive]
+    Debate {
+        /// From 2 to 20.
+        agents: u32,
+        /// From 1 to 10.
+        rounds: u32,
+    },
     /// One agent drafts, a second reviews the draft, and a third revises it.
     Review,
 }
@@ -57,11 +75,11 @@ impl FromStr for Pattern {
             (Some("team"), Some([])) => Self::Team,
             (Some("solo"), Some([])) => Self::Solo,
             (Some("review"), Some([])) => Self::Review,
-            (Some("vote"), Some([])) => Self::Vote(3),
-            (Some("vote"), Some(&[agents])) => Self::Vote(agents),
-            (Some("debate"), Some([])) => Self::Debate(3, 2),
-            (Some("debate"), Some(&[agents])) => Self::Debate(agents, 2),
-            (Some("debate"), Some(&[agents, rounds])) => Self::Debate(agents, rounds),
+            (Some("vote"), Some([])) => Self::vote(3),
+            (Some("vote"), Some(&[agents])) => Self::vote(agents),
+            (Some("debate"), Some([])) => Self::debate(3, 2),
+            (Some("debate"), Some(&[agents])) => Self::debate(agents, 2),
+            (Some("debate"), Some(&[agents, rounds])) => Self::debate(agents, rounds),
             _ => Err(Error::setting(
                 "pattern",
                 format!(
@@ -74,13 +92,23 @@ impl FromStr for Pattern {
 }
 
 impl Pattern {
+    /// A [`Vote`](Self::Vote).
+    pub fn vote(agents: u32) -> Self {
+        Self::Vote { agents }
+    }
+
+    /// A [`Debate`](Self::Debate).
+    pub fn debate(agents: u32, rounds: u32) -> Self {
+        Self::Debate { agents, rounds }
+    }
+
     pub(super) fn check(self) -> Result<(), Error> {
         match self {
             Self::Team
             | Self::Solo
             | Self::Review
-            | Self::Vote(1..=100)
-            | Self::Debate(2..=20, 1..=10) => Ok(()),
+            | Self::Vote { agents: 1..=100 }
+            | Self::Debate { agents: 2..=20, rounds: 1..=10 } => Ok(()),
             _ => Err(Error::setting(
                 format!("pattern {self}"),
                 "a vote has 1 to 100 agents, and a debate 2 to 20 for 1 to 10 rounds",
@@ -94,8 +122,8 @@ impl fmt::Display for Pattern {
         match self {
             Self::Team => f.write_str("team"),
             Self::Solo => f.write_str("solo"),
-            Self::Vote(agents) => write!(f, "vote:{agents}"),
-            Self::Debate(agents, rounds) => write!(f, "debate:{agents}:{rounds}"),
+            Self::Vote { agents } => write!(f, "vote:{agents}"),
+            Self::Debate { agents, rounds } => write!(f, "debate:{agents}:{rounds}"),
             Self::Review => f.write_str("review"),
         }
     }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::sitting::Sitting;
+use super::suite_run::SuiteRun;
 use super::{Interval, Suite, Trial};
 use crate::{Error, Usage};
 
@@ -30,9 +30,9 @@ impl Suite {
     pub async fn estimate(&self, tasks: usize) -> Result<Estimate, Error> {
         self.validate()?;
         let few = self.clone().sample(tasks, 1).repeats(1);
-        let sitting = Sitting::open(&few).await?;
-        let results = sitting.run().await;
-        sitting.shut_down().await;
+        let suite_run = SuiteRun::open(&few).await?;
+        let results = suite_run.run().await;
+        suite_run.shut_down().await;
         let results = results?;
 
         let whole = |of_task: &&[Trial]| of_task.iter().all(|it| it.verdict.is_judged());

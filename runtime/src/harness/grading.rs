@@ -32,7 +32,7 @@ impl Plan<'_> {
                 Err(cause) => error = Some(cause),
             }
         }
-        self.sitting.charge_judge(trial.judge_usage);
+        self.suite_run.charge_judge(trial.judge_usage);
         let (total, count) =
             (trial.grades.iter().map(|it| it.score).sum::<f64>(), self.checks().count());
         trial.score = total / count.max(1) as f64;
@@ -53,7 +53,7 @@ impl Plan<'_> {
         answer: &Answer<'_>,
         judge_usage: &mut Usage,
     ) -> Result<Grade, String> {
-        let (Kind::Judge(rubric), Some(judge)) = (&check.0, &self.sitting.judge) else {
+        let (Kind::Judge(rubric), Some(judge)) = (&check.0, &self.suite_run.judge) else {
             return check.grade(answer, &self.runtime.inner.toolbox.shell).await;
         };
         let (score, reason) =

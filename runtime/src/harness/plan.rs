@@ -1,4 +1,4 @@
-//! Running one trial: from a fresh workspace, or from where an earlier sitting left it.
+//! Running one trial: from a fresh workspace, or from where an earlier run left it.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::script::{Ending as ScriptEnding, Script};
-use super::sitting::Sitting;
+use super::suite_run::SuiteRun;
 use super::trial_store::Begun;
 use super::{
     Answer, Check, Configuration, Diagnosis, Pattern, Suite, Task, Trial, Verdict, referee,
@@ -26,7 +26,7 @@ pub(super) const TIMED_OUT: &str = "it passed the timeout of";
 #[derive(Clone, Copy)]
 pub(super) struct Plan<'a> {
     pub(super) suite: &'a Suite,
-    pub(super) sitting: &'a Sitting<'a>,
+    pub(super) suite_run: &'a SuiteRun<'a>,
     pub(super) task: &'a Task,
     pub(super) configuration: &'a Configuration,
     pub(super) runtime: &'a Runtime,
@@ -64,7 +64,7 @@ impl Plan<'_> {
         let asked = (&task.id, &task.prompt, checks, self.repeat, workspace, self.suite.timeout);
         let setup: Vec<_> = task.setup.iter().map(Script::whole).collect();
         let given =
-            (&task.files, &task.hidden_files, setup, &task.group, self.sitting.judge_model());
+            (&task.files, &task.hidden_files, setup, &task.group, self.suite_run.judge_model());
         let (inner, pattern) = (&self.runtime.inner, configuration.pattern.to_string());
         let team = (
             &configuration.name,
@@ -79,7 +79,7 @@ impl Plan<'_> {
     /// The trial, and its session's events.
     pub(super) async fn run(self, key: u64) -> Result<(Trial, Vec<Event>), Error> {
         let mut trial = self.unstarted();
-        if self.sitting.is_over_budget() {
+        if self.suite_run.is_over_budget() {
             return Ok((trial, Vec::new()));
         }
         let mut live = match self.take_up(key).await? {
@@ -97,7 +97,7 @@ impl Plan<'_> {
             (Ending::Suspended, _) => return Ok((trial, Vec::new())),
             (Ending::OverBudget, _) => {}
             (_, Some(Status::Failed { failure: Failure::Setup, cause, .. })) => {
-                self.sitting.store.lock().record(key, &trial)?;
+                self.suite_run.store.lock().record(key, &trial)?;
                 return Err(Error::setting(
                     format!("configuration {}", self.configuration.name),
                     cause,
@@ -127,7 +127,7 @@ impl Plan<'_> {
         if let (Verdict::Failed, Some(Status::Failed { cause, .. })) = (trial.verdict, failure) {
             (trial.verdict, trial.cause) = (Verdict::ProviderError, cause.to_string());
         }
-        self.sitting.store.lock().record(key, &trial)?;
+        self.suite_run.store.lock().record(key, &trial)?;
         Ok((trial, live.log))
     }
 
@@ -194,7 +194,7 @@ impl Plan<'_> {
         let session = session.label("configuration", &self.configuration.name).start().await?;
         let workspace = folder.path().to_path_buf();
         let temporary = if self.can_resume() {
-            self.sitting
+            self.suite_run
                 .store
                 .lock()
                 .begin(key, Begun { session: session.id().clone(), workspace: folder.keep() })?;
@@ -205,9 +205,9 @@ impl Plan<'_> {
         Ok(Live { session, workspace, _temporary: temporary, log: Vec::new() })
     }
 
-    /// `None` unless an earlier sitting began the trial, and both its session and its workspace are still there.
+    /// `None` unless an earlier run began the trial, and both its session and its workspace are still there.
     async fn take_up(&self, key: u64) -> Result<Option<Live>, Error> {
-        let begun = self.sitting.store.lock().begun(key).filter(|it| it.workspace.is_dir());
+        let begun = self.suite_run.store.lock().begun(key).filter(|it| it.workspace.is_dir());
         let Some(Begun { session, workspace }) = begun else { return Ok(None) };
         let Ok(stored) = self.runtime.view(&session).await else { return Ok(None) };
         let mut log = Vec::new();
@@ -254,7 +254,7 @@ impl Plan<'_> {
                     .filter(|it| matches!(it, Ending::Suspended))
                     .ok_or_else(|| Error::ended(session.handle().cause()));
             };
-            event.kind.usage().into_iter().for_each(|usage| self.sitting.charge(usage));
+            event.kind.usage().into_iter().for_each(|usage| self.suite_run.charge(usage));
             let (turn, is_a_call) =
                 (finished(&event), matches!(event.kind, EventKind::ModelRequested { .. }));
             log.push(event);
@@ -265,14 +265,14 @@ impl Plan<'_> {
                 })
             };
             match turn {
-                Some(turn) if met_cost(&turn) && self.sitting.is_over_budget() => {
+                Some(turn) if met_cost(&turn) && self.suite_run.is_over_budget() => {
                     return Ok(Ending::OverBudget);
                 }
                 Some(turn) if matches!(cut, None | Some(Ending::Suspended)) => {
                     return Ok(Ending::Quiet(turn));
                 }
                 Some(_) => return Ok(cut.unwrap_or(Ending::TimedOut)),
-                None if !is_a_call || cut.is_some() || !self.sitting.is_over_budget() => {}
+                None if !is_a_call || cut.is_some() || !self.suite_run.is_over_budget() => {}
                 None if self.can_resume() => {
                     cut = Some(Ending::Suspended);
                     session.suspend().await;

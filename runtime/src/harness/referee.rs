@@ -115,8 +115,8 @@ impl Referee {
             reply.and_call("Agent", arguments)
         };
         let (agents, rounds) = match self.pattern {
-            Pattern::Vote(agents) => (agents as usize, 1),
-            Pattern::Debate(agents, rounds) => (agents as usize, rounds as usize),
+            Pattern::Vote { agents } => (agents as usize, 1),
+            Pattern::Debate { agents, rounds } => (agents as usize, rounds as usize),
             _ => {
                 return review(task, answers)
                     .map_or_else(Reply::text, |step| start(Reply::default(), step));

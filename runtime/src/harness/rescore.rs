@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::check::Kind;
 use super::plan::{Plan, TIMED_OUT};
-use super::sitting::Sitting;
+use super::suite_run::SuiteRun;
 use super::{Answer, Check, Results, Suite, Trial, Verdict};
 use crate::model::ModelSettings;
 use crate::{Error, Turn};
@@ -20,7 +20,7 @@ impl Suite {
     /// and checks of your own where the agents may have changed files. Such a check that is new is the trial's error.
     pub async fn rescore(&self, stored: &Results) -> Result<Results, Error> {
         // Only their sandboxes are needed, so no key is.
-        let sitting = Sitting::new(self, |_, mut builder| {
+        let suite_run = SuiteRun::new(self, |_, mut builder| {
             builder.models = ModelSettings::default();
             builder.build()
         })?;
@@ -30,12 +30,12 @@ impl Suite {
             let team = self
                 .configurations
                 .iter()
-                .zip(&sitting.runtimes)
+                .zip(&suite_run.runtimes)
                 .find(|(it, _)| it.name == trial.configuration);
             if let Some((task, (configuration, runtime))) = tasks.get(&trial.task).zip(team) {
                 let plan = Plan {
                     suite: self,
-                    sitting: &sitting,
+                    suite_run: &suite_run,
                     task,
                     configuration,
                     runtime,
@@ -56,8 +56,8 @@ impl Suite {
             self.progress.iter().for_each(|tell| tell(done, total));
         });
         let trials: Result<Vec<Trial>, Error> = trials.try_collect().await;
-        sitting.shut_down().await;
-        let results = sitting.results(trials?);
+        suite_run.shut_down().await;
+        let results = suite_run.results(trials?);
         Ok(Results { usage: results.trials.iter().map(|it| it.usage).sum(), ..results })
     }
 }

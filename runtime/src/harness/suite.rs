@@ -9,7 +9,7 @@ use std::time::Duration;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::configuration::Configure;
-use super::sitting::Sitting;
+use super::suite_run::SuiteRun;
 use super::{Check, Configuration, Results, Task, workspace};
 use crate::{Error, RuntimeBuilder, Usage};
 
@@ -171,7 +171,7 @@ impl Suite {
     }
 
     /// Calls `tell` with all that has been spent, whenever that grows.
-    pub fn on_spending(self, tell: impl Fn(Usage) + Send + Sync + 'static) -> Self {
+    pub fn on_usage(self, tell: impl Fn(Usage) + Send + Sync + 'static) -> Self {
         Self { spending: Some(Arc::new(tell)), ..self }
     }
 
@@ -183,10 +183,10 @@ impl Suite {
     /// Runs every trial. A trial that fails is a result, and no error. Dropping the future stops
     /// those in flight.
     pub async fn run(&self) -> Result<Results, Error> {
-        let sitting = Sitting::open(self).await?;
-        let results = sitting.run().await;
-        sitting.shut_down().await;
-        results.and_then(|results| sitting.close(&results).map(|()| results))
+        let suite_run = SuiteRun::open(self).await?;
+        let results = suite_run.run().await;
+        suite_run.shut_down().await;
+        results.and_then(|results| suite_run.close(&results).map(|()| results))
     }
 
     pub(super) fn validate(&self) -> Result<(), Error> {

@@ -90,7 +90,7 @@ pub struct Trial {
     pub diagnosis: Diagnosis,
     /// Whether its agents called only tools that change nothing, so that its workspace can be made again.
     #[serde(default)]
-    pub only_read: bool,
+    pub(crate) only_read: bool,
 }
 
 /// What one check said of an answer.

@@ -38,7 +38,7 @@ pub(super) struct TrialStore {
     finished: HashMap<u64, Trial>,
     /// For each key the latest last. An earlier one was started over, since its workspace had gone.
     unfinished: HashMap<u64, Vec<Begun>>,
-    /// By the agents and by the judge, in every trial that an earlier sitting ended.
+    /// By the agents and by the judge, in every trial that an earlier run ended.
     pub(super) spent: (Usage, Usage),
 }
 

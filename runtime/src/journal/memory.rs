@@ -187,7 +187,7 @@ impl Journal for MemoryJournal {
 
     async fn charge(&self, name: &str, spent: Spending) -> Result<(), JournalError> {
         if let Some(balance) = self.0.budgets.lock().get_mut(name) {
-            balance.spent = balance.spent.and(spent);
+            balance.spent += spent;
         }
         Ok(())
     }

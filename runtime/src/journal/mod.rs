@@ -11,8 +11,6 @@ mod summary;
 
 #[doc(inline)]
 pub use deputize_actors::port::{Epoch, InboxEntry, Journal, JournalError};
-#[doc(inline)]
-pub use deputize_actors::protocol::Spending;
 pub use memory::MemoryJournal;
 #[cfg(feature = "postgres")]
 pub use postgres::PostgresJournal;
@@ -22,7 +20,7 @@ pub(crate) use summary::summarise;
 pub use summary::{SessionSummary, WorkflowSummary};
 
 use crate::event::Event;
-use crate::{Allowance, Balance, SessionId};
+use crate::{Allowance, Balance, SessionId, Spending};
 
 /// For how long a heartbeat shows that a session is hosted.
 pub(crate) const HEARTBEAT_LASTS: std::time::Duration = std::time::Duration::from_secs(5);

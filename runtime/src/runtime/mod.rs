@@ -162,6 +162,15 @@ impl Runtime {
 
     /// Makes a new session from a stored one's past, which is left untouched. The branch counts only its
     /// own spending, and takes over no worktree, remote task, schedule or approval. Files are not rolled back.
+    ///
+    /// ```
+    /// # async fn what_if(runtime: deputize::Runtime) -> Result<(), deputize::Error> {
+    /// let branch = runtime.branch("order-17").at(40).await?;
+    /// let session = runtime.resume(&branch.id).await?;
+    /// let turn = session.ask("Offer a voucher instead.").await?;
+    /// # Ok(())
+    /// # }
+    /// ```
     pub fn branch(&self, session: impl AsRef<str>) -> BranchBuilder {
         BranchBuilder::new(self.clone(), session.as_ref())
     }

@@ -14,6 +14,13 @@ const MAX_RUNS: u64 = 100_000;
 pub(super) type Point = BTreeMap<String, String>;
 
 /// Settings to vary, each over some values. One that varies nothing has a single point.
+///
+/// ```
+/// // Six points.
+/// let grid = deputize::sim::Grid::new()
+///     .vary("max_concurrent", [3, 6, 12])
+///     .vary("delegate.latency", ["5s", "8s"]);
+/// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Grid(Vec<(String, Vec<String>)>);

@@ -33,7 +33,7 @@ pub use self::dice::Dice;
 pub use self::forecast::{Calibration, Calls, Forecast, Profile};
 pub use self::grid::Grid;
 pub use self::host::Arrival;
-pub use self::hunt::{Finding, Findings, Hunt, Step};
+pub use self::hunt::{Finding, Findings, Hunt, StoryStep};
 pub use self::scenario::Scenario;
 pub use self::search::{Goal, Search, SearchPoint};
 pub use self::simulation::Simulation;

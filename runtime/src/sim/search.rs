@@ -16,6 +16,11 @@ use super::{Forecast, Grid, Percentiles, Simulation, Summary};
 use crate::{Error, Usage};
 
 /// A bound on one figure of a [`Summary`], such as `session_s.p95<60s` or `session_cost.p50<=$0.25`.
+///
+/// ```
+/// let goal: deputize::sim::Goal = "session_s.p95<60s".parse()?;
+/// # Ok::<(), deputize::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct Goal {
     written: String,

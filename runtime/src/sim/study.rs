@@ -47,6 +47,7 @@ pub struct Sweep {
 
 impl Sweep {
     /// What to make of it, in a sentence or two.
+    #[doc(hidden)]
     pub fn advice(&self) -> String {
         let failing = self.points.iter().filter(|it| it.summary.failures > 0).count();
         let advice = match &self.enough {

@@ -7,6 +7,14 @@ use std::path::Path;
 use deputize_actors::protocol::{Attachment, AttachmentError};
 
 /// Reads a file as an attachment, under the last part of its path. One that is too large is not read to its end.
+///
+/// ```
+/// # async fn show(session: deputize::Session) -> Result<(), deputize::Error> {
+/// let receipt = deputize::attachment::read("receipt.png")?;
+/// let turn = session.ask("What was the total?").attach(receipt).await?;
+/// # Ok(())
+/// # }
+/// ```
 pub fn read(path: impl AsRef<Path>) -> Result<Attachment, AttachmentError> {
     let path = path.as_ref();
     let refuse = |cause: &dyn std::fmt::Display| AttachmentError::new(path.display(), cause);

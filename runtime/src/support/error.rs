@@ -49,7 +49,7 @@ pub enum Error {
     HostedElsewhere(SessionId),
     #[error("the session \"{session}\" exists, and its label {label:?} is not the one given")]
     #[non_exhaustive]
-    OtherLabel { session: SessionId, label: String },
+    LabelMismatch { session: SessionId, label: String },
     #[error("the journal has no budget named {0:?}; set it first")]
     UnknownBudget(String),
     #[error(transparent)]

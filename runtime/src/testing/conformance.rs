@@ -9,9 +9,9 @@ use serde_json::json;
 
 use super::ScriptedModel;
 use crate::event::Event;
-use crate::journal::{InboxEntry, Journal, JournalError, MemoryJournal, Spending};
+use crate::journal::{InboxEntry, Journal, JournalError, MemoryJournal};
 use crate::model::Reply;
-use crate::{Allowance, Balance, Error, Runtime, SessionId, Usage};
+use crate::{Allowance, Balance, Error, Runtime, SessionId, Spending, Usage};
 
 /// Checks that a journal keeps the contract of [`Journal`], fencing included. Give it an empty one.
 /// It cannot check that a write survives a power cut.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use deputize_actors::port::{Clearance, DynModel, Overseer, Screening, ToolOutput};
+use deputize_actors::port::{Clearance, DelegationHook, DynModel, Screening, ToolOutput};
 use deputize_actors::prompt::permissions as words;
 use deputize_actors::protocol::Scope;
 use futures::FutureExt;
@@ -67,7 +67,7 @@ impl Permissions {
             .collect())
     }
 
-    pub(crate) fn overseer(self: &Arc<Self>) -> Option<Arc<dyn Overseer>> {
+    pub(crate) fn delegation_hook(self: &Arc<Self>) -> Option<Arc<dyn DelegationHook>> {
         (!self.hooks.is_empty()).then(|| self.clone() as _)
     }
 
@@ -181,7 +181,7 @@ impl fmt::Debug for Permissions {
     }
 }
 
-impl Overseer for Permissions {
+impl DelegationHook for Permissions {
     fn judge<'a>(
         &'a self,
         request: &'a Request,

@@ -89,7 +89,7 @@ async fn an_id_does_not_open_another_tenants_session_and_a_caller_may_go_away() 
     for _live_and_then_stored in 0..2 {
         assert_fits!(
             runtime.open("s").label("tenant", "globex").await,
-            Err(Error::OtherLabel { .. })
+            Err(Error::LabelMismatch { .. })
         );
         runtime.open("s").label("tenant", "acme").await.unwrap().suspend().await;
     }

@@ -73,7 +73,7 @@ async fn a_schema_holds_across_a_pause_and_a_restart_and_a_second_one_is_refused
     assert_fits!(session.ask("Judge").typed::<Verdict>().await, Err(Error::Paused(_)));
     assert_fits!(
         session.ask("Count").typed::<u32>().await,
-        Err(Error::Refused(Refusal::OtherSchema { .. }))
+        Err(Error::Refused(Refusal::SchemaConflict { .. }))
     );
     session.suspend().await;
     let resumed = session.runtime.resume(session.id()).await.unwrap();

@@ -216,7 +216,7 @@ async fn answers_stay_text_in_a_spreadsheet() {
     assert_has!(
         String::from_utf8(csv).unwrap(),
         "\n'=id,'@echo,1,passed,",
-        "\"'=HYPERLINK(\"\"x\"\", \"\"a,b\"\")\n\u{fffd}[2J\"\n"
+        "\"'=HYPERLINK(\"\"x\"\", \"\"a,b\"\")\n\u{fffd}[2J\","
     );
 }
 

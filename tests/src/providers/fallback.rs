@@ -49,7 +49,7 @@ async fn a_fallback_takes_over_when_retries_are_spent_and_the_first_is_tried_aga
 
     sleep(secs(300)).await;
     assert_eq!(session.ask("two").await.unwrap().text(), "a");
-    let switches = session.log().await.all("model.switched");
+    let switches = session.log().await.all("model.rerouted");
     assert_has!(switches[0]["cause"], "overloaded");
     assert_eq!(
         json!(switches.iter().map(|it| &it["to"]).collect::<Vec<_>>()),

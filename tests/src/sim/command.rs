@@ -39,7 +39,7 @@ async fn a_kept_run_can_be_shown_and_predicted() {
     assert_has!(cli.run("show sim-2 w25 --journal j.db").await.ok(), "Work.", "Done.");
     let predicted = cli.run("sim --from sim-2 --journal j.db --set max_concurrent=13").await;
     assert_has!(predicted.err, "Held fixed");
-    assert_has!(predicted.ok(), "20.0s (the real session took 50.0s)");
+    assert_has!(predicted.ok(), "20.0s, and from 20.0s to 50.0s (the real session took 50.0s)");
 }
 
 #[tokio::test]

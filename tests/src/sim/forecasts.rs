@@ -181,7 +181,7 @@ async fn the_command_says_what_it_will_spend_and_writes_a_profile_that_sim_takes
             mock.url
         ))
         .await;
-    let fitted = cli.run("calibrate --csv calls.csv --check calls.csv -o big.toml").await;
+    let fitted = cli.run("calibrate --calls calls.csv --check calls.csv -o big.toml").await;
     cli.run("sim s.toml --profile big.toml --journal j.db").await.ok();
 
     assert_has!(measured.err, "at most 4000 tokens", "Wrote m.toml");

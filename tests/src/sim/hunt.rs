@@ -2,12 +2,12 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use deputize::journal::{Epoch, Journal, JournalError, MemoryJournal, Spending};
+use deputize::journal::{Epoch, Journal, JournalError, MemoryJournal};
 use deputize::session::TaskChange;
 use deputize::sim::{Findings, Hunt};
 use deputize::tool::ToolError;
 use deputize::workflow::WorkflowError;
-use deputize::{Allowance, SessionId};
+use deputize::{Allowance, SessionId, Spending};
 
 use crate::support::cli::Cli;
 use crate::support::*;

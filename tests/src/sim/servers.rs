@@ -71,7 +71,7 @@ fn a_model_whose_provider_is_down_falls_back_to_another() {
 
     assert_eq!(summary.outcomes, [("completed", 2)].into());
     let switched = summary.first_log().iter().filter(
-        |it| matches!(&it.kind, EventKind::ModelSwitched { to, .. } if to.name() == "second"),
+        |it| matches!(&it.kind, EventKind::ModelRerouted { to, .. } if to.name() == "second"),
     );
     assert_eq!(switched.count(), 2);
 }

@@ -97,7 +97,7 @@ impl Story {
             | EventKind::AgentSpawned(_)
             | EventKind::ApprovalDecided { .. }
             | EventKind::ModelChanged(_)
-            | EventKind::ModelSwitched { cause: Some(_), .. }
+            | EventKind::ModelRerouted { cause: Some(_), .. }
             | EventKind::WorktreeClosed { kept: true, .. } => return aside(),
             _ => {}
         }

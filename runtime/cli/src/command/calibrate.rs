@@ -17,9 +17,9 @@ use crate::progress;
 #[command(after_help = "Examples:
   deputize calibrate --model ollama:qwen3 -o profile.toml
   deputize calibrate --journal sessions.db -o profile.toml
-  deputize calibrate --csv calls.csv --check other-calls.csv -o profile.toml
+  deputize calibrate --calls calls.csv --check other-calls.csv -o profile.toml
 
-With --csv, --from or --journal it calls no model, and --model only picks among the calls.")]
+With --calls, --from or --journal it calls no model, and --model only picks among the calls.")]
 pub(crate) struct Calibrate {
     /// The model to measure, as PROVIDER:NAME or an alias
     #[arg(long)]
@@ -27,14 +27,14 @@ pub(crate) struct Calibrate {
     #[command(flatten)]
     access: AccessFlags,
     /// The most input and output tokens to spend [default: 20000]
-    #[arg(long, value_name = "N", conflicts_with_all = ["csv", "from", "given"])]
+    #[arg(long, value_name = "N", conflicts_with_all = ["calls", "from", "given"])]
     max_tokens: Option<u64>,
     /// The most to spend in dollars, if that is less
-    #[arg(long, value_name = "DOLLARS", conflicts_with_all = ["csv", "from", "given"])]
+    #[arg(long, value_name = "DOLLARS", conflicts_with_all = ["calls", "from", "given"])]
     max_cost: Option<f64>,
     /// Fit to a table of calls, with their model, tokens and seconds
     #[arg(long, value_name = "FILE")]
-    csv: Option<PathBuf>,
+    calls: Option<PathBuf>,
     /// Fit to this session of the journal (repeatable); --journal alone takes them all
     #[arg(long, value_name = "SESSION")]
     from: Vec<String>,
@@ -52,12 +52,12 @@ impl Calibrate {
     pub(super) async fn run(self) -> Result<Exit> {
         let others = self.check.as_ref().map(Calls::load).transpose()?;
         let has_sessions = self.journal.is_given() || !self.from.is_empty();
-        let profile = if has_sessions || self.csv.is_some() {
-            let mut calls = self.csv.as_ref().map(Calls::load).transpose()?.unwrap_or_default();
+        let profile = if has_sessions || self.calls.is_some() {
+            let mut calls = self.calls.as_ref().map(Calls::load).transpose()?.unwrap_or_default();
             if has_sessions {
                 self.add_sessions(&mut calls).await?;
             }
-            Profile::fit(&self.model.iter().fold(calls, |calls, model| calls.of_model(model)))?
+            Profile::fit(&self.model.iter().fold(calls, |calls, model| calls.only_model(model)))?
         } else {
             self.measure().await?
         };
@@ -82,7 +82,7 @@ impl Calibrate {
 
     async fn measure(&self) -> Result<Profile> {
         if self.model.is_none() {
-            Err(Usage("give --model to measure a server, or --csv, --from or --journal to fit calls that were made".into()))?;
+            Err(Usage("give --model to measure a server, or --calls, --from or --journal to fit calls that were made".into()))?;
         }
         let flags = RecipeFlags {
             model: self.model.clone(),
@@ -93,7 +93,7 @@ impl Calibrate {
         let calibration =
             self.max_tokens.into_iter().try_fold(calibration, Calibration::max_tokens)?;
         let calibration = self.max_cost.into_iter().try_fold(calibration, Calibration::max_cost)?;
-        let (tokens, cost) = calibration.most();
+        let (tokens, cost) = (calibration.most_tokens(), calibration.most_cost());
         let cost = cost.map_or("at a price that is not known".into(), |cost| {
             format!("which cost at most {cost}")
         });

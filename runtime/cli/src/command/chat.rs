@@ -78,7 +78,7 @@ impl Chat {
         let (mut recipe, model) =
             (Recipe::of_session(&stored).await?, self.team.recipe.model.clone());
         if let Some(model) = &model {
-            recipe.move_to(model);
+            recipe.set_model(model);
         }
         self.team.for_stored_session()?.apply(&mut recipe);
         let runtime = team::build(

@@ -106,7 +106,7 @@ fn list(servers: &[McpStatus], json: bool) -> Result<Exit> {
             "There are no MCP servers. Give --mcp-config, or trust this project's .mcp.json.",
         );
     }
-    for McpStatus { name, revision, tools, fault, .. } in servers.iter().filter(|_| !json) {
+    for McpStatus { name, revision, tools, error, .. } in servers.iter().filter(|_| !json) {
         let up = || {
             format!(
                 "up, with {} (MCP {})",
@@ -116,11 +116,11 @@ fn list(servers: &[McpStatus], json: bool) -> Result<Exit> {
         };
         output::line(format_args!(
             "{name}: {}",
-            fault.as_ref().map_or_else(up, |fault| format!("down: {}", output::one_line(fault)))
+            error.as_ref().map_or_else(up, |error| format!("down: {}", output::one_line(error)))
         ))?;
         tools.iter().try_for_each(|tool| output::line(format_args!("  {tool}")))?;
     }
-    Ok(if servers.iter().any(|it| it.fault.is_some()) { Exit::Failure } else { Exit::Success })
+    Ok(if servers.iter().any(|it| it.error.is_some()) { Exit::Failure } else { Exit::Success })
 }
 
 /// An address that the browser was sent back to, and where to say how that went.

@@ -110,7 +110,7 @@ impl Resume {
 
         let from_seq = stored.seq().await? + 1;
         if let Some(model) = &self.model {
-            recipe.move_to(model);
+            recipe.set_model(model);
         }
         self.recipe.apply(&mut recipe);
         drop((stored, reader));

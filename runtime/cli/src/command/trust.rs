@@ -32,11 +32,11 @@ pub(crate) struct Trust {
 impl Trust {
     pub(super) fn run(self) -> Result<Exit> {
         let trust = ProjectTrust::read(&self.workspace)?;
-        for file in trust.asks().iter().filter(|_| !self.json && !self.revoke) {
+        for file in trust.files().iter().filter(|_| !self.json && !self.revoke) {
             let text = output::inert(file.text.trim_end()).replace('\n', "\n    ");
             output::styled(&format!("{}\n    {text}\n", output::one_line(file.path.display())))?;
         }
-        let is_open = !trust.asks().is_empty() && !trust.is_granted();
+        let is_open = !trust.files().is_empty() && !trust.is_granted();
         if self.revoke {
             trust.revoke()?;
         } else if is_open && (self.yes || !self.json && agrees()?) {
@@ -44,10 +44,10 @@ impl Trust {
         }
         let is_granted = trust.is_granted();
         if self.json {
-            output::json(&json!({ "trusted": is_granted, "files": trust.asks() }))?;
+            output::json(&json!({ "trusted": is_granted, "files": trust.files() }))?;
             return Ok(Exit::Success);
         }
-        output::note(match (trust.asks().is_empty(), is_granted) {
+        output::note(match (trust.files().is_empty(), is_granted) {
             (true, _) => "Nothing in this project needs trust.",
             (false, true) => "Trusted, until any of it changes.",
             (false, false) => "Not trusted.",

@@ -78,10 +78,10 @@ impl Narrator {
                     output::duration(*delay)
                 )
             }
-            EventKind::ModelSwitched { from, to, cause: Some(cause), .. } => {
+            EventKind::ModelRerouted { from, to, cause: Some(cause), .. } => {
                 format!("gave up on {from} and goes on with {to}: {cause}")
             }
-            EventKind::ModelSwitched { to, .. } => format!("goes on with {to}"),
+            EventKind::ModelRerouted { to, .. } => format!("goes on with {to}"),
             EventKind::ModelChanged(change) => format!("the session is now on {}", change.model),
             EventKind::ApprovalRequested { request, .. } => {
                 format!("request {} ({}) waits for a person", request.id, request.tool)

@@ -48,7 +48,7 @@ impl Progress {
                 tree.apply(event);
                 if let (
                     EventKind::Warning { .. }
-                    | EventKind::ModelSwitched { cause: Some(_), .. }
+                    | EventKind::ModelRerouted { cause: Some(_), .. }
                     | EventKind::WorktreeClosed { kept: true, .. },
                     Some(line),
                 ) = (&event.kind, line)

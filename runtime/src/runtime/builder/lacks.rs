@@ -29,7 +29,7 @@ impl RuntimeBuilder {
         }
         lacks.extend(inner.toolbox.shell.lacks().await);
         for server in runtime.mcp_servers().await {
-            lacks.extend(server.fault.map(|it| format!("the MCP server {}: {it}", server.name)));
+            lacks.extend(server.error.map(|it| format!("the MCP server {}: {it}", server.name)));
         }
         runtime.shutdown().await;
         Ok(lacks)

@@ -217,7 +217,7 @@ impl RuntimeBuilder {
         let ports = Ports {
             worktrees,
             attendant: self.callbacks.into_port(&workspace)?,
-            overseer: permissions.overseer(),
+            delegation_hook: permissions.delegation_hook(),
             clock: self.clock.or(self.own_clock),
             trace_content: self.trace_content,
             ..self.models.connect(directory, &workspace, remotes, wrap)?

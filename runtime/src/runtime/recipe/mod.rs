@@ -175,7 +175,7 @@ impl Recipe {
 
     /// Changes the model of a stored recipe. Its base URL stays with the provider that it was for.
     /// [`ResumeBuilder::model`](crate::session::ResumeBuilder::model) then moves the session.
-    pub fn move_to(&mut self, model: impl Into<String>) {
+    pub fn set_model(&mut self, model: impl Into<String>) {
         let Access { base_url, earlier_urls, provider, .. } = &mut self.access;
         earlier_urls.extend(provider.take().zip(base_url.take()));
         self.model = Some(model.into());

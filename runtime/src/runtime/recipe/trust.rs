@@ -18,6 +18,21 @@ use crate::{Config, Error};
 
 /// What a workspace's files ask for that needs the user's trust: servers to start, calls to allow, and
 /// places to send requests and keys.
+///
+/// ```no_run
+/// use deputize::recipe::{ProjectTrust, Recipe};
+///
+/// let (trust, mut recipe) = (ProjectTrust::read(".")?, Recipe::new("."));
+/// if trust.is_granted() {
+///     trust.apply(&mut recipe);
+/// } else {
+///     for file in trust.files() {
+///         println!("{} is not used until you trust it", file.path.display());
+///     }
+/// }
+/// let builder = recipe.builder()?;
+/// # Ok::<(), deputize::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct ProjectTrust {
     workspace: PathBuf,
@@ -99,8 +114,8 @@ impl ProjectTrust {
         Ok(Self { workspace, asks, digest: format!("{:x}", digest.finalize()) })
     }
 
-    /// What it asks for. With nothing here, there is nothing to trust.
-    pub fn asks(&self) -> &[FileToTrust] {
+    /// The files that ask for trust. With none, there is nothing to trust.
+    pub fn files(&self) -> &[FileToTrust] {
         &self.asks
     }
 

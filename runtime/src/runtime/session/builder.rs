@@ -148,6 +148,13 @@ impl SessionBuilder {
     }
 
     /// Sets when a delegate's result wakes its owner.
+    ///
+    /// ```
+    /// # async fn gather(runtime: deputize::Runtime) -> Result<(), deputize::Error> {
+    /// let session = runtime.session().wake(deputize::Wake::Together).start().await?;
+    /// # Ok(())
+    /// # }
+    /// ```
     pub fn wake(mut self, wake: Wake) -> Self {
         self.settings.limits.wake = wake;
         self

@@ -87,6 +87,6 @@ pub(super) fn check_labels(
 ) -> Result<(), Error> {
     let other = labels.iter().find(|&(key, value)| setup.labels.get(key) != Some(value));
     other.map_or(Ok(()), |(key, _)| {
-        Err(Error::OtherLabel { session: id.clone(), label: key.clone() })
+        Err(Error::LabelMismatch { session: id.clone(), label: key.clone() })
     })
 }

@@ -9,6 +9,11 @@ use super::error::ApiError;
 use super::{Api, Labels};
 
 /// Who makes a request, as an [authoriser](Api::authoriser) says.
+///
+/// ```
+/// // Reaches only Acme's sessions, and approves nothing.
+/// let caller = deputize::serve::Caller::new("acme-bot").label("tenant", "acme").decides(false);
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Caller {

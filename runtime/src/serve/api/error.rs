@@ -77,7 +77,7 @@ impl<E: Into<Error>> From<E> for ApiError {
             ) => StatusCode::NOT_FOUND,
             Error::Journal(JournalError::SessionExists(_))
             | Error::HostedElsewhere(_)
-            | Error::OtherLabel { .. }
+            | Error::LabelMismatch { .. }
             | Error::UnknownBudget(_)
             | Error::Branch { .. } => StatusCode::CONFLICT,
             Error::Suspended

@@ -135,6 +135,7 @@ impl Api {
     }
 
     /// Describes a session that the host starts itself, and that this API then treats as one of its own.
+    #[doc(hidden)]
     pub async fn new_session(
         &self,
         labels: impl IntoIterator<Item = (String, String)>,

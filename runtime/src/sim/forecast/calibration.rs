@@ -121,11 +121,15 @@ impl Calibration {
         Self { progress: Some(Arc::new(tell)), ..self }
     }
 
-    /// The most that it will use, with the most that that can cost if the model has a price.
-    pub fn most(&self) -> (u64, Option<Cost>) {
-        let cost =
-            |each: Cost| Cost::from_billionths(each.billionths().saturating_mul(self.max_tokens));
-        (self.max_tokens, self.dearest_token().map(cost))
+    /// The most tokens that it will use.
+    pub fn most_tokens(&self) -> u64 {
+        self.max_tokens
+    }
+
+    /// The most that those can cost, if the model has a price.
+    pub fn most_cost(&self) -> Option<Cost> {
+        let each = self.dearest_token()?.billionths();
+        Some(Cost::from_billionths(each.saturating_mul(self.max_tokens)))
     }
 
     /// Makes the calls, and fits a profile to them.

@@ -15,6 +15,17 @@ use crate::{AgentId, Error, Usage};
 const MAX_MEBIBYTES: usize = 64;
 
 /// What a [`Profile`](super::Profile) is fitted to.
+///
+/// ```
+/// use deputize::sim::{Calls, Profile};
+///
+/// # async fn fit(runtime: deputize::Runtime) -> Result<(), deputize::Error> {
+/// let mut calls = Calls::new();
+/// calls.add_session(&runtime.view("order-17").await?).await?;
+/// let profile = Profile::fit(&calls)?;
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Calls(BTreeMap<String, Vec<Call>>);
 
@@ -71,7 +82,7 @@ impl Calls {
 
     /// Keeps only the calls to one model, named with or without its provider.
     #[must_use]
-    pub fn of_model(mut self, model: &str) -> Self {
+    pub fn only_model(mut self, model: &str) -> Self {
         self.0.retain(|name, _| is_same_model(name, model));
         self
     }
@@ -95,7 +106,7 @@ impl Calls {
             };
             match (&event.kind, &model) {
                 (EventKind::AgentSpawned(origin), _) => model.clone_from(&origin.model),
-                (EventKind::ModelSwitched { to, .. }, _) => *model = Some(to.clone()),
+                (EventKind::ModelRerouted { to, .. }, _) => *model = Some(to.clone()),
                 (EventKind::ModelRequested { .. } | EventKind::ModelReleased { .. }, _) => {
                     *since = event.at
                 }

@@ -8,10 +8,10 @@ use super::checks::Fault;
 use super::feature::Feature;
 use super::ledger::Process;
 use crate::event::Event;
-use crate::journal::{Epoch, InboxEntry, Journal, JournalError, Spending};
+use crate::journal::{Epoch, InboxEntry, Journal, JournalError};
 use crate::sim::Guarantee;
 use crate::sim::world::pause;
-use crate::{Balance, SessionId};
+use crate::{Balance, SessionId, Spending};
 
 /// No seed has a use for this many, so a session that records them is running away.
 const MOST_EVENTS: u32 = 5_000;

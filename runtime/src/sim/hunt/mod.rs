@@ -29,7 +29,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::Value;
 
-pub use self::script::Step;
+pub use self::script::StoryStep;
 use super::tally::Progress;
 use super::{Dice, Guarantee, study};
 use crate::event::Event;
@@ -99,7 +99,7 @@ pub struct Finding {
     /// What happened.
     pub message: String,
     /// All that was out of the ordinary in the shortened run. [`Hunt::only`] plays it again.
-    pub story: Vec<Step>,
+    pub story: Vec<StoryStep>,
     /// That run's log.
     #[serde(skip)]
     pub log: Vec<Event>,
@@ -180,7 +180,7 @@ impl Hunt {
         self
     }
 
-    /// Plays only the [steps](Step::id) that are named. All else is ordinary: no fault, and a plain answer.
+    /// Plays only the [steps](StoryStep::id) that are named. All else is ordinary: no fault, and a plain answer.
     pub fn only(self, steps: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { only: Some(steps.into_iter().map(Into::into).collect()), ..self }
     }

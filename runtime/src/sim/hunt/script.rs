@@ -25,7 +25,7 @@ pub(super) const OTHER_FILLER: char = '.';
 /// One thing in a story.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
-pub struct Step {
+pub struct StoryStep {
     /// What [`Hunt::only`](super::Hunt::only) knows it by.
     pub id: String,
     /// When it happened, in seconds of virtual time.
@@ -41,7 +41,7 @@ pub(super) struct Script {
     features: OnceLock<BTreeSet<Feature>>,
     is_calm: AtomicBool,
     marks: AtomicU32,
-    pub(super) story: Mutex<Vec<Step>>,
+    pub(super) story: Mutex<Vec<StoryStep>>,
 }
 
 pub(super) struct Choice<'a> {
@@ -58,7 +58,11 @@ impl Choice<'_> {
     /// Makes it part of the story. One that is not told must change nothing.
     pub(super) fn tell(&self, what: impl fmt::Display) {
         let at_s = self.script.clock.now().since(Timestamp::default() + ORIGIN).as_secs_f64();
-        self.script.story.lock().push(Step { id: self.id.clone(), at_s, text: what.to_string() });
+        self.script.story.lock().push(StoryStep {
+            id: self.id.clone(),
+            at_s,
+            text: what.to_string(),
+        });
     }
 }
 

@@ -36,7 +36,7 @@ pub(super) struct Settings {
     agents: Option<Spanned<Count<2, MAX_AGENTS>>>,
     rounds: Option<Spanned<Count<0, 1_000_000>>>,
     #[serde(default)]
-    pub(super) schedule: Schedule,
+    pub(super) activation: Activation,
     at_once: Option<Count<1, 1_000>>,
     until_consensus: Option<bool>,
     table: Option<PathBuf>,
@@ -50,7 +50,7 @@ pub(super) struct Settings {
 /// When agents act.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(try_from = "String")]
-pub(super) enum Schedule {
+pub(super) enum Activation {
     /// Each once in a round, in a new order each time.
     #[default]
     Rounds,
@@ -58,14 +58,14 @@ pub(super) enum Schedule {
     Random,
 }
 
-impl TryFrom<String> for Schedule {
+impl TryFrom<String> for Activation {
     type Error = String;
 
     fn try_from(name: String) -> Result<Self, String> {
         match name.trim().to_lowercase().as_str() {
             "rounds" => Ok(Self::Rounds),
             "random" => Ok(Self::Random),
-            _ => Err(format!("the schedule must be rounds or random, not {name:?}")),
+            _ => Err(format!("the activation must be rounds or random, not {name:?}")),
         }
     }
 }

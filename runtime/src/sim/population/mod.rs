@@ -110,6 +110,7 @@ impl Population {
     }
 
     /// Whether a real model decides for any of its agents.
+    #[doc(hidden)]
     pub fn has_models(&self) -> bool {
         !self.file.models().is_empty()
     }

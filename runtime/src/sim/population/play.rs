@@ -7,7 +7,7 @@ use std::time::Duration;
 use deputize_actors::actor::Clock;
 use parking_lot::Mutex;
 
-use super::file::Schedule;
+use super::file::Activation;
 use super::game::Measures;
 use super::network::Network;
 use super::stage::{Stage, Standing, address};
@@ -187,12 +187,12 @@ fn order(population: &Population, round: usize) -> Vec<u32> {
     let (agents, mut dice) =
         (population.file.agents, Dice::new(population.seed, &format!("round {round}")));
     let mut order = Vec::new();
-    match population.file.settings.schedule {
-        Schedule::Rounds => {
+    match population.file.settings.activation {
+        Activation::Rounds => {
             order.extend(0..agents);
             dice.shuffle(&mut order);
         }
-        Schedule::Random => {
+        Activation::Random => {
             let mut time = -dice.fraction().ln();
             while time < f64::from(agents) {
                 order.push(dice.below(agents));

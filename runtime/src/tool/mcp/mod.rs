@@ -49,7 +49,7 @@ pub struct McpStatus {
     /// Its tools, by the names that agents call them by.
     pub tools: Vec<String>,
     /// Why it cannot be used, if it cannot.
-    pub fault: Option<String>,
+    pub error: Option<String>,
 }
 
 #[derive(Debug)]
@@ -116,7 +116,7 @@ impl Servers {
                 name: client.name.to_string(),
                 tools: tools.map(|it| it.spec().name.to_string()).collect(),
                 revision: listing.as_ref().ok().map(|it| it.revision.clone()),
-                fault: listing.err(),
+                error: listing.err(),
             }
         };
         self.clients.iter().map(status).collect()

@@ -83,7 +83,7 @@ impl Bench {
         let (bar, signal) = (progress::bar(), signal::listen()?);
         let spending = bar.clone();
         let suite = suite.on_progress(progress::teller(&bar));
-        let suite = suite.on_spending(move |usage| {
+        let suite = suite.on_usage(move |usage| {
             spending.set_message(format!(", {} so far", output::usage(usage)))
         });
         let work = async {

@@ -103,7 +103,7 @@ impl Check for Clocks<'_> {
                     self.retries.insert(id, event.at + *delay);
                 }
             }
-            EventKind::ModelSwitched { .. } | EventKind::RunFinished { .. } => {
+            EventKind::ModelRerouted { .. } | EventKind::RunFinished { .. } => {
                 _ = self.retries.remove(&id);
             }
             EventKind::ModelChanged(_) => {

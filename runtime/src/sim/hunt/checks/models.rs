@@ -198,7 +198,7 @@ impl Check for Models<'_> {
                 require!(!matches!(error.kind, Kind::Rejected | Kind::ContextOverflow), -, "{id} tried again what was refused");
             }
             EventKind::ModelFailed { error, .. } => thread.failed(id, error, runs)?,
-            EventKind::ModelSwitched { from, to, .. } => {
+            EventKind::ModelRerouted { from, to, .. } => {
                 require!(from != to, -, "{id} fell back to the model that it was on");
                 require!(script.has(Feature::Fallback) || to.as_str() == agent.model, -, "{id} went to {}, and has no fallback", to.as_str());
             }

@@ -348,7 +348,7 @@ impl Agent {
             (EventKind::ThreadCompacted { unread: Some(unread), .. }, _) => {
                 self.unread.extend(&unread.messages);
             }
-            (EventKind::ModelSwitched { to, .. }, _) => self.fallback = Some(to.as_str().into()),
+            (EventKind::ModelRerouted { to, .. }, _) => self.fallback = Some(to.as_str().into()),
             (EventKind::ApprovalRequested { call, request, .. }, Some(run)) => {
                 run.asked.insert(request.id.get(), *call);
                 // A tool's own question is asked in mid-call.

@@ -19,6 +19,20 @@ const MAX_QUERY_BYTES: usize = 2_000;
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Something that searches the web. Give one to [`RuntimeBuilder::web_search`](crate::RuntimeBuilder::web_search).
+///
+/// ```
+/// use deputize::tool::{SearchEngine, SearchHit, ToolError};
+///
+/// struct Wiki;
+///
+/// impl SearchEngine for Wiki {
+///     async fn search(&self, query: &str) -> Result<Vec<SearchHit>, ToolError> {
+///         Ok(vec![SearchHit::new(query, "https://wiki.example.com/refunds", "Within 30 days.")])
+///     }
+/// }
+///
+/// let builder = deputize::Runtime::builder().web_search(Wiki).allow("WebSearch");
+/// ```
 pub trait SearchEngine: Send + Sync + 'static {
     /// The best pages first. The query may have `site:` operators, and the runtime drops any page that is
     /// outside the domains asked for.
