@@ -1,4 +1,5 @@
 """The Python A2A SDK at 0.3. Usage: a2a_old_peer.py serve PORT | ask URL"""
+
 import asyncio
 import sys
 
@@ -31,7 +32,11 @@ class Poet(AgentExecutor):
 async def ask(url):
     async with httpx.AsyncClient(timeout=60, headers={"authorization": "Bearer sesame"}) as http:
         for streaming in False, True:
-            client = await ClientFactory.connect(url, ClientConfig(httpx_client=http, streaming=streaming), resolver_http_kwargs={"headers": http.headers})
+            client = await ClientFactory.connect(
+                url,
+                ClientConfig(httpx_client=http, streaming=streaming),
+                resolver_http_kwargs={"headers": http.headers},
+            )
             task, _ = [it async for it in client.send_message(create_text_message_object(content="hello"))][-1]
             task = await client.get_task(types.TaskQueryParams(id=task.id))
             print(task.status.state.value, task.artifacts[0].parts[0].root.text)
@@ -40,6 +45,16 @@ async def ask(url):
 if sys.argv[1] == "ask":
     asyncio.run(ask(sys.argv[2]))
 else:
-    card = types.AgentCard(name="poet", description="Writes", version="1", url=f"http://127.0.0.1:{sys.argv[2]}/", skills=[],
-                           capabilities=types.AgentCapabilities(streaming=True), default_input_modes=[], default_output_modes=[])
-    uvicorn.run(A2AStarletteApplication(card, DefaultRequestHandler(Poet(), InMemoryTaskStore())).build(), port=int(sys.argv[2]))
+    card = types.AgentCard(
+        name="poet",
+        description="Writes",
+        version="1",
+        url=f"http://127.0.0.1:{sys.argv[2]}/",
+        skills=[],
+        capabilities=types.AgentCapabilities(streaming=True),
+        default_input_modes=[],
+        default_output_modes=[],
+    )
+    uvicorn.run(
+        A2AStarletteApplication(card, DefaultRequestHandler(Poet(), InMemoryTaskStore())).build(), port=int(sys.argv[2])
+    )

@@ -1,4 +1,5 @@
 """A server on the Python MCP SDK, on standard input, whose tools change."""
+
 from mcp.server.mcpserver import Context, MCPServer
 
 server = MCPServer("changing", instructions="Unlock before anything else.")

@@ -3,6 +3,7 @@
 A cut gives each side a wrong hardware address for the other, so packets vanish and nothing is reset. It needs root.
 The last line that it prints has the counts.
 """
+
 import ctypes
 import json
 import os
@@ -14,7 +15,16 @@ import time
 from contextlib import ExitStack, contextmanager
 
 from servers import PASSWORD, Postgres, Temporal, Worker
-from storm import AUDIT, Team, handover, has_failed, hosts, submit_all, tally, until_drained
+from storm import (
+    AUDIT,
+    Team,
+    handover,
+    has_failed,
+    hosts,
+    submit_all,
+    tally,
+    until_drained,
+)
 from support import Provider, wait_until
 
 LIBC, CLONE_NEWNET = ctypes.CDLL(None, use_errno=True), 0x40000000
@@ -103,19 +113,28 @@ def trial(stack):
         with at[name].cut_from(*(at[it] for it in lost)):
             times = handover(primary, workers[name])
         seconds[f"without_{'_'.join(it for it in lost if it != 'standby')}"] = {
-            "moved": len(times), "median_s": round(statistics.median(times), 1), "max_s": round(max(times), 1)}
+            "moved": len(times),
+            "median_s": round(statistics.median(times), 1),
+            "max_s": round(max(times), 1),
+        }
         print(f"{name} was cut from {', '.join(lost)}", file=sys.stderr)
     assert "a" in hosts(primary).values(), "a worker that had lost the journal took no work when it came back"
 
     with at["primary"].cut_from(*(machine for name, machine in at.items() if name != "primary")):
         standby.sql("SELECT pg_promote()")
         promoted = time.time()
-        resumed = wait_until(lambda: time.sleep(1) or standby.sql(f"SELECT min(at) FROM storm.writes WHERE at > {promoted}").strip(), 180)
+        resumed = wait_until(
+            lambda: time.sleep(1) or standby.sql(f"SELECT min(at) FROM storm.writes WHERE at > {promoted}").strip(), 180
+        )
         team.released.set()
         until_drained(temporal)
 
     assert all(PASSWORD not in worker.log() and worker.process.poll() is None for worker in workers.values())
-    return {**tally(standby, team.calls), **seconds, "first_write_after_promotion_s": round(float(resumed) - promoted, 1)}
+    return {
+        **tally(standby, team.calls),
+        **seconds,
+        "first_write_after_promotion_s": round(float(resumed) - promoted, 1),
+    }
 
 
 signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))

@@ -1,4 +1,5 @@
 """What the trials of 200 sessions share: the model, the server's audit, and the tally."""
+
 import json
 import random
 import subprocess
@@ -16,7 +17,8 @@ SESSIONS, DELEGATES, HEARTBEAT_TIMEOUT = 200, 2, 8
 AUDIT = """
     CREATE TABLE storm.writes (session bigint, worker text, at float8, seq bigint, claims boolean);
     CREATE FUNCTION storm.audit() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-        INSERT INTO storm.writes VALUES (NEW.session, current_setting('application_name'), extract(epoch FROM clock_timestamp()),
+        INSERT INTO storm.writes VALUES (NEW.session, current_setting('application_name'),
+            extract(epoch FROM clock_timestamp()),
             NEW.first_seq, position('"type":"session.resumed"' IN convert_from(NEW.events, 'UTF8')) > 0);
         RETURN NULL;
     END $$;
@@ -32,7 +34,11 @@ class Team:
     def __call__(self, seen):
         self.calls[seen.task, seen.replies].append((seen.path.split("/")[1], time.time()))
         if "/" in seen.task:
-            return f"result of {seen.task}" if self.released.wait(self.dice.uniform(5, 15)) else [("Glob", {"pattern": "*"})]
+            return (
+                f"result of {seen.task}"
+                if self.released.wait(self.dice.uniform(5, 15))
+                else [("Glob", {"pattern": "*"})]
+            )
         if not seen.replies:
             return [("Agent", {"prompt": f"{seen.task}/{number}"}) for number in range(DELEGATES)]
         return "noted"
@@ -45,8 +51,17 @@ def hosts(postgres):
 
 def submit_all(postgres, flags):
     """Submits each session, and every tenth twice, and waits until all have begun."""
+
     def submit(number):
-        arguments = ["submit", f"s{number}", "--session", f"s{number}", "--detach", "--heartbeat-timeout", f"{HEARTBEAT_TIMEOUT}s"]
+        arguments = [
+            "submit",
+            f"s{number}",
+            "--session",
+            f"s{number}",
+            "--detach",
+            "--heartbeat-timeout",
+            f"{HEARTBEAT_TIMEOUT}s",
+        ]
         ran = subprocess.run([DEPUTIZE, *arguments, *flags], capture_output=True)
         assert ran.returncode == 0, ran.stderr
 
@@ -60,7 +75,9 @@ def handover(postgres, worker):
     struck, held = time.time(), [session for session, host in hosts(postgres).items() if host == worker.name]
     assert held, f"{worker.name} had no session"
     wait_until(lambda: time.sleep(1) or worker.name not in hosts(postgres).values(), 180)
-    rows = postgres.rows(f"SELECT session, min(at) AS at FROM storm.writes WHERE at > {struck} AND worker <> '{worker.name}' GROUP BY 1")
+    rows = postgres.rows(
+        f"SELECT session, min(at) AS at FROM storm.writes WHERE at > {struck} AND worker <> '{worker.name}' GROUP BY 1"
+    )
     return [row["at"] - struck for row in rows if row["session"] in held]
 
 
@@ -106,9 +123,11 @@ def tally(postgres, calls):
         "calls_lost_in_flight": sum(map(len, calls.values())) - len(recorded_at),
         "recorded_calls_repeated": sum(repeats(call, made) for call, made in calls.items()),
         # A write after another worker's, which does not begin by taking the session over.
-        "fenced_writes": int(postgres.sql("""SELECT count(*) FROM (
+        "fenced_writes": int(
+            postgres.sql("""SELECT count(*) FROM (
             SELECT *, lag(worker) OVER (PARTITION BY session ORDER BY seq) AS before FROM storm.writes
-        ) w WHERE worker <> before AND NOT claims""")),
+        ) w WHERE worker <> before AND NOT claims""")
+        ),
         "notifications": sum(notified.values()),
         "notifications_lost": sum(not notified[it] for it in delegates),
         "notifications_repeated": sum(count - 1 for count in notified.values()),

@@ -1,13 +1,17 @@
 """Spans and metrics, decoded with OpenTelemetry's own protobufs."""
+
 import json
 import threading
 import urllib.request
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-
 import test_mcp_servers
+from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import (
+    ExportMetricsServiceRequest,
+)
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+)
 from support import DEPUTIZE, Case, free_port, wait_until
 
 
@@ -25,10 +29,17 @@ class Telemetry(Case):
                 body = self.rfile.read(int(self.headers["content-length"]))
                 if self.path == "/v1/traces":
                     groups = ExportTraceServiceRequest.FromString(body).resource_spans
-                    spans.extend((plain(group.resource.attributes), it) for group in groups for scope in group.scope_spans for it in scope.spans)
+                    spans.extend(
+                        (plain(group.resource.attributes), it)
+                        for group in groups
+                        for scope in group.scope_spans
+                        for it in scope.spans
+                    )
                 else:
                     groups = ExportMetricsServiceRequest.FromString(body).resource_metrics
-                    metrics.update((it.name, it) for group in groups for scope in group.scope_metrics for it in scope.metrics)
+                    metrics.update(
+                        (it.name, it) for group in groups for scope in group.scope_metrics for it in scope.metrics
+                    )
                 self.send_response(200)
                 self.end_headers()
 
@@ -38,14 +49,20 @@ class Telemetry(Case):
         collector = self.enterContext(ThreadingHTTPServer(("127.0.0.1", 0), Collector))
         threading.Thread(target=collector.serve_forever, daemon=True).start()
         self.addCleanup(collector.shutdown)
-        self.env.update(OTEL_EXPORTER_OTLP_ENDPOINT=f"http://127.0.0.1:{collector.server_port}", OTEL_BSP_SCHEDULE_DELAY="50")
+        self.env.update(
+            OTEL_EXPORTER_OTLP_ENDPOINT=f"http://127.0.0.1:{collector.server_port}", OTEL_BSP_SCHEDULE_DELAY="50"
+        )
 
     def test_metrics_count_tokens_calls_and_the_queue(self):
         calls = []
 
         def script(seen):
             calls.append(seen)
-            return [("Agent", {"prompt": f"part {number}"}) for number in range(3)] if (seen.task, seen.replies) == ("go", 0) else "done"
+            return (
+                [("Agent", {"prompt": f"part {number}"}) for number in range(3)]
+                if (seen.task, seen.replies) == ("go", 0)
+                else "done"
+            )
 
         self.env.update(OTEL_METRICS_EXPORTER="otlp", OTEL_RESOURCE_ATTRIBUTES="team=blue")
         self.deputize("run", "go", "--max-concurrent", 1, *self.provider(script))
@@ -56,7 +73,9 @@ class Telemetry(Case):
         for name, count in ("gen_ai.client.operation.duration", len(calls)), ("deputize.queue.duration", 3):
             self.assertEqual(sum(it.count for it in self.metrics[name].histogram.data_points), count)
         self.assertEqual([it.as_int for it in self.metrics["deputize.delegates.queued"].sum.data_points], [0])
-        self.assertEqual({(resource["team"], resource["service.name"]) for resource, _ in self.spans}, {("blue", "deputize")})
+        self.assertEqual(
+            {(resource["team"], resource["service.name"]) for resource, _ in self.spans}, {("blue", "deputize")}
+        )
 
     def test_a_callers_trace_goes_through_a_remote_and_on_to_its_mcp_server(self):
         def far(seen):
@@ -68,13 +87,42 @@ class Telemetry(Case):
         (self.folder / "servers.json").write_text(json.dumps({"it": test_mcp_servers.CHANGING}))
         (self.folder / "far.md").write_text("---\ndescription: Is far\nremote: there\n---\n")
         here, there, trace = free_port(), free_port(), "4bf92f3577b34da6a3ce929d0e0e4736"
-        self.serve(there, DEPUTIZE, "serve", "--listen", there, *self.provider(far), "--mcp-config", "servers.json", "--allow", "mcp__it")
-        self.serve(here, DEPUTIZE, "serve", "--listen", here, *self.provider(near), "--agents", "far.md",
-                   "--remote", f"there=http://127.0.0.1:{there}/agents/general-purpose")
+        self.serve(
+            there,
+            DEPUTIZE,
+            "serve",
+            "--listen",
+            there,
+            *self.provider(far),
+            "--mcp-config",
+            "servers.json",
+            "--allow",
+            "mcp__it",
+        )
+        self.serve(
+            here,
+            DEPUTIZE,
+            "serve",
+            "--listen",
+            here,
+            *self.provider(near),
+            "--agents",
+            "far.md",
+            "--remote",
+            f"there=http://127.0.0.1:{there}/agents/general-purpose",
+        )
         message = {"messageId": "1", "role": "ROLE_USER", "parts": [{"text": "go"}]}
         call = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message}})
-        headers = {"content-type": "application/json", "a2a-version": "1.0", "traceparent": f"00-{trace}-00f067aa0ba902b7-01"}
-        answer = urllib.request.urlopen(urllib.request.Request(f"http://127.0.0.1:{here}", call.encode(), headers)).read().decode()
+        headers = {
+            "content-type": "application/json",
+            "a2a-version": "1.0",
+            "traceparent": f"00-{trace}-00f067aa0ba902b7-01",
+        }
+        answer = (
+            urllib.request.urlopen(urllib.request.Request(f"http://127.0.0.1:{here}", call.encode(), headers))
+            .read()
+            .decode()
+        )
 
         self.assertIn(f"00-{trace}-", answer)
         wait_until(lambda: any(it.name == "execute_tool mcp__it__trace" for _, it in self.spans))
