@@ -8,10 +8,9 @@ use clap::ValueEnum;
 use cpu_time::ProcessTime;
 use deputize::hook::Decision;
 use deputize::journal::MemoryJournal;
-use deputize::model::{Reply, Request};
+use deputize::model::{DeltaSink, Model, ModelError, Reply, Request};
 use deputize::session::{TaskChange, Timing};
 use deputize::sim::{Percentiles, Simulation};
-use deputize::testing::model_fn;
 use deputize::workflow::{Flow, WorkflowError};
 use deputize::{Definition, Runtime, RuntimeBuilder, Session, Tool};
 use futures::future::try_join_all;
@@ -111,10 +110,19 @@ fn tool(name: &str) -> Tool {
     Tool::from_fn(name, "Answers.", |()| async { Ok(".".repeat(2_000)) })
 }
 
+/// Unlike the models of `testing`, it does not check the whole transcript at each call.
+struct Rule<F>(F);
+
+impl<F: Fn(&Request) -> Reply + Send + Sync + 'static> Model for Rule<F> {
+    async fn reply(&self, request: &Request, _: &DeltaSink) -> Result<Reply, ModelError> {
+        Ok(self.0(request))
+    }
+}
+
 /// A coordinator that has every tool, and a model that replies as `reply` says.
 fn team(reply: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> RuntimeBuilder {
     Runtime::builder()
-        .model(model_fn(move |request| std::future::ready(Ok(reply(&request)))))
+        .model(Rule(reply))
         .agent(Definition::new("lead", "Leads."))
         .coordinator("lead")
 }
@@ -148,6 +156,7 @@ async fn turn(builder: RuntimeBuilder, count: u32) -> Result<()> {
 
 async fn run(size: Size, count: u32) -> Result<()> {
     let (quiet, none) = (|| team(|_| Reply::text("done")), json!({}));
+    let plain = quiet().build()?;
     let task = |background: bool| json!({ "prompt": "Go", "run_in_background": background });
     match size {
         Size::Calls => turn(calling("echo", &none, count).tool(tool("echo")), count).await?,
@@ -183,25 +192,25 @@ async fn run(size: Size, count: u32) -> Result<()> {
             turn(step.tool(tool("echo")), count).await?;
         }
         Size::Turns => {
-            let session = start(&quiet().build()?).await?;
+            let session = start(&plain).await?;
             for number in 1..=count {
                 ensure!(session.ask("go").await?.number() == number);
             }
         }
         Size::Mailbox => {
-            let session = start(&quiet().build()?).await?;
+            let session = start(&plain).await?;
             let all = (0..count).map(|_| session.send("main", "A note").into_future());
             ensure!(try_join_all(all).await?.len() == count as usize);
             session.quiet().await?;
         }
         Size::Tasks => {
-            let session = quiet().team(true).build()?.session().await?;
+            let session = plain.session().team(true).await?;
             for _ in 0..count {
                 session.create_task("Work", TaskChange::default()).await?;
             }
         }
         Size::Schedules => {
-            let session = start(&quiet().build()?).await?;
+            let session = start(&plain).await?;
             for _ in 0..count {
                 session.schedule("main", "Later", Timing::After(Duration::from_hours(1))).await?;
             }
@@ -211,8 +220,7 @@ async fn run(size: Size, count: u32) -> Result<()> {
             ensure!(runtime.workflow("steps").start(steps, count).await?.result().await? == count);
         }
         Size::Sessions => {
-            let runtime = quiet().build()?;
-            let ask = async |_| anyhow::Ok(runtime.session().await?.ask("go").await?);
+            let ask = async |_| anyhow::Ok(plain.session().await?.ask("go").await?);
             ensure!(try_join_all((0..count).map(ask)).await?.iter().all(|it| it.text() == "done"));
         }
         Size::Tools => {
@@ -241,7 +249,7 @@ async fn steps(flow: Flow, count: u32) -> Result<u32, WorkflowError> {
 /// One delegate with so many model calls, and a crash in three of ten calls of any kind.
 fn crashes(count: u32) -> Result<()> {
     let scenario = format!(
-        "agents = 1\ndelegate.model_calls = {count}\nfaults.crash = 0.3\n\
+        "pattern = 'fanout'\nagents = 1\ndelegate.model_calls = {count}\nfaults.crash = 0.3\n\
          limits = {{ max_turns = 1000000, max_model_calls = 1000000, run_timeout = '4h' }}\n\
          delegate.latency = '10ms'\ndelegate.tool_latency = '10ms'"
     );

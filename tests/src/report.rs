@@ -74,7 +74,10 @@ async fn each_command_writes_its_page() {
         ("report s --journal j.db -o", "survey-1"),
         ("sim swarm.toml --report", "Virtual time"),
         ("sim swarm.toml --seeds 1..3 --report", "3 seeds"),
-        ("sim swarm.toml --sweep max_concurrent=1..6 --report", "Past max_concurrent=4, more buys little"),
+        (
+            "sim swarm.toml --sweep max_concurrent=1..6 --report",
+            "Past max_concurrent=4, more buys little",
+        ),
     ];
     for (command, part) in commands {
         cli.run(&format!("{command} page.html")).await.ok();

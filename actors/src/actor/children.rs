@@ -14,6 +14,8 @@ pub(super) struct Children {
     by_role: BTreeMap<Role, Child>,
     /// Actors that are aborting their calls. Each keeps its permit until it has done so.
     stopping: HashMap<ActorId, Option<OwnedSemaphorePermit>>,
+    /// The actors of runs that ended with nothing in flight. Starting one costs about as much as a short run.
+    spare: Vec<ActorRef<Job>>,
 }
 
 /// What an actor is for. Only a run holds a permit.
@@ -33,7 +35,7 @@ struct Child {
 
 impl Children {
     pub(super) fn new(template: JobActor) -> Self {
-        Self { template, by_role: BTreeMap::new(), stopping: HashMap::new() }
+        Self { template, by_role: BTreeMap::new(), stopping: HashMap::new(), spare: Vec::new() }
     }
 
     pub(super) fn give_permit(&mut self, agent: AgentId, permit: OwnedSemaphorePermit) {
@@ -51,6 +53,8 @@ impl Children {
         let slot = &mut self.by_role.entry(role).or_default().actor;
         let actor = if let Some(actor) = slot {
             actor
+        } else if let Some(spare) = self.spare.pop() {
+            slot.insert(spare)
         } else {
             // Anonymous, since ractor's names are shared by the whole process.
             let supervisor = self.template.session.get_cell();
@@ -62,12 +66,18 @@ impl Children {
     }
 
     pub(super) fn stop(&mut self, role: Role, in_flight: bool) {
-        if let Some(Child { actor: Some(actor), permit }) = self.by_role.remove(&role) {
+        let Some(Child { actor: Some(actor), permit }) = self.by_role.remove(&role) else { return };
+        if in_flight {
             actor.stop(None);
-            if in_flight {
-                self.stopping.insert(actor.get_id(), permit);
-            }
+            self.stopping.insert(actor.get_id(), permit);
+        } else {
+            self.spare.push(actor);
         }
+    }
+
+    /// Stops the actors that have no role.
+    pub(super) fn stop_spare(&mut self) {
+        self.spare.drain(..).for_each(|actor| actor.stop(None));
     }
 
     /// In id order, which ractor's own `stop_children` does not keep.
@@ -75,6 +85,7 @@ impl Children {
         while let Some((&role, _)) = self.by_role.first_key_value() {
             self.stop(role, true);
         }
+        self.stop_spare();
     }
 
     /// Notes that an actor has stopped, and says whether it was awaited.
@@ -85,6 +96,7 @@ impl Children {
     /// Notes that an actor has failed, and says whose it was if its run goes on.
     pub(super) fn note_failed(&mut self, actor: ActorId) -> Option<AgentId> {
         self.note_stopped(actor);
+        self.spare.retain(|it| it.get_id() != actor);
         let mut children = self.by_role.iter_mut();
         children.find_map(|(&role, child)| match role {
             Role::Run(agent) => child.actor.take_if(|it| it.get_id() == actor).map(|_| agent),

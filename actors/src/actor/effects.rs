@@ -110,6 +110,7 @@ impl Supervisor {
             tag,
             request,
             profile,
+            has_files: state.agents[tag.agent].thread.has_files,
             budgets,
             patience,
             stall_timeout,

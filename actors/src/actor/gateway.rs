@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::num::NonZeroU64;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -93,7 +92,7 @@ impl Gateway {
             return Ok(Admission(None));
         }
         // Rates are for a minute, so a cooldown no longer than that is only a wait for one's turn.
-        let mut turn = pin!(self.wait_for_turn(request, patience.max(MINUTE)));
+        let mut turn = Box::pin(self.wait_for_turn(request, patience.max(MINUTE)));
         if let std::task::Poll::Ready(at_once) = futures::poll!(&mut turn) {
             return at_once;
         }

@@ -18,6 +18,7 @@ pub(super) struct ModelJob {
     pub(super) tag: CallTag,
     pub(super) request: Request,
     pub(super) profile: Arc<Profile>,
+    pub(super) has_files: bool,
     pub(super) budgets: Vec<String>,
     pub(super) patience: Duration,
     pub(super) stall_timeout: Duration,
@@ -44,7 +45,8 @@ impl ModelJob {
         // Only now, since others may have spent a budget while this call waited its turn.
         let prepared = match shared.store.spent_budget(&self.budgets, &self.request).await {
             Ok(Some(budget)) => return Some(WorkResult::BudgetSpent(tag, budget)),
-            Ok(None) => shared.store.fill(&mut self.request).await,
+            Ok(None) if self.has_files => Box::pin(shared.store.fill(&mut self.request)).await,
+            Ok(None) => Ok(()),
             Err(error) => Err(error),
         };
         if let Err(error) = prepared {

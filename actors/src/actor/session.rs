@@ -301,6 +301,9 @@ impl Supervisor {
             self.settle();
             self.set_alarm();
             let state = self.machine.state();
+            if state.running == 0 {
+                self.children.stop_spare();
+            }
             probe::audit(state.seq(), || {
                 state.audit().and_then(|()| self.children.audit(state.running))
             });

@@ -93,9 +93,9 @@ impl Machine {
     }
 
     pub(super) fn expire_requests(&mut self, agent: AgentId) {
-        let asking = self.calls(agent).into_iter().flat_map(|calls| &calls.asking);
-        let expired = asking.filter(|(_, expiry)| expiry.is_some_and(|at| at <= self.now));
-        for id in expired.map(|(&id, _)| id).collect::<Vec<_>>() {
+        let expiries = self.calls(agent).into_iter().flat_map(|calls| &calls.expiries);
+        let expired = expiries.take_while(|(at, _)| *at <= self.now);
+        for id in expired.map(|&(_, id)| id).collect::<Vec<_>>() {
             Probe::RequestExpires.hit();
             self.record_decision(
                 id,

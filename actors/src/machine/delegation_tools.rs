@@ -10,7 +10,7 @@ use crate::protocol::{
     AgentId, CloseReason, DelegationTool, Effort, EventKind, Isolation, Outgoing, Party, Question,
     Receipt, Refusal, RunId, Spawn, Status, Wake, check_text,
 };
-use crate::state::run::Calls;
+use crate::state::run::{CallState, Calls};
 
 /// A call's result: text, `None` while a foreground run works on it, or why it was refused.
 pub(super) type ToolAnswer = Result<Option<String>, NotDone>;
@@ -152,9 +152,14 @@ impl Machine {
             self.spawn(Spawner::Agent { by, foreground, wake: arguments.wake }, spawn)?;
         let in_background = self.state.agents[agent].run().is_some_and(|run| run.call.is_none());
         let note = self.note_of_new_name(agent).into_iter();
-        Ok(in_background.then(|| {
-            note.fold(receipts::started(agent, true), |receipt, note| format!("{receipt} {note}"))
-        }))
+        let before = call.checked_sub(1).and_then(|before| self.calls(by)?.slot(before));
+        let receipt = match before {
+            Some(CallState::Done(it)) if receipts::is_of_a_start(&it.content) => {
+                receipts::also_started(agent)
+            }
+            _ => receipts::started(agent, true),
+        };
+        Ok(in_background.then(|| note.fold(receipt, |receipt, note| format!("{receipt} {note}"))))
     }
 
     fn send_message(&mut self, by: AgentId, arguments: SendArguments) -> ToolAnswer {

@@ -246,6 +246,12 @@ impl DeltaSink {
         }
     }
 
+    /// Whether anyone would get a piece that was passed on now.
+    #[doc(hidden)]
+    pub fn is_watched(&self) -> bool {
+        self.subscribers.get().is_some_and(|it| it.receiver_count() > 0)
+    }
+
     pub(crate) fn want_facts(&self) {
         self.progress.lock().facts = Some(Box::default());
     }

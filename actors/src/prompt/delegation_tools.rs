@@ -23,9 +23,8 @@ impl DelegationTool {
         let (description, properties, required): (String, Value, &[&str]) = match self {
             Self::Agent => (menu.description(), menu.properties(), &["description", "prompt"]),
             Self::SendMessage => (
-                "Message an agent by name or id, or \"main\". A busy agent reads it before its \
-                 next step. An idle one starts again with its context, and you are notified of \
-                 the outcome unless notify is false."
+                "Message an agent by name or id, or \"main\". An idle one resumes with its context, \
+                 and you are notified of the outcome unless notify is false."
                     .into(),
                 json!({ "to": string, "message": string, "summary": string, "notify": boolean }),
                 &["to", "message"],
@@ -36,8 +35,7 @@ impl DelegationTool {
                 &["task_id"],
             ),
             Self::AskParent => (
-                "Ask whoever gave you your task a question that blocks you. You pause until the \
-                 answer comes."
+                "Ask whoever gave you your task a question that blocks you."
                     .into(),
                 json!({ "question": string, "options": strings }),
                 &["question"],

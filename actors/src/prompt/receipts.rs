@@ -34,6 +34,15 @@ pub(crate) fn started(id: impl Display, notifies: bool) -> String {
     format!("Started {id} in the background. {promise}")
 }
 
+/// For a spawn that follows another's [`started`] in one reply, and so need not repeat its promise.
+pub(crate) fn also_started(id: impl Display) -> String {
+    format!("Started {id} in the background.")
+}
+
+pub(crate) fn is_of_a_start(receipt: &str) -> bool {
+    receipt.starts_with("Started agent:")
+}
+
 /// For the end of a spawn's result.
 pub(crate) fn renamed(asked: &str, given: &str) -> String {
     format!("The name {asked:?} was taken, so this agent is named {given:?}.")

@@ -149,7 +149,7 @@ impl Agent {
         let request = self
             .run()
             .and_then(LiveRun::calls)
-            .and_then(|it| it.asking.values().flatten().min().copied());
+            .and_then(|it| it.expiries.first().map(|&(at, _)| at));
         request.into_iter().chain(self.expiry(limits)).min()
     }
 }

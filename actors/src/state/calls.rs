@@ -1,6 +1,6 @@
 //! The tool calls of one reply, from the reply to their results.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::profile::Profile;
@@ -14,6 +14,8 @@ pub(crate) struct Calls {
     pub(crate) approved: BTreeMap<u32, Option<ToolCall>>,
     /// The requests of the calls that wait for a person, and when each expires.
     pub(crate) asking: BTreeMap<ApprovalId, Option<Timestamp>>,
+    /// Those that do expire, the soonest first.
+    pub(crate) expiries: BTreeSet<(Timestamp, ApprovalId)>,
     // Counted as slots change, so that a reply of 100,000 calls is not scanned for each.
     unstarted: usize,
     executing: usize,
@@ -53,6 +55,7 @@ impl Calls {
         Self {
             approved: BTreeMap::new(),
             asking: BTreeMap::new(),
+            expiries: BTreeSet::new(),
             unstarted: slots.len(),
             executing: 0,
             done: 0,
@@ -83,7 +86,11 @@ impl Calls {
         match held {
             CallState::Pending | CallState::Interrupted => self.unstarted -= 1,
             CallState::Screening { .. } | CallState::Executing { .. } => self.executing -= 1,
-            CallState::Asking(id) => drop(self.asking.remove(id)),
+            CallState::Asking(id) => {
+                if let Some(at) = self.asking.remove(id).flatten() {
+                    self.expiries.remove(&(at, *id));
+                }
+            }
             CallState::Delegated => {}
             CallState::Done(_) => return None,
         }
@@ -99,6 +106,19 @@ impl Calls {
         {
             self.first_open += 1;
         }
+        Some(())
+    }
+
+    /// Has a call wait for a person.
+    pub(crate) fn ask(
+        &mut self,
+        call: u32,
+        id: ApprovalId,
+        expiry: Option<Timestamp>,
+    ) -> Option<()> {
+        self.set(call, CallState::Asking(id))?;
+        self.asking.insert(id, expiry);
+        self.expiries.extend(expiry.map(|at| (at, id)));
         Some(())
     }
 

@@ -22,8 +22,7 @@ impl SessionState {
                 if is_mid_call {
                     require(request.rule.is_none())?;
                 } else {
-                    calls.set(*call, CallState::Asking(request.id))?;
-                    calls.asking.insert(request.id, request.expires_at);
+                    calls.ask(*call, request.id, request.expires_at)?;
                 }
                 let (request, call) = (request.clone(), *call);
                 self.approvals.insert(

@@ -17,6 +17,8 @@ pub(crate) struct Thread {
     pub(crate) tokens: u64,
     /// Whether the model has replied since the context began.
     pub(crate) replied: bool,
+    /// Whether it has ever held an image or a PDF, so that no other thread is searched for one.
+    pub(crate) has_files: bool,
 }
 
 impl Thread {
@@ -29,6 +31,7 @@ impl Thread {
             Message::Assistant(reply) if reply.usage.input_tokens > 0 => reply.usage.total(),
             _ => self.tokens.saturating_add((message.bytes() / BYTES_PER_TOKEN) as u64),
         };
+        self.has_files |= message.attachments().next().is_some();
         self.replied |= matches!(message, Message::Assistant(_));
         Arc::make_mut(&mut self.messages).push(message);
     }

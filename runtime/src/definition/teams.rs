@@ -223,9 +223,10 @@ fn without_roster(definition: &Definition) -> Definition {
 
 /// Keeps the order in which names first appear, so that the `Agent` tool's text is stable.
 fn last_of_each<T>(items: impl IntoIterator<Item = T>, name: impl Fn(&T) -> &str) -> Vec<Arc<T>> {
-    let mut kept: Vec<Arc<T>> = Vec::new();
+    let (mut kept, mut places) = (Vec::new(), std::collections::BTreeMap::new());
     for item in items {
-        match kept.iter_mut().find(|held| name(held).eq_ignore_ascii_case(name(&item))) {
+        let place = *places.entry(name(&item).to_ascii_lowercase()).or_insert(kept.len());
+        match kept.get_mut(place) {
             Some(held) => *held = Arc::new(item),
             None => kept.push(Arc::new(item)),
         }

@@ -43,7 +43,7 @@ impl Diagnosis {
                 [tokens[0] + if agent == AgentId::MAIN { used } else { 0.0 }, tokens[1] + used];
             match kind {
                 EventKind::AgentSpawned(origin) => {
-                    found.repeated_work += f64::from(!tasks.insert(&origin.task))
+                    found.repeated_work += f64::from(!tasks.insert(&origin.task));
                 }
                 EventKind::RunQueued { run, call: Some(_), .. } => _ = in_foreground.insert(*run),
                 EventKind::RunFinished { run, owner, outcome, .. }
@@ -52,7 +52,8 @@ impl Diagnosis {
                     answers.insert(*run, (*owner, in_foreground.contains(run)));
                 }
                 EventKind::MailRead { runs, .. } => {
-                    runs.iter().for_each(|run| _ = answers.entry(*run).and_modify(|it| it.1 = true))
+                    runs.iter()
+                        .for_each(|run| _ = answers.entry(*run).and_modify(|it| it.1 = true));
                 }
                 EventKind::ModelReplied(reply) => {
                     answers.retain(|_, answer| *answer != (Party::Agent(agent), true));

@@ -292,21 +292,21 @@ impl Plan<'_> {
             trial.usage += event.kind.usage().unwrap_or_default();
             match &event.kind {
                 EventKind::AgentSpawned(origin) => {
-                    trial.delegations += u64::from(origin.parent.is_some())
+                    trial.delegations += u64::from(origin.parent.is_some());
                 }
                 EventKind::ToolStarted { name, .. } => {
                     trial.only_read &=
-                        tools.ports.tools.get(name).is_none_or(|it| it.spec().read_only)
+                        tools.ports.tools.get(name).is_none_or(|it| it.spec().read_only);
                 }
                 EventKind::TurnFinished(turn) => trial.answer = turn.text().into(),
                 EventKind::RunFinished { outcome, .. } => match outcome.status {
                     Status::Failed { failure: Failure::Provider, .. } => {
-                        failed = Some(outcome.status.clone())
+                        failed = Some(outcome.status.clone());
                     }
                     Status::Failed { failure: Failure::Setup, .. }
                         if event.agent == Some(AgentId::MAIN) =>
                     {
-                        failed = Some(outcome.status.clone())
+                        failed = Some(outcome.status.clone());
                     }
                     _ => {}
                 },

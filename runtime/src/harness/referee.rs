@@ -143,7 +143,9 @@ fn with_answers(task: &str, answers: &[Option<Arc<str>>], own: usize) -> String 
     let mut prompt = task.to_owned();
     for (index, answer) in answers.iter().enumerate() {
         let whose = if index == own { "Your earlier answer" } else { "Another agent's answer" };
-        answer.iter().for_each(|answer| _ = write!(prompt, "\n\n{whose}:\n{}", quoted(answer)));
+        if let Some(answer) = answer {
+            _ = write!(prompt, "\n\n{whose}:\n{}", quoted(answer));
+        }
     }
     if prompt.len() > task.len() {
         prompt.push_str("\n\nWeigh these, and give your own final answer to the task.");

@@ -89,7 +89,7 @@ impl Score {
             }
             tasks.into_values().collect::<Vec<_>>()
         };
-        let passes = by_task(PASSES);
+        let tallies = by_task(PASSES);
         Self {
             configuration: configuration.name.clone(),
             passed,
@@ -104,12 +104,12 @@ impl Score {
             mean_queue_s: mean(|trial| trial.queue_s).unwrap_or_default(),
             pattern: configuration.pattern.to_string(),
             errors: count(Verdict::Error),
-            clustered_pass_rate: Interval::of_clusters(&passes),
+            clustered_pass_rate: Interval::of_clusters(&tallies),
             mean_score: Interval::of_clusters(&by_task(|trial| trial.score)),
-            pass_at_k: for_each_k(&passes, |passes, tries, k| {
+            pass_at_k: for_each_k(&tallies, |passes, tries, k| {
                 1.0 - all_drawn(tries - passes, tries, k)
             }),
-            pass_all_k: for_each_k(&passes, all_drawn),
+            pass_all_k: for_each_k(&tallies, all_drawn),
             tokens_per_solved: per_solved(TOKENS),
             cost_per_solved: per_solved(COST),
             model_labelled: judged.iter().flat_map(|it| &it.grades).any(|it| it.model_labelled),

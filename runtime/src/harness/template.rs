@@ -85,7 +85,7 @@ impl Template {
             for value in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
                 match (name.as_str(), value) {
                     ("command" | "setup", Value::String(text)) => {
-                        scripts.push((name.clone(), script(text, row)?))
+                        scripts.push((name.clone(), script(text, row)?));
                     }
                     ("files" | "hidden_files", Value::Object(files)) => {
                         let file = |(path, text): (&String, &Value)| {
@@ -100,7 +100,7 @@ impl Template {
                         ));
                     }
                     (_, Value::String(text)) => {
-                        fields.push((name.clone(), filled(&name, text, row)?))
+                        fields.push((name.clone(), filled(&name, text, row)?));
                     }
                     _ => fields.push((name.clone(), value.clone())),
                 }
@@ -109,9 +109,9 @@ impl Template {
         let mut task = Task::from_fields(row.number, &self.folder, fields)?;
         for (name, script) in scripts {
             if name == "setup" {
-                task.setup.push(script)
+                task.setup.push(script);
             } else {
-                task.checks.push(Check::of_script(script))
+                task.checks.push(Check::of_script(script));
             }
         }
         Ok(task)

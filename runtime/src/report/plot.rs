@@ -111,7 +111,7 @@ impl Plot {
         title: &str,
         unit: Unit,
         (across_title, across_unit): (&str, Unit),
-        traces: Vec<Trace>,
+        traces: &[Trace],
     ) -> Self {
         let dots = || traces.iter().flat_map(|it| &it.dots);
         let across = Axis::over(dots().map(|it| it.x));

@@ -177,7 +177,12 @@ fn frontiers(results: &Results) -> Section {
         rated.dedup_by(|dearer, cheaper| dearer.2.estimate <= cheaper.2.estimate);
         let frontier =
             Trace::line("the frontier", rated.iter().map(|it| Dot::at(it.1, it.2.estimate)));
-        Plot::new("Pass rate", Unit::Share, across, [frontier].into_iter().chain(dots).collect())
+        Plot::new(
+            "Pass rate",
+            Unit::Share,
+            across,
+            &[frontier].into_iter().chain(dots).collect::<Vec<_>>(),
+        )
     };
     let spending = if results.scores.iter().all(|it| it.mean_cost.is_some_and(|cost| cost > 0.0)) {
         plot(("Cost of a trial", Unit::Dollars), |it| it.mean_cost.unwrap_or_default())

@@ -171,7 +171,9 @@ impl Models {
     ) -> Result<String, Error> {
         let Some(provider) = &table.provider else {
             let name = ModelName::parse(written);
-            name.iter().for_each(|it| _ = self.providers.entry(it.provider().into()).or_default());
+            if let Some(name) = &name {
+                self.providers.entry(name.provider().into()).or_default();
+            }
             return Ok(name.map_or_else(
                 || format!("{USUAL_PROVIDER}:{}", written.trim()),
                 |it| it.to_string(),

@@ -62,7 +62,7 @@ fn added(settings: &Settings, request: &Request, dice: &mut Dice) -> u64 {
         match message {
             Message::User(mail) => count(mail, false),
             Message::ToolResults(all) => {
-                all.iter().for_each(|it| count(&it.content, *it.name == *WORK))
+                all.iter().for_each(|it| count(&it.content, *it.name == *WORK));
             }
             _ => break,
         }

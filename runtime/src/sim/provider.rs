@@ -142,10 +142,10 @@ impl SimulatedProvider {
         let arrived = Instant::now();
         let _slot = server.slot().await;
         self.journal.count_wait(request.session(), arrived.elapsed());
-        let mut served = std::pin::pin!(server.serve(time));
+        let mut call = std::pin::pin!(server.serve(time));
         loop {
             deltas.alive();
-            if tokio::time::timeout(self.stall_timeout / 2, &mut served).await.is_ok() {
+            if tokio::time::timeout(self.stall_timeout / 2, &mut call).await.is_ok() {
                 return;
             }
         }

@@ -52,8 +52,9 @@ impl Report {
         }
         if let Some(forecast) = &run.forecast {
             let [low, high] = [forecast.low_s, forecast.high_s].map(words::seconds);
-            report.subtitle += &format!(
-                " The makespan could be from {low} to {high}. {}",
+            report.subtitle = format!(
+                "{} The makespan could be from {low} to {high}. {}",
+                report.subtitle,
                 forecast.caveats.join(" ")
             );
         }
@@ -124,7 +125,7 @@ impl Report {
             "Makespan",
             Unit::Seconds,
             across,
-            vec![dots("meets the goals", true), dots("does not", false)],
+            &[dots("meets the goals", true), dots("does not", false)],
         );
         let rows = search.points.iter().map(|it| {
             let start = [

@@ -108,7 +108,7 @@ impl fmt::Display for Goal {
 /// The path of each number that a summary can have.
 fn figures() -> Vec<String> {
     let (session_cost, forecast) = (Some(Percentiles::default()), Some(Forecast::default()));
-    let summary = json!(Summary { session_cost, forecast, ..Summary::default() });
+    let summary = json!(Summary { forecast, session_cost, ..Summary::default() });
     let paths = |(name, value): (&String, &Value)| match value {
         Value::Object(inner) => inner
             .iter()

@@ -57,8 +57,7 @@ pub(crate) fn rows(
                 _ if cell.trim().is_empty() || index == 0 && cell.parse::<u64>().is_ok() => {}
                 _ => {
                     let cause = format!(
-                        "the cell {:?} is under no column's name; put quotes around a cell that has the separator",
-                        cell
+                        "the cell {cell:?} is under no column's name; put quotes around a cell that has the separator"
                     );
                     return Err(refuse(line, &cause));
                 }

@@ -45,6 +45,9 @@ async fn the_last_numbers_are_compared_by_value_and_sign() {
 
     assert_eq!(misjudged(&cases, |text| Check::number(text)).await, [""; 0]);
     assert_has!(Check::number("none").unwrap_err(), "has none");
+    for text in ["12,5", "1.200,5", "(3)", "3-"] {
+        assert_has!(Check::number(text).unwrap_err(), "could mean two numbers");
+    }
 }
 
 #[tokio::test]

@@ -39,7 +39,7 @@ fn percentiles_are_by_nearest_rank() {
 }
 
 /// Six tasks, which pass 0, 1, 2, 3, 5 and 5 of their five trials. The intervals are those of statsmodels 0.15.0's `OLS`
-/// with `cov_type="cluster"` and `use_t=True`, and pass@k is by SciPy's `comb`.
+/// with `cov_type="cluster"` and `use_t=True`, and pass@k is by `scipy.special.comb`.
 #[tokio::test(start_paused = true)]
 async fn repeats_of_a_task_are_one_cluster() {
     use deputize::harness::{Check, Suite, Task};
@@ -49,9 +49,9 @@ async fn repeats_of_a_task_are_one_cluster() {
     let tries = Mutex::new([0; 6]);
     let agent = answering("a", move |request| {
         let task: usize = user_text(request).parse().unwrap();
-        let tried = &mut tries.lock()[task];
-        *tried += 1;
-        say((*tried <= [0, 1, 2, 3, 5, 5][task]).to_string())
+        let count = &mut tries.lock()[task];
+        *count += 1;
+        say((*count <= [0, 1, 2, 3, 5, 5][task]).to_string())
     });
     let suite = Suite::new("clusters")
         .tasks((0..6).map(|it| Task::new(it.to_string(), it.to_string())))

@@ -134,3 +134,85 @@ async fn long_arguments_are_refused_only_if_repairing_them_would_take_time_by_th
         assert_eq!(session.log().await.count("model.replied"), replies, "{arguments:.20}");
     }
 }
+
+/// A reply's text and arguments a character at a time, as Chat Completions and as Anthropic stream them.
+fn in_pieces(protocol: &str, text: &str, arguments: [&str; 2]) -> Vec<Value> {
+    let each =
+        |text: &str, event: &dyn Fn(char) -> Value| text.chars().map(event).collect::<Vec<_>>();
+    let mut events = Vec::new();
+    if protocol == "anthropic" {
+        let [start, .., end, stop] = &thoughtful("s", Some("c"), 9)[..] else { panic!() };
+        let call = |id| json!({ "type": "tool_use", "id": id, "name": "Glob", "input": {} });
+        let blocks = [
+            (json!({ "type": "text", "text": "" }), "text_delta", "text", text),
+            (call("c0"), "input_json_delta", "partial_json", arguments[0]),
+            (call("c1"), "input_json_delta", "partial_json", arguments[1]),
+        ];
+        events.push(start.clone());
+        for (index, (block, kind, field, whole)) in blocks.into_iter().enumerate() {
+            events.push(
+                json!({ "type": "content_block_start", "index": index, "content_block": block }),
+            );
+            events.extend(each(whole, &|it| json!({ "type": "content_block_delta", "index": index, "delta": { "type": kind, field: it } })));
+            events.push(json!({ "type": "content_block_stop", "index": index }));
+        }
+        events.extend([end.clone(), stop.clone()]);
+    } else {
+        events.extend(each(text, &|it| chunk(&json!({ "content": it }), None)));
+        for (index, whole) in arguments.into_iter().enumerate() {
+            let piece = |call: &Value| {
+                chunk(&json!({ "tool_calls": [with(json!({ "index": index }), call)] }), None)
+            };
+            events.push(piece(&json!({ "id": format!("c{index}"), "function": { "name": "Glob", "arguments": "" } })));
+            events.extend(each(whole, &|it| piece(&json!({ "function": { "arguments": it } }))));
+        }
+        events.push(chunk(&json!({}), Some("tool_calls")));
+    }
+    events
+}
+
+#[tokio::test]
+async fn a_reply_in_small_pieces_is_the_same_whether_or_not_anyone_watches_it_come() {
+    let (text, arguments) =
+        ("Say \"é\\😀\"\n now", [r#"{"pattern":"a\"b"}"#, r#"{"pattern":"c"}"#]);
+    for (protocol, line_end, is_watched) in [
+        ("openai-chat", "\n", false),
+        ("openai-chat", "\r\n", false),
+        ("openai-chat", "\n", true),
+        ("anthropic", "\n", false),
+        ("anthropic", "\n", true),
+    ] {
+        let frame = |it: &Value| {
+            let name = it["type"].as_str().map(|name| format!("event: {name}{line_end}"));
+            format!(": alive{line_end}{}data: {it}{line_end}{line_end}", name.unwrap_or_default())
+        };
+        let body: String = in_pieces(protocol, text, arguments).iter().map(frame).collect();
+        let mock = Mock::playing([Answer::stream(body), say("done").into()]).await;
+        let session = start_with(mock.runtime(protocol), "").await;
+        let deltas = is_watched.then(|| session.deltas());
+
+        session.ask("go").await.unwrap();
+
+        let reply = &session.log().await.all("model.replied")[0];
+        let calls: Vec<_> =
+            reply["calls"].as_array().unwrap().iter().map(|it| &it["arguments"]).collect();
+        assert_eq!((&reply["text"], json!(calls)), (&json!(text), json!(arguments)), "{protocol}");
+        if let Some(mut deltas) = deltas {
+            assert_eq!(&*deltas.next().await.unwrap().text, "S");
+        }
+    }
+}
+
+#[tokio::test]
+async fn pieces_that_nobody_watches_hold_off_the_stall_timer_unless_they_are_blank() {
+    let slowly = |text: &str| {
+        let piece = frames([chunk(&json!({ "content": text }), None)]);
+        let end = frames([chunk(&json!({}), Some("stop"))]);
+        Answer::pieces(200, Duration::from_millis(20), std::iter::repeat_n(piece, 75).chain([end]))
+    };
+    let mock = Mock::playing([slowly("a")]).await;
+    let session = start_with(mock.runtime("openai-chat"), "retry_window=0s stall_timeout=1s").await;
+
+    assert_eq!(session.ask("go").await.unwrap().text(), "a".repeat(75));
+    assert_eq!(failure("openai-chat", slowly(" \n")).await.0["kind"], "stalled");
+}

@@ -65,7 +65,9 @@ impl Calibrate {
             Some(file) => file.write(|file| write!(file, "{profile}"))?,
             None => output::line(profile.to_string().trim_end())?,
         }
-        others.iter().for_each(|calls| output::note(accuracy(&profile.errors(calls))));
+        if let Some(calls) = &others {
+            output::note(accuracy(&profile.errors(calls)));
+        }
         Ok(Exit::Success)
     }
 

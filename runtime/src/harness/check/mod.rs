@@ -93,6 +93,10 @@ impl Check {
     /// and currency signs they have.
     pub fn number(text: impl fmt::Display) -> Result<Self, Error> {
         let text = text.to_string();
+        if reading::is_ambiguous_number(&text) {
+            let cause = format!("{text:?} could mean two numbers; write it as in -1200.5");
+            return Err(Error::setting("number", cause));
+        }
         let value = last_number(&text)
             .ok_or_else(|| Error::setting("number", format!("{:?} has none", end_of(&text))))?;
         Ok(Self(Kind::Number(end_of(&text), value)))

@@ -20,6 +20,14 @@ static CHOICES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     ways.into_iter().filter_map(|it| Regex::new(it).ok()).collect()
 });
 
+/// Whether a text is one number as some spreadsheets write it, which [`last_number`] would misread: `12,5`, or a
+/// negative as `(3)` or `3-`.
+pub(super) fn is_ambiguous_number(text: &str) -> bool {
+    static FORMS: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r"\A(?:\([0-9.,]+\)|[0-9.,]+-|-?[0-9.]+,[0-9]{1,2})\z").ok());
+    FORMS.as_ref().is_some_and(|forms| forms.is_match(text.trim()))
+}
+
 /// The last number of a text, in a form that is the same for all that have its value.
 pub(in crate::harness) fn last_number(text: &str) -> Option<String> {
     // LaTeX marks thousands so.

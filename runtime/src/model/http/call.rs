@@ -125,7 +125,12 @@ impl Call<'_> {
         loop {
             // The watch learns things while rig gives nothing, so it is asked after every poll.
             let next = std::future::poll_fn(|context| {
+                watch.lock().joiner.is_watched = self.deltas.is_watched();
                 let (next, mut watch) = (stream.poll_next_unpin(context), watch.lock());
+                if std::mem::take(&mut watch.joiner.has_held_content) {
+                    self.server.has_answered.store(true, Ordering::Relaxed);
+                    self.deltas.alive();
+                }
                 if std::mem::take(&mut watch.is_alive) && (watch.is_thinking || thinks_silently) {
                     self.deltas.thinking();
                 }

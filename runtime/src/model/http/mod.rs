@@ -4,6 +4,7 @@ mod binding;
 mod call;
 mod error;
 mod files;
+mod joiner;
 mod quirks;
 mod schema;
 mod transcript;

@@ -135,6 +135,16 @@ fn watched_lines(
             };
             Some((line, (response, buffer)))
         });
+    let joining = watch.clone();
+    let lines = lines.flat_map(move |line| {
+        let mut watch = joining.lock();
+        watch.is_alive = true;
+        let (passed, end) = match line {
+            Ok(line) => (watch.joiner.push(line), None),
+            Err(end) => (watch.joiner.flush(), Some(Err(end))),
+        };
+        stream::iter(passed.into_iter().map(Ok).chain(end))
+    });
     let checked = lines.then(move |line| {
         let passes = match &line {
             Ok(line) => watch.lock().see(line),

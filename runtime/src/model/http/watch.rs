@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use super::joiner::Joiner;
 use crate::Usage;
 use crate::model::{ModelError, ModelErrorKind as Kind};
 
@@ -40,6 +41,7 @@ pub(super) struct StreamWatch {
     /// Whether any line was an event of some protocol's.
     pub(super) has_events: bool,
     pub(super) fault: Option<ModelError>,
+    pub(super) joiner: Joiner,
     arguments: BTreeMap<u64, String>,
     /// The call whose arguments have grown since they were checked.
     unchecked: Option<u64>,
@@ -48,7 +50,6 @@ pub(super) struct StreamWatch {
 impl StreamWatch {
     /// Whether the line may go on to rig.
     pub(super) fn see(&mut self, line: &[u8]) -> bool {
-        self.is_alive = true;
         self.spend(line.len());
         let data = line.strip_prefix(b"data:").and_then(|it| str::from_utf8(it).ok());
         match data.filter(|_| self.fault.is_none()) {

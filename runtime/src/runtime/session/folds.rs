@@ -17,11 +17,14 @@ const SESSIONS: usize = 64;
 /// A session's state, and the tools that it was folded with.
 pub(crate) type Folds = Remembered<(SessionState, Arc<Toolset>)>;
 
-/// A value for each of the latest sessions, with the `seq` and the time of the last event that went into it.
-pub(crate) struct Remembered<T>(Mutex<VecDeque<(SessionId, (u64, Timestamp), T)>>);
+/// The `seq` and the time of the last event that went into a value.
+type LastRead = (u64, Timestamp);
+
+/// A value for each of the latest sessions.
+pub(crate) struct Remembered<T>(Mutex<VecDeque<(SessionId, LastRead, T)>>);
 
 impl<T> Remembered<T> {
-    pub(crate) fn keep(&self, session: &SessionId, last: (u64, Timestamp), value: T) {
+    pub(crate) fn keep(&self, session: &SessionId, last: LastRead, value: T) {
         let mut kept = self.0.lock();
         kept.retain(|(id, ..)| id != session);
         kept.truncate(SESSIONS - 1);

@@ -108,7 +108,7 @@ impl Calls {
                 (EventKind::AgentSpawned(origin), _) => model.clone_from(&origin.model),
                 (EventKind::ModelRerouted { to, .. }, _) => *model = Some(to.clone()),
                 (EventKind::ModelRequested { .. } | EventKind::ModelReleased { .. }, _) => {
-                    *since = event.at
+                    *since = event.at;
                 }
                 (EventKind::ModelReplied(_) | EventKind::ThreadCompacted { .. }, Some(model)) => {
                     let call = Call {

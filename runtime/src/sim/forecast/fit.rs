@@ -33,7 +33,9 @@ pub(super) fn fit(all: &[Call]) -> Option<Measured> {
         all.get(all.len().saturating_sub(MOST_CALLS)..).filter(|it| it.len() >= LEAST_CALLS)?;
     let mut seen = Extent::default();
     let load = peak_load(calls);
-    calls.iter().for_each(|call| seen.add(load, call.usage));
+    for call in calls {
+        seen.add(load, call.usage);
+    }
 
     let mut kept = [true; TERMS];
     let mut best = best_sharing(calls, load)?;

@@ -112,7 +112,9 @@ impl<G: Game> DynGame for G {
 
     fn measures(&self, states: &[Arc<str>]) -> Measures {
         let mut counts = BTreeMap::<&str, f64>::new();
-        states.iter().for_each(|state| *counts.entry(state).or_default() += 1.0);
+        for state in states {
+            *counts.entry(state).or_default() += 1.0;
+        }
         let share = |count: f64| count / states.len() as f64;
         let usual = [
             ("distinct_states".into(), counts.len() as f64),

@@ -229,10 +229,10 @@ impl Run<'_> {
         match (&event.kind, event.agent) {
             _ if self.is_over() => return,
             (EventKind::AgentSpawned(origin), _) => {
-                self.spawned += usize::from(origin.parent.is_some())
+                self.spawned += usize::from(origin.parent.is_some());
             }
             (EventKind::ModelReplied(reply), Some(agent)) => {
-                _ = self.stage.standing.lock().note(agent, reply)
+                _ = self.stage.standing.lock().note(agent, reply);
             }
             _ => {}
         }

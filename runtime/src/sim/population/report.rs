@@ -69,7 +69,7 @@ fn by_round(points: &[&[Observation]], name: &str) -> Plot {
     let lines = points.iter().step_by(points.len().div_ceil(MOST_LINES).max(1)).map(line);
     let unit =
         if name.starts_with(SHARE) || name == "largest_share" { Unit::Share } else { Unit::Figure };
-    Plot::new(name, unit, ("Round", Unit::Count), lines.collect())
+    Plot::new(name, unit, ("Round", Unit::Count), &lines.collect::<Vec<_>>())
 }
 
 /// Against the first swept setting whose values are numbers, with a line for each value of the others.
@@ -85,13 +85,15 @@ fn by_setting(points: &[&[Observation]]) -> Option<Section> {
         others.remove(setting);
         lines.entry(grid::label(&others)).or_default().push((number(runs, setting)?, runs));
     }
-    lines.values_mut().for_each(|line| line.sort_by(|a, b| a.0.total_cmp(&b.0)));
+    for line in lines.values_mut() {
+        line.sort_by(|a, b| a.0.total_cmp(&b.0));
+    }
     let plot = |title, unit, dot: fn(f64, &[Observation]) -> Dot| {
         let traces = lines
             .iter()
             .take(MOST_LINES)
             .map(|(name, line)| Trace::line(name, line.iter().map(|&(x, runs)| dot(x, runs))));
-        Plot::new(title, unit, (setting, Unit::Figure), traces.collect())
+        Plot::new(title, unit, (setting, Unit::Figure), &traces.collect::<Vec<_>>())
     };
     let plots = vec![
         plot("Runs that reached a consensus", Unit::Share, |x, runs| {

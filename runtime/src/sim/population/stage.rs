@@ -71,11 +71,11 @@ impl ModelWrapper for Stage {
 
 impl Model for Staged {
     async fn reply(&self, request: &Request, deltas: &DeltaSink) -> Result<Reply, ModelError> {
-        let Self(stage, model) = self;
+        let Self(world, model) = self;
         let refuse = |cause: &str| ModelError::new(ModelErrorKind::Rejected, cause);
         let member = node_of(request.agent()).and_then(|node| {
-            let state = stage.standing.lock().states.get(node as usize)?.clone();
-            Some((node, &**stage.people.get(node as usize)?, state))
+            let state = world.standing.lock().states.get(node as usize)?.clone();
+            Some((node, &**world.people.get(node as usize)?, state))
         });
         let (node, person, state) =
             member.ok_or_else(|| refuse("a population has no coordinator"))?;
@@ -89,12 +89,12 @@ impl Model for Staged {
         let step = Step {
             node,
             person,
-            network: &stage.network,
-            dice: Dice::for_member(stage.seed, request),
+            network: &world.network,
+            dice: Dice::for_member(world.seed, request),
             model: person.model.as_ref().map(|_| (&**model, request, deltas)),
             done: Done::default(),
         };
-        let stepped = stage.game.step(&state, step, causes).await;
+        let stepped = world.game.step(&state, step, causes).await;
         let (state, step) = stepped
             .ok_or_else(|| refuse("the game's state does not parse from what it displays"))?;
         let Done { told, record, usage, error } = step.done;
@@ -110,7 +110,7 @@ impl Model for Staged {
                 format_args!(r#"{{"to":"{to}","message":{text},"notify":false}}"#),
             )
         });
-        stage.standing.lock().note(request.agent(), &reply);
+        world.standing.lock().note(request.agent(), &reply);
         Ok(as_scripted(reply, request))
     }
 }

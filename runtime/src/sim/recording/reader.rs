@@ -117,7 +117,9 @@ impl Reader {
             calls.sort_by_key(|it| it.first_cached);
             let [least, usual] =
                 [0, calls.len() / 2].map(|at| calls.get(at).map_or(0, |it| it.first_cached.0));
-            calls.iter_mut().for_each(|it| it.first_cached = (least, usual.max(it.first_cached.1)));
+            for it in calls {
+                it.first_cached = (least, usual.max(it.first_cached.1));
+            }
         }
     }
 

@@ -84,7 +84,7 @@ impl Bench {
         let spending = bar.clone();
         let suite = suite.on_progress(progress::teller(&bar));
         let suite = suite.on_usage(move |usage| {
-            spending.set_message(format!(", {} so far", output::usage(usage)))
+            spending.set_message(format!(", {} so far", output::usage(usage)));
         });
         let work = async {
             let results = match &stored {
@@ -93,9 +93,9 @@ impl Bench {
                     let estimate = suite.estimate(TASKS_TO_ESTIMATE).await?;
                     bar.finish_and_clear();
                     if self.json {
-                        output::json(&estimate)?
+                        output::json(&estimate)?;
                     } else {
-                        print::estimate(&estimate)?
+                        print::estimate(&estimate)?;
                     }
                     return Ok(Exit::Success);
                 }

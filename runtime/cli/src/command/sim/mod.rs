@@ -71,7 +71,7 @@ pub(crate) struct Sim {
     sweep: Vec<(String, String)>,
     /// Find the cheapest point of the sweeps at which this holds on every seed (repeatable)
     ///
-    /// It is any figure of --json and a bound, such as 'session_s.p95<60s'. Without --seeds, five are run. The exit
+    /// It is any figure of --json and a bound, such as '`session_s.p95`<60s'. Without --seeds, five are run. The exit
     /// status is 1 if no point meets it.
     #[arg(long, value_name = "GOAL")]
     goal: Vec<Goal>,

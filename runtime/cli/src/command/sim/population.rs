@@ -45,9 +45,9 @@ impl Sim {
         self.csv.iter().try_for_each(|csv| csv.write(|file| study.write_csv(file)))?;
         self.report.write(|| Report::of_population(&study))?;
         let stopped = study.runs.iter().find_map(|it| Some((it.seed, it.stopped.as_ref()?)));
-        stopped.iter().for_each(|(seed, cause)| {
-            output::error(format_args!("seed {seed} stopped, since {cause}"))
-        });
+        if let Some((seed, cause)) = &stopped {
+            output::error(format_args!("seed {seed} stopped, since {cause}"));
+        }
         Ok(if stopped.is_some() { Exit::Failure } else { Exit::Success })
     }
 }
@@ -58,9 +58,9 @@ fn print(study: &Observations) -> io::Result<()> {
     }
     let rows = study.points().map(|runs| {
         let mut endings = BTreeMap::<_, u64>::new();
-        runs.iter().for_each(|it| {
-            *endings.entry((it.consensus.is_none(), it.consensus.as_deref())).or_default() += 1
-        });
+        for it in runs {
+            *endings.entry((it.consensus.is_none(), it.consensus.as_deref())).or_default() += 1;
+        }
         let endings = endings.iter().map(|((_, state), runs)| {
             state.map_or(format!("{runs} with none"), |it| format!("{runs} on {it}"))
         });

@@ -105,7 +105,7 @@ pub(super) fn search(search: &Search) -> io::Result<()> {
         let worst: Vec<_> = point
             .worst
             .iter()
-            .map(|it| format!("{:.4}", it).trim_end_matches('0').trim_end_matches('.').to_owned())
+            .map(|it| format!("{it:.4}").trim_end_matches('0').trim_end_matches('.').to_owned())
             .collect();
         [
             settings(&point.settings),

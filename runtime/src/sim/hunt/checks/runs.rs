@@ -193,8 +193,8 @@ impl Runs {
         match &event.kind {
             EventKind::MessageSent(it) => Some((it.to, at)),
             EventKind::MessageReturned(it) => Some((it.from.agent()?, at)),
-            EventKind::MailRead { left: Some(_), .. } => Some((event.agent?, at)),
-            EventKind::ThreadCompacted { unread: Some(_), .. } => Some((event.agent?, at)),
+            EventKind::MailRead { left: Some(_), .. }
+            | EventKind::ThreadCompacted { unread: Some(_), .. } => Some((event.agent?, at)),
             EventKind::CommandFinished { command, .. } => {
                 let (id, _, run) = self.of(event)?;
                 run.commands.contains(&command.to_string()).then_some((id, at))
