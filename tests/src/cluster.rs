@@ -281,3 +281,25 @@ async fn format_1_is_read_as_it_is_and_migrated_by_the_first_write() {
 
     assert_eq!(format().await, 2);
 }
+
+#[tokio::test]
+#[ignore = "needs the servers of tests/failover"]
+async fn format_2_opens_whole_and_its_paused_session_goes_on() {
+    let url = std::env::var("TEST_POSTGRES").unwrap();
+    let (db, connection) = tokio_postgres::connect(&url, tokio_postgres::NoTls).await.unwrap();
+    tokio::spawn(connection);
+    let fixture = include_str!("../fixtures/journal-2.sql");
+    db.batch_execute(&format!("CREATE SCHEMA second; SET search_path = second; {fixture}"))
+        .await
+        .unwrap();
+    let commits =
+        "SELECT convert_from(events, 'UTF8') FROM deputize_commits ORDER BY session DESC, last_seq";
+    let lines: String =
+        db.query(commits, &[]).await.unwrap().iter().map(|it| it.get::<_, String>(0)).collect();
+    let stored: Vec<Value> =
+        lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let builder = async || Runtime::builder().journal(journal("second").await);
+
+    crate::sessions::stored::assert_whole(&builder().await.build().unwrap(), &stored).await;
+    crate::sessions::stored::finish_the_paused_session(builder().await).await;
+}

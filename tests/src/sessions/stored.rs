@@ -7,12 +7,13 @@ use deputize::journal::SqliteJournal;
 use crate::support::*;
 
 const FORMAT_1: &[u8] = include_bytes!("../../fixtures/journal-1.db");
+const FORMAT_2: &[u8] = include_bytes!("../../fixtures/journal-2.db");
 const KILLED_IN_FORMAT_1: &[u8] = include_bytes!("../../fixtures/journal-1-killed.db");
 
 /// A runtime on a copy of the fixture, and the events in it as they were written.
-fn open(folder: &tempfile::TempDir) -> (Runtime, Vec<Value>) {
+fn open(folder: &tempfile::TempDir, fixture: &[u8]) -> (Runtime, Vec<Value>) {
     let path = folder.path().join("journal.db");
-    std::fs::write(&path, FORMAT_1).unwrap();
+    std::fs::write(&path, fixture).unwrap();
     let db = rusqlite::Connection::open(&path).unwrap();
     let mut commits =
         db.prepare("SELECT events FROM commits ORDER BY session DESC, last_seq").unwrap();
@@ -36,18 +37,24 @@ fn keeps(now: &Value, then: &Value) -> bool {
     }
 }
 
-#[tokio::test]
-async fn format_1_opens_whole_and_its_events_keep_their_json() {
-    let folder = folder(&[]);
-    let ((runtime, stored), mut read) = (open(&folder), Vec::new());
+/// Every session opens, and its events have all that they were stored with.
+pub(crate) async fn assert_whole(runtime: &Runtime, stored: &[Value]) {
+    let mut read = Vec::new();
     for session in runtime.sessions(..).await.unwrap() {
         assert_eq!(session.damage, None);
         read.extend(Log::of(&runtime.view(&session.id).await.unwrap()).await.checked().0);
     }
     assert_eq!(read.len(), stored.len());
-    for (now, then) in read.iter().zip(&stored) {
+    for (now, then) in read.iter().zip(stored) {
         assert!(keeps(&json!(now), then), "{then} is now {}", json!(now));
     }
+}
+
+#[tokio::test]
+async fn format_1_opens_whole_and_its_events_keep_their_json() {
+    let folder = folder(&[]);
+    let (runtime, stored) = open(&folder, FORMAT_1);
+    assert_whole(&runtime, &stored).await;
     let lead = runtime.registry().unwrap().get("lead@1").await.unwrap();
     assert_eq!(lead.definition.roster.unwrap(), ["helper@1"]);
 }
@@ -55,23 +62,50 @@ async fn format_1_opens_whole_and_its_events_keep_their_json() {
 #[tokio::test]
 async fn a_format_1_session_that_was_cut_short_goes_on() {
     let folder = folder(&[]);
-    let (runtime, _) = open(&folder);
+    let (runtime, _) = open(&folder, FORMAT_1);
     let session = runtime.resume("cut-short").await.unwrap();
     assert_eq!(session.quiet().await.unwrap().unwrap().text(), "done");
     Log::of(&session.view()).await.checked();
 }
 
 #[test]
-fn the_fixture_has_every_type_of_event_in_the_manual() {
-    let stored: BTreeSet<String> =
-        open(&folder(&[])).1.iter().map(|event| event["type"].as_str().unwrap().into()).collect();
-    let rows = include_str!("../../../docs/events.md")
-        .lines()
-        .take_while(|line| !line.starts_with("Format 2 adds"))
-        .filter_map(|line| line.strip_prefix("| `")?.split_once("` |"));
-    let documented: BTreeSet<String> =
-        rows.flat_map(|(types, _)| types.split("`, `")).map(String::from).collect();
-    assert_eq!(stored, documented);
+fn the_fixtures_have_every_type_of_event_in_the_manual() {
+    for (fixture, end) in [(FORMAT_1, "Format 2 adds"), (FORMAT_2, "Format 2 also adds")] {
+        let (_, events) = open(&folder(&[]), fixture);
+        let stored: BTreeSet<&str> = events.iter().map(|it| it["type"].as_str().unwrap()).collect();
+        let rows = include_str!("../../../docs/events.md")
+            .lines()
+            .take_while(|line| !line.starts_with(end))
+            .filter_map(|line| line.strip_prefix("| `")?.split_once("` |"));
+        assert_eq!(stored, rows.flat_map(|(types, _)| types.split("`, `")).collect());
+    }
+}
+
+/// Finishes the session `paused` of the `journal-2` fixtures. It has a label, a budget, a key and a picture. Its call
+/// of `nap` waits for a person, whose approval is in its inbox.
+pub(crate) async fn finish_the_paused_session(runtime: RuntimeBuilder) {
+    let (model, naps) = (ScriptedModel::new().script("main", [say("rested")]), Naps::default());
+    let provider = deputize::model::Provider::custom(model.clone());
+    let runtime = runtime.provider("stored", provider).tool(naps.tool()).build().unwrap();
+    assert_eq!(runtime.budget("acme").await.unwrap().tokens_left(), Some(890));
+    assert_eq!(runtime.find().label("tenant", "acme").await.unwrap().len(), 1);
+
+    let session = runtime.resume("paused").await.unwrap();
+
+    assert_eq!(session.ask("Again").key("first").await.unwrap().text(), "rested");
+    assert_eq!(naps.finished(), 1);
+    let [request] = &model.requests()[..] else { panic!("{:?}", model.requests()) };
+    assert_eq!(request.attachments().next().unwrap().bytes(), dot().bytes());
+}
+
+#[tokio::test]
+async fn format_2_opens_whole_and_its_paused_session_goes_on() {
+    let folder = folder(&[]);
+    let (runtime, stored) = open(&folder, FORMAT_2);
+    assert_whole(&runtime, &stored).await;
+
+    let journal = SqliteJournal::open(folder.path().join("journal.db")).unwrap();
+    finish_the_paused_session(Runtime::builder().journal(journal)).await;
 }
 
 /// Finishes the session of the `journal-1-killed` fixtures. The binary of 0.1.0 was killed when one
