@@ -106,6 +106,13 @@ pub async fn measure(size: Size, count: u32) -> Result<()> {
     Ok(())
 }
 
+/// With tokio's budget, a join of many futures polls each of them again and again, which is its own square.
+async fn at_once<T, E>(
+    all: impl Iterator<Item = impl Future<Output = Result<T, E>>>,
+) -> Result<Vec<T>, E> {
+    tokio::task::unconstrained(try_join_all(all)).await
+}
+
 fn tool(name: &str) -> Tool {
     Tool::from_fn(name, "Answers.", |()| async { Ok(".".repeat(2_000)) })
 }
@@ -170,7 +177,7 @@ async fn run(size: Size, count: u32) -> Result<()> {
             session.send("main", "go").await?;
             session.quiet().await?;
             let all = (1..=count).map(|id| session.decide(id, Decision::approve(), "me"));
-            try_join_all(all).await?;
+            at_once(all).await?;
             ensure!(session.finished().await?.is_some_and(|it| it.text() == "done"));
         }
         Size::Background => turn(calling("Agent", &task(true), count), count).await?,
@@ -200,7 +207,7 @@ async fn run(size: Size, count: u32) -> Result<()> {
         Size::Mailbox => {
             let session = start(&plain).await?;
             let all = (0..count).map(|_| session.send("main", "A note").into_future());
-            ensure!(try_join_all(all).await?.len() == count as usize);
+            ensure!(at_once(all).await?.len() == count as usize);
             session.quiet().await?;
         }
         Size::Tasks => {
@@ -221,7 +228,7 @@ async fn run(size: Size, count: u32) -> Result<()> {
         }
         Size::Sessions => {
             let ask = async |_| anyhow::Ok(plain.session().await?.ask("go").await?);
-            ensure!(try_join_all((0..count).map(ask)).await?.iter().all(|it| it.text() == "done"));
+            ensure!(at_once((0..count).map(ask)).await?.iter().all(|it| it.text() == "done"));
         }
         Size::Tools => {
             let builder = calling(&format!("tool{count}"), &none, 100);
@@ -246,12 +253,13 @@ async fn steps(flow: Flow, count: u32) -> Result<u32, WorkflowError> {
     Ok(done)
 }
 
-/// One delegate with so many model calls, and a crash in three of ten calls of any kind.
+/// One delegate whose 500 model calls are cut short by about so many crashes.
 fn crashes(count: u32) -> Result<()> {
+    let chance = f64::from(count) / f64::from(count + 500);
     let scenario = format!(
-        "pattern = 'fanout'\nagents = 1\ndelegate.model_calls = {count}\nfaults.crash = 0.3\n\
+        "pattern = 'fanout'\nagents = 1\nfaults.crash = {chance}\n\
          limits = {{ max_turns = 1000000, max_model_calls = 1000000, run_timeout = '4h' }}\n\
-         delegate.latency = '10ms'\ndelegate.tool_latency = '10ms'"
+         delegate = {{ model_calls = 500, latency = '10ms', tool_latency = '10ms' }}"
     );
     let summary = Simulation::new(scenario.parse()?).run()?;
     ensure!(summary.violations.is_empty() && summary.failures == 0, "it was {summary:?}");
