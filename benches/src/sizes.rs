@@ -258,7 +258,7 @@ fn crashes(count: u32) -> Result<()> {
     let chance = f64::from(count) / f64::from(count + 500);
     let scenario = format!(
         "pattern = 'fanout'\nagents = 1\nfaults.crash = {chance}\n\
-         limits = {{ max_turns = 1000000, max_model_calls = 1000000, run_timeout = '4h' }}\n\
+         limits = {{ max_turns = 1000000, max_repeats = 1000000, max_model_calls = 1000000, run_timeout = '4h' }}\n\
          delegate = {{ model_calls = 500, latency = '10ms', tool_latency = '10ms' }}"
     );
     let summary = Simulation::new(scenario.parse()?).run()?;

@@ -21,13 +21,13 @@ pub mod serve;
 #[cfg(feature = "temporal")]
 pub mod cluster;
 
+pub mod testing;
+
 #[cfg(feature = "harness")]
 pub mod harness;
 
 #[cfg(feature = "report")]
 pub mod report;
-
-pub mod testing;
 
 #[cfg(feature = "sim")]
 pub mod sim;

@@ -11,9 +11,9 @@ mod confinement;
 mod group;
 #[cfg(feature = "commands")]
 mod index_marks;
-#[cfg(feature = "commands")]
 #[cfg(all(feature = "harness", feature = "mcp"))]
 mod lacks;
+#[cfg(feature = "commands")]
 mod launcher;
 #[cfg(all(feature = "commands", target_os = "linux"))]
 mod linux;
