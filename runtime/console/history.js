@@ -29,13 +29,16 @@ const STATES = {
   "agent.closed": "closed",
 };
 
+/** @type {Usage} */
+const NO_USAGE = { input_tokens: 0, output_tokens: 0, cache_read_tokens: 0, cost: 0 };
+
 /** After these, what was streamed is in the log or is void. */
 const ENDS_DRAFT = ["model.requested", "model.replied", "model.retrying", "model.failed", "run.finished"];
 
 export class Agent {
   /** @type {"queued" | "running" | "waiting" | "idle" | "closed"} */ state = "idle";
   /** @type {Status | null} How its last run ended, unless that is live. */ status = null;
-  /** @type {Usage} */ usage = { input_tokens: 0, output_tokens: 0, cost: 0 };
+  /** @type {Usage} */ usage = NO_USAGE;
   /** @type {{ at: number, event: Event }[]} */ events = [];
   /** @type {Stretch[]} */ stretches = [];
   /** @type {{ at: number, style: "mail" | "amber" | "bad" }[]} */ marks = [];
@@ -82,7 +85,7 @@ export class History {
   /** @type {Map<string, Step>} */ steps = new Map();
   /** @type {Map<string, number>} Delegates' runs, by their status. */ outcomes = new Map();
   /** @type {Trouble[]} */ troubles = [];
-  /** @type {Usage} */ usage = { input_tokens: 0, output_tokens: 0, cost: 0 };
+  /** @type {Usage} */ usage = NO_USAGE;
   /** @type {Limits | null} */ limits = null;
   /** @type {string | null} */ branchedFrom = null;
   seq = 0;
@@ -91,6 +94,9 @@ export class History {
   inTurn = false;
   calls = 0;
   retries = 0;
+  /** The coordinator's calls for mail that came after it had ended its reply. */
+  wakes = { count: 0, usage: NO_USAGE };
+  /** @type {"at work" | "replied" | "woken"} */ #coordinator = "at work";
 
   /** @param {Event} event @returns {void} */
   read(event) {
@@ -102,6 +108,7 @@ export class History {
     }
     this.#readSession(event);
     this.#readTrouble(event);
+    if (event.agent === "main") this.#readWake(event);
     const agent = this.agents.get(event.agent ?? "");
     if (agent) this.#readAgent(agent, event);
   }
@@ -167,6 +174,20 @@ export class History {
   }
 
   /** @param {Event} event @returns {void} */
+  #readWake(event) {
+    const [was, used] = [this.#coordinator, usageOf(event)];
+    if (was === "woken" && used) this.wakes.usage = sum(this.wakes.usage, used);
+    if (event.type === "model.replied") {
+      this.#coordinator = event.calls?.length ? "at work" : "replied";
+    } else if (event.type === "mail.read" && was === "replied") {
+      this.wakes.count++;
+      this.#coordinator = "woken";
+    } else if (event.type === "run.finished" || (event.type === "agent.reminded" && was === "replied")) {
+      this.#coordinator = "at work";
+    }
+  }
+
+  /** @param {Event} event @returns {void} */
   #readTrouble(event) {
     const text = troubleOf(event);
     if (text) this.troubles.push({ at: this.now, agent: event.agent, text, isWarning: event.type === "warning" });
@@ -217,6 +238,7 @@ function sum(a, b) {
   return {
     input_tokens: a.input_tokens + b.input_tokens,
     output_tokens: a.output_tokens + b.output_tokens,
+    cache_read_tokens: a.cache_read_tokens + b.cache_read_tokens,
     cost: a.cost === null || b.cost === null ? null : a.cost + b.cost,
   };
 }

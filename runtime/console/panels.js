@@ -39,7 +39,8 @@ export class Panels {
 
   /** @param {number} now @returns {void} */
   #drawTiles(now) {
-    const { agents, outcomes, calls, retries, usage, inTurn } = this.history;
+    const { agents, outcomes, calls, retries, usage, wakes, inTurn } = this.history;
+    const wakeCost = wakes.count > 0 && wakes.usage.cost !== null ? `, ${words.dollars(wakes.usage.cost)}` : "";
     const ending = agents.get("main")?.status;
     const ended = [...outcomes].sort().map(([status, count]) => `${words.number(count)} ${status.replaceAll("_", " ")}`);
     const tiles = [
@@ -48,6 +49,8 @@ export class Panels {
       ["Model calls", words.number(calls), `${words.number(retries)} retried`],
       ["Tokens", words.number(words.tokens(usage)), `${words.number(usage.input_tokens)} in, ${words.number(usage.output_tokens)} out`],
       ["Cost", words.dollars(usage.cost), usage.cost === null ? "a model has no price" : ""],
+      ["Cache hits", usage.input_tokens ? `${Math.round((100 * usage.cache_read_tokens) / usage.input_tokens)}%` : "none", "of the input tokens"],
+      ["Coordinator's wakes", words.number(wakes.count), `${words.number(words.tokens(wakes.usage))} tokens${wakeCost}`],
     ];
     refill(this.tiles, tiles, () => tiles.map(([label, figure, note]) =>
       make("div", {}, make("dt", {}, label), make("dd", {}, figure), make("dd", { className: "note", title: note }, note))));

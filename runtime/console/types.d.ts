@@ -1,6 +1,6 @@
 // The parts of the API's JSON that the console reads.
 
-export interface Usage { input_tokens: number; output_tokens: number; cost: number | null }
+export interface Usage { input_tokens: number; output_tokens: number; cache_read_tokens: number; cost: number | null }
 export interface Attachment { name: string; media_type: string; sha256: string }
 export interface Limits { max_concurrent: number; max_tokens: number | null; max_cost: number | null }
 export interface Balance { max_tokens: number | null; max_cost: number | null; spent: { tokens: number; cost: number } }

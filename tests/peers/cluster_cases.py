@@ -105,7 +105,8 @@ class Commands(Case):
         self.assertEqual([replies for _, replies in self.calls], [0, 0, 1, 1])
 
     def test_a_schedule_wakes_a_session_that_holds_no_slot(self):
-        Worker("only", [*self.cluster, "--max-sessions", "1", "--set", "schedule_interval=1s"], self.model, self.addCleanup)
+        flags = ["--max-sessions", "1", "--set", "schedule_interval=1s", "--allow", "CronCreate"]
+        Worker("only", [*self.cluster, *flags], self.model, self.addCleanup)
         self.deputize("submit", "remind me", "--session", self.name, *self.cluster)
         self.assertEqual(self.deputize("submit", "other", "--session", f"{self.name}-other", *self.cluster), "re: other\n")
         wait_until(lambda: self.kinds(self.name).count("turn.finished") == 2)

@@ -114,7 +114,8 @@ impl Machine {
                 refuse(receipts::ASKED_WITH_LIVE_WORK)
             } else if run.calls().is_some_and(Calls::any_under_way) {
                 return;
-            } else if !agent.mailbox.is_empty() {
+            } else if !agent.mailbox.is_empty() || run.calls().is_some_and(|it| it.foreground() > 0)
+            {
                 refuse(receipts::ASKED_WITH_MAIL)
             } else if asked.is_some() {
                 refuse(receipts::ASKED_TWICE)

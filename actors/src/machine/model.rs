@@ -10,8 +10,8 @@ use crate::probe::Probe;
 use crate::profile::Profile;
 use crate::prompt::{reminders, system};
 use crate::protocol::{
-    AgentId, Budget, Cost, EventKind, Failure, HostValues, MAX_REPLY_BYTES, ModelError,
-    ModelErrorKind, ModelInfo, Reply, Request, Status,
+    AgentId, Budget, Cost, EventKind, Failure, HostValues, MAX_REPLY_BYTES, Message, ModelError,
+    ModelErrorKind, ModelInfo, Reminder, Reply, Request, Status,
 };
 use crate::state::run::{LiveRun, Phase};
 
@@ -112,6 +112,13 @@ impl Machine {
             self.brief(agent);
             self.tell_of_worktree(agent);
             self.remind_before_call(agent);
+            // A branch can begin between a retry's new run and the words that say why it runs.
+            if matches!(
+                self.state.agents[agent].thread.context().last(),
+                Some(Message::Assistant(_))
+            ) {
+                self.remind(agent, Reminder::Retry);
+            }
         }
         let Some(run) = self.state.agents[agent].run() else { return };
         let attempt = run.retry.attempts.saturating_add(1);

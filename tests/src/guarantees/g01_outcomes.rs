@@ -137,3 +137,17 @@ async fn g1_the_host_can_ask_for_an_outcome_before_and_after_it_comes() {
     assert_eq!(&*early.as_ref().unwrap().text, "answer");
     assert_eq!([&also_early, &task.outcome().await], [&early, &early]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn g1_a_question_does_not_end_a_run_that_has_yet_to_read_a_foreground_outcome() {
+    let all_at_once = ask_parent("Which?")
+        .and_call("Agent", foreground("child"))
+        .and_call("TaskStop", json!({ "task_id": "child" }));
+    let model = ScriptedModel::new().script("parent", [all_at_once, say("read")]);
+    let session = start(model, "max_depth=2").await;
+
+    let outcome = session.hire("parent").await.outcome().await.unwrap();
+
+    assert_eq!((outcome.status, &*outcome.text), (Status::Completed, "read"));
+    assert_has!(session.results("parent").await[0], "Not asked");
+}

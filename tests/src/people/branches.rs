@@ -162,3 +162,22 @@ async fn a_branch_gets_a_worktree_of_its_own() {
             && !kept.path.join("other.txt").exists()
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_branch_from_the_middle_of_a_retry_still_gives_the_model_something_to_answer() {
+    let mut cut = say("half");
+    cut.cut = true;
+    let model = ScriptedModel::new().script("a", [cut, say("whole"), say("whole again")]);
+    let first = start_with(Runtime::builder().model(model).journal(MemoryJournal::new()), "").await;
+    first.hire("a").await.outcome().await.unwrap();
+    first.quiet().await.unwrap();
+    first.retry().await.unwrap();
+    first.quiet().await.unwrap();
+    let queued = first.log().await.all("run.queued")[1]["seq"].as_u64().unwrap();
+
+    let branch = first.runtime.branch(first.id()).at(queued).await.unwrap();
+    let session = first.runtime.resume(&branch.id).await.unwrap();
+
+    assert!(session.quiet().await.unwrap().unwrap().unfinished().is_empty());
+    assert_eq!(Log::of(&session.view()).await.all("agent.reminded")[0]["reason"], "retry");
+}

@@ -32,8 +32,8 @@ pub(super) struct Ledger {
     /// When the host let a session go. No alarm rings from then until it is resumed.
     pub(super) suspensions: BTreeSet<Timestamp>,
     pub(super) cancelled_tasks: BTreeSet<Arc<str>>,
-    /// The key of each step whose code ran, and when.
-    pub(super) step_runs: Vec<(Arc<str>, Timestamp)>,
+    /// The key of each step whose code ran, and the last event whose commit its process had heard of.
+    pub(super) step_runs: Vec<(Arc<str>, u64)>,
     /// The session that the host ended with. It left any other for a branch.
     pub(super) last_session: Option<SessionId>,
     /// Whether anything has cut a writer off.

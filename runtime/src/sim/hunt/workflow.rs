@@ -48,13 +48,10 @@ fn step<'a>(
             1 => flow.signal::<u32>(key, SIGNAL, dice.chance(0.5).then_some(time)).await.map(drop),
             2 => {
                 let (process, name) = (process.clone(), Arc::<str>::from(key.as_str()));
+                let session = flow.id().clone();
                 let code = move || {
-                    process
-                        .world
-                        .ledger
-                        .lock()
-                        .step_runs
-                        .push((name.clone(), process.world.script.clock.now()));
+                    let ran = (name.clone(), process.committed(&session));
+                    process.world.ledger.lock().step_runs.push(ran);
                     process.mishap_of("a step's code")
                 };
                 flow.step(key, code).retries(retries).timeout(limit).await

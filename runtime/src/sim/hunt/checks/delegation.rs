@@ -291,6 +291,8 @@ impl Check for Delegation {
             self.tasks.insert(task.id.get().into(), BoardTask::clone(task));
         }
         match (&event.kind, &mut self.call) {
+            // It can begin in the middle of a call, whose outcome is then unknown.
+            (EventKind::SessionBranched { .. }, _) => self.call = None,
             (EventKind::ToolStarted { call: index, name, .. }, None)
                 if TOOLS.contains(&&**name) =>
             {

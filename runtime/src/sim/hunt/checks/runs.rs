@@ -213,7 +213,10 @@ impl Runs {
     }
 
     fn follow_mail(&mut self, event: &Event) {
-        if let (EventKind::MailRead { .. }, Some(id)) = (&event.kind, event.agent) {
+        // Whatever a run leaves unread, the next reads before its first call.
+        if let (EventKind::MailRead { .. } | EventKind::RunFinished { .. }, Some(id)) =
+            (&event.kind, event.agent)
+        {
             self.agents.entry(id).and_modify(|it| it.mail_due = None);
         }
         if let Some((id, due)) = self.mail_of(event) {

@@ -12,7 +12,8 @@ pub(super) struct Steps<'a> {
     case: Case<'a>,
     pending: BTreeMap<Arc<str>, (StepKind, Option<Timestamp>)>,
     attempts: BTreeMap<Arc<str>, u32>,
-    ended: BTreeMap<Arc<str>, Timestamp>,
+    /// The `seq` of each result.
+    ended: BTreeMap<Arc<str>, u64>,
     signals: u32,
     is_running: bool,
 }
@@ -25,7 +26,7 @@ impl<'a> Steps<'a> {
 
     fn end(&mut self, key: &Arc<str>, event: &Event) -> Verdict {
         require!(
-            self.ended.insert(key.clone(), event.at).is_none(),
+            self.ended.insert(key.clone(), event.seq).is_none(),
             G9,
             "step {key} has two results"
         );
@@ -82,9 +83,10 @@ impl Check for Steps<'_> {
 
     fn finish(&mut self) -> Verdict {
         require!(!self.is_running || !self.case.is_complete, G5, "the workflow never ended");
-        for (key, ran_at) in &self.case.ledger.step_runs {
+        // A writer that has been replaced cannot know of the result, and may still begin a step that it announced.
+        for (key, committed) in &self.case.ledger.step_runs {
             require!(
-                self.ended.get(key).is_none_or(|ended| ran_at <= ended),
+                self.ended.get(key).is_none_or(|ended| committed < ended),
                 G9,
                 "the code of step {key} ran after its result"
             );
