@@ -13,8 +13,10 @@ const MOST_EVENTS: usize = 40_000;
 
 /// They are no part of the results: they are not stored, and any two are equal.
 #[derive(Clone, Default)]
+#[cfg_attr(not(feature = "report"), expect(dead_code, reason = "only a report reads them"))]
 pub(crate) struct Logs(BTreeMap<SessionId, Arc<[Event]>>);
 
+#[cfg(feature = "report")]
 impl Logs {
     pub(crate) fn of(&self, trial: &Trial) -> Option<&[Event]> {
         self.0.get(trial.session.as_ref()?).map(AsRef::as_ref)

@@ -33,6 +33,7 @@ pub use self::configuration::{Configuration, Pattern};
 pub use self::diagnosis::Diagnosis;
 pub use self::estimate::Estimate;
 pub use self::interval::Interval;
+#[cfg(feature = "report")]
 pub(crate) use self::logs::disagreements;
 pub use self::results::{Difference, Regression, Results};
 pub use self::score::Score;

@@ -241,11 +241,11 @@ impl Toolbox {
                 permissions.clone(),
                 (&shell.launcher, workspace, &worktrees.residents),
             ),
-            #[cfg(not(feature = "mcp"))]
-            without_servers,
             permissions,
             #[cfg(feature = "commands")]
             worktrees,
+            #[cfg(not(feature = "mcp"))]
+            without_servers,
         })
     }
 }

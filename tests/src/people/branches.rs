@@ -165,9 +165,11 @@ async fn a_branch_gets_a_worktree_of_its_own() {
 
 #[tokio::test(start_paused = true)]
 async fn a_branch_from_the_middle_of_a_retry_still_gives_the_model_something_to_answer() {
-    let mut cut = say("half");
-    cut.cut = true;
-    let model = ScriptedModel::new().script("a", [cut, say("whole"), say("whole again")]);
+    let model = model_fn(|request| async move {
+        let mut reply = say("some words");
+        reply.cut = replies(&request) == 0;
+        Ok(reply)
+    });
     let first = start_with(Runtime::builder().model(model).journal(MemoryJournal::new()), "").await;
     first.hire("a").await.outcome().await.unwrap();
     first.quiet().await.unwrap();
