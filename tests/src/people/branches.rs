@@ -166,20 +166,22 @@ async fn a_branch_gets_a_worktree_of_its_own() {
 #[tokio::test(start_paused = true)]
 async fn a_branch_from_the_middle_of_a_retry_still_gives_the_model_something_to_answer() {
     let model = model_fn(|request| async move {
+        sleep(secs(1)).await;
         let mut reply = say("some words");
         reply.cut = replies(&request) == 0;
         Ok(reply)
     });
     let first = start_with(Runtime::builder().model(model).journal(MemoryJournal::new()), "").await;
-    first.hire("a").await.outcome().await.unwrap();
+    first.hire("a").await;
+    first.hire("b").await;
     first.quiet().await.unwrap();
     first.retry().await.unwrap();
     first.quiet().await.unwrap();
-    let queued = first.log().await.all("run.queued")[1]["seq"].as_u64().unwrap();
+    let only_a_is_told = first.log().await.all("agent.reminded")[0]["seq"].as_u64().unwrap();
 
-    let branch = first.runtime.branch(first.id()).at(queued).await.unwrap();
+    let branch = first.runtime.branch(first.id()).at(only_a_is_told).await.unwrap();
     let session = first.runtime.resume(&branch.id).await.unwrap();
 
     assert!(session.quiet().await.unwrap().unwrap().unfinished().is_empty());
-    assert_eq!(Log::of(&session.view()).await.all("agent.reminded")[0]["reason"], "retry");
+    assert_eq!(Log::of(&session.view()).await.agents("agent.reminded"), ["agent:1", "agent:2"]);
 }
