@@ -166,22 +166,28 @@ async fn a_branch_gets_a_worktree_of_its_own() {
 #[tokio::test(start_paused = true)]
 async fn a_branch_from_the_middle_of_a_retry_still_gives_the_model_something_to_answer() {
     let model = model_fn(|request| async move {
-        sleep(secs(1)).await;
+        let (is_main, is_first) = (request.origin().parent.is_none(), replies(&request) == 0);
+        if is_main && is_first {
+            return Ok(spawn("a"));
+        }
+        sleep(secs(if is_main { 10 } else { 1 })).await;
         let mut reply = say("some words");
-        reply.cut = replies(&request) == 0;
+        reply.cut = is_first;
         Ok(reply)
     });
     let first = start_with(Runtime::builder().model(model).journal(MemoryJournal::new()), "").await;
-    first.hire("a").await;
-    first.hire("b").await;
+    first.send("main", "go").await.unwrap();
+    sleep(secs(2)).await;
+    first.interrupt_all().await.unwrap();
     first.quiet().await.unwrap();
     first.retry().await.unwrap();
     first.quiet().await.unwrap();
-    let only_a_is_told = first.log().await.all("agent.reminded")[0]["seq"].as_u64().unwrap();
+    // The retry has the owner read its mail, and only then tells each agent why it runs.
+    let mail_read = first.log().await.all("agent.reminded")[0]["seq"].as_u64().unwrap() - 1;
 
-    let branch = first.runtime.branch(first.id()).at(only_a_is_told).await.unwrap();
+    let branch = first.runtime.branch(first.id()).at(mail_read).await.unwrap();
     let session = first.runtime.resume(&branch.id).await.unwrap();
 
     assert!(session.quiet().await.unwrap().unwrap().unfinished().is_empty());
-    assert_eq!(Log::of(&session.view()).await.agents("agent.reminded"), ["agent:1", "agent:2"]);
+    assert_eq!(Log::of(&session.view()).await.agents("agent.reminded"), ["agent:1"]);
 }
