@@ -59,12 +59,6 @@ impl<'a> Reasons<'a> {
                 })
                 .map(|it| it.at),
         );
-        // A cancelled one's code may be dropped at any time, and a crash can lose the record of why.
-        let cancelled = case
-            .log
-            .iter()
-            .skip_while(|it| !matches!(it.kind, EventKind::WorkflowCancelled { .. }));
-        halts.extend(cancelled.map(|it| it.at));
         Self { case, calls: case.calls_by_seq(), halts, stoppers }
     }
 
