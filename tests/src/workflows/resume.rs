@@ -130,6 +130,38 @@ async fn a_step_that_lost_a_race_is_not_started_again() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_race_keeps_its_winner_when_a_cancelled_workflow_is_resumed() {
+    let race = async |flow: Flow| {
+        let winner = tokio::select! {
+            biased;
+            _ = flow.sleep("train", secs(50)) => "train",
+            _ = flow.sleep("bus", secs(5)) => "bus",
+        };
+        let travelled = flow.sleep("travel", secs(600)).await;
+        let refund = async || {
+            sleep(secs(60)).await;
+            Ok::<_, String>(())
+        };
+        flow.step(format!("refund the {winner}"), refund).shielded().await?;
+        flow.set_state(&winner)?;
+        travelled
+    };
+    let journal = MemoryJournal::new();
+    let runtime = || team(ScriptedModel::new()).journal(journal.clone()).build().unwrap();
+    let first = runtime();
+    let workflow = begin(&first, race).await;
+    sleep(secs(10)).await;
+    tokio::time::timeout(secs(10), workflow.cancel()).await.unwrap_err();
+    first.shutdown().await;
+
+    let second = runtime();
+    let workflow = begin(&second, race).await;
+
+    assert_eq!(workflow.result().await, Err(Error::Workflow(WorkflowError::Cancelled)));
+    assert_eq!(workflow.lifecycle().await.unwrap().state_as::<String>().unwrap(), "bus");
+}
+
+#[tokio::test(start_paused = true)]
 async fn starting_an_id_that_exists_attaches_to_it() {
     let model = scripts(&[1]);
     let runtime = team(model.clone()).build().unwrap();

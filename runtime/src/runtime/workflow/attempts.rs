@@ -133,11 +133,13 @@ impl Attempts {
     /// Waits out any backoff. `None` once the step has its result.
     pub(super) async fn next(&mut self) -> Option<StepAttempt> {
         let (flow, step) = (self.flow.clone(), self.step.clone());
+        // Even once told to stop: failing at once would win the race, and send the code another way.
+        if step.as_ref().is_some_and(|step| step.status == StepStatus::Abandoned) {
+            sleep(SECOND_THOUGHTS).await;
+        }
         self.unless_stopped(async {
-            match &step {
-                Some(step) if step.status == StepStatus::Retrying => flow.until(step).await,
-                Some(step) if step.status == StepStatus::Abandoned => sleep(SECOND_THOUGHTS).await,
-                _ => {}
+            if let Some(step) = step.as_ref().filter(|step| step.status == StepStatus::Retrying) {
+                flow.until(step).await;
             }
         })
         .await?;

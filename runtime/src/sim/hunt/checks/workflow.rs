@@ -1,6 +1,6 @@
 //! A workflow's steps: each has one result, runs no more once it has it, and takes each signal once.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::runs::Runs;
@@ -14,14 +14,15 @@ pub(super) struct Steps<'a> {
     attempts: BTreeMap<Arc<str>, u32>,
     /// The `seq` of each result.
     ended: BTreeMap<Arc<str>, u64>,
+    abandoned: BTreeSet<Arc<str>>,
     signals: u32,
     is_running: bool,
 }
 
 impl<'a> Steps<'a> {
     pub(super) fn new(case: Case<'a>) -> Self {
-        let (pending, attempts, ended, signals, is_running) = Default::default();
-        Self { case, pending, attempts, ended, signals, is_running }
+        let (pending, attempts, ended, abandoned, signals, is_running) = Default::default();
+        Self { case, pending, attempts, ended, abandoned, signals, is_running }
     }
 
     fn end(&mut self, key: &Arc<str>, event: &Event) -> Verdict {
@@ -56,6 +57,12 @@ impl Check for Steps<'_> {
                     G9,
                     "step {key} lost count of its attempts"
                 );
+                // The hunt's own code drops a step only when it has lost a race.
+                require!(
+                    !self.case.is_our_workflow || !self.abandoned.contains(key),
+                    G9,
+                    "step {key} began again after it lost its race"
+                );
                 require!(delegate.is_none() || kind == StepKind::Agent, -, "step {key} has a delegate");
                 self.pending.insert(key.clone(), (kind, until));
             }
@@ -75,6 +82,7 @@ impl Check for Steps<'_> {
                 self.end(key, event)?;
             }
             EventKind::StepFailed { key, retry_at: None, .. } => self.end(key, event)?,
+            EventKind::StepAbandoned { key, .. } => _ = self.abandoned.insert(key.clone()),
             EventKind::WorkflowFinished { .. } => self.is_running = false,
             _ => {}
         }
