@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::feature::{EDGES, Feature};
 use super::ledger::Counts;
-use super::ports::{file, schema};
+use super::ports::{MARKED_SPAWN, file, schema};
 use super::replies::{NAMES, address, definition, recent, stoppable};
 use super::script::{FORGED_TAG, Script};
 use crate::command::{HostCommand, Outgoing, Prompt, Spawn};
@@ -33,6 +33,11 @@ pub(super) enum Act {
     },
     Signal,
     Cancel,
+}
+
+/// The name under which the host decides a request, so that the log shows which others that decision reached.
+pub(super) fn decider_of(request: u32) -> String {
+    format!("host for {request}")
 }
 
 type Draw = fn(&mut Drawer<'_>) -> HostCommand;
@@ -164,13 +169,14 @@ impl Drawer<'_> {
             2 => Decision::approve_for_session(self.dice.pick(&[
                 "Deploy",
                 "Deploy",
-                "Agent(narrow)",
+                MARKED_SPAWN,
                 "Look",
             ])),
             3 | 4 => Decision::answer("yes"),
             _ => Decision::approve(),
         };
-        HostCommand::decide(recent(self.counts.approvals, self.dice), decision, "host")
+        let id = recent(self.counts.approvals, self.dice);
+        HostCommand::decide(id, decision, decider_of(id))
     }
 
     fn schedule(&mut self) -> HostCommand {

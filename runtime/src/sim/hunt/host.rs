@@ -8,7 +8,7 @@ use deputize_actors::actor::{Ended, SessionHandle};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::acts::{Act, Drawer};
+use super::acts::{Act, Drawer, decider_of};
 use super::checks::Fault;
 use super::feature::Feature;
 use super::ledger::{Answer, Process, World};
@@ -387,7 +387,8 @@ impl Host {
                     Some(_) => Decision::approve(),
                     None => Decision::answer("yes"),
                 };
-                let _ = session.command(HostCommand::decide(request.id, decision, "host")).await;
+                let by = decider_of(request.id.get());
+                let _ = session.command(HostCommand::decide(request.id, decision, by)).await;
             }
             for schedule in schedules {
                 let _ = session.unschedule(schedule.id).await;

@@ -12,7 +12,7 @@ use super::script::Script;
 use crate::command::{HostCommand, HostReply};
 use crate::event::{EventKind, Timestamp};
 use crate::journal::MemoryJournal;
-use crate::model::Request;
+use crate::model::{Reply, Request};
 use crate::{AgentId, Party, SessionId, Usage};
 
 #[derive(Default)]
@@ -50,6 +50,7 @@ pub(super) struct ModelCall {
     pub(super) seq: u64,
     pub(super) committed: u64,
     pub(super) usage: Usage,
+    pub(super) reply: Option<Reply>,
     pub(super) panics: bool,
     pub(super) work: usize,
 }

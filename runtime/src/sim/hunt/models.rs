@@ -10,7 +10,7 @@ use futures::future::BoxFuture;
 use super::feature::Feature;
 use super::ledger::{ModelCall, Process};
 use super::replies::{self, Author};
-use super::script::{Choice, While, brief};
+use super::script::{Choice, Script, While, brief};
 use crate::model::{DeltaSink, Message, Model, ModelError, ModelErrorKind as Kind, Reply, Request};
 use crate::sim::faults::simulate_panic;
 use crate::{AgentId, Usage};
@@ -22,8 +22,8 @@ enum Outcome {
 }
 
 /// The window in tokens that the runtime is told of, and the one in bytes that the provider holds it to.
-pub(super) fn windows(process: &Process) -> (u64, usize) {
-    let mut dice = process.world.script.dice("windows");
+pub(super) fn windows(script: &Script) -> (u64, usize) {
+    let mut dice = script.dice("windows");
     (dice.pick(&[300, 1_000, 4_000]), dice.pick(&[1_500, 4_000, 12_000]))
 }
 
@@ -48,7 +48,9 @@ impl Process {
         let (world, agent) = (&self.world, request.agent());
         let (script, id) =
             (&world.script, format!("m{}.{}", agent.index(), world.turn(&agent.to_string())));
-        if script.has(Feature::Overflow) && !is_remote(request) && bytes(request) > windows(self).1
+        if script.has(Feature::Overflow)
+            && !is_remote(request)
+            && bytes(request) > windows(script).1
         {
             let overflow = ModelError::new(Kind::ContextOverflow, "the request is too long");
             return (While::default(), Outcome::Returns(Err(overflow)));
@@ -130,6 +132,10 @@ impl Model for Process {
             seq: deltas.call(),
             committed: self.committed(request.session()),
             usage,
+            reply: match &outcome {
+                Outcome::Returns(result) => result.clone().ok(),
+                Outcome::Stalls | Outcome::Panics => None,
+            },
             panics: matches!(outcome, Outcome::Panics),
             work: work.number,
         });

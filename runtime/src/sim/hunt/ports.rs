@@ -40,6 +40,12 @@ pub(super) const FALLBACKS: [(&str, &[&str]); 3] = [
 ];
 pub(super) const HASTY_TURNS: u32 = 3;
 pub(super) const BUDGET: &str = "shared";
+pub(super) const MARKED_SPAWN: &str = "Agent(narrow)";
+
+/// Whether a [`MARKED_SPAWN`] needs a person.
+pub(super) fn marks_spawns(script: &Script) -> bool {
+    script.has(Feature::Approvals) && script.dice("marked spawns").chance(0.3)
+}
 
 pub(super) fn schema() -> Value {
     json!({ "type": "object", "properties": { "answer": { "type": "string" } }, "required": ["answer"] })
@@ -150,7 +156,7 @@ impl Process {
         for (model, fallbacks) in FALLBACKS {
             builder = builder.price(model, Price::per_million(1.0, 5.0));
             if script.has(Feature::Window) {
-                builder = builder.context_window(model, windows(self).0);
+                builder = builder.context_window(model, windows(script).0);
             }
             if script.has(Feature::Fallback) {
                 builder = builder
@@ -162,8 +168,8 @@ impl Process {
                 .into_iter()
                 .fold(builder, crate::RuntimeBuilder::allow);
         }
-        if script.has(Feature::Approvals) && script.dice("marked spawns").chance(0.3) {
-            builder = builder.ask("Agent(narrow)");
+        if marks_spawns(script) {
+            builder = builder.ask(MARKED_SPAWN);
         }
         if script.has(Feature::Approver) {
             let (announcer, approver) = (self.clone(), self.clone());

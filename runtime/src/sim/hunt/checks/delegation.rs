@@ -13,7 +13,7 @@ use crate::definition::Isolation;
 use crate::event::{Event, EventKind, Origin};
 use crate::model::ToolResult;
 use crate::session::Timing;
-use crate::{AgentId, AgentState, Party};
+use crate::{AgentId, AgentState, Attachment, Party};
 
 #[derive(Default)]
 pub(super) struct Delegation {
@@ -179,7 +179,7 @@ impl Call {
             && origin.model.as_ref().map(crate::model::ModelName::as_str) == model
             && (origin.isolation == Some(Isolation::Worktree))
                 == (self.text("isolation").is_some() && definition != "far")
-            && origin.attachments.iter().all(|it| prompt.contains(&it.handle()))
+            && has_named_files(prompt, &origin.attachments)
     }
 
     /// Takes an event between the call's start and its end.
@@ -197,6 +197,7 @@ impl Call {
                 self.says.push(name.map_or_else(|| id.to_string(), String::from));
                 (Some(it.to), Some(&*it.body), it.from)
                     == (self.target, self.text("message"), Party::Agent(self.by))
+                    && has_named_files(&it.body, &it.attachments)
             }
             EventKind::RunQueued { owner, call, .. } => {
                 *owner
@@ -223,6 +224,15 @@ impl Call {
         require!(self.is_allowed.is_none_or(|it| it != result.is_error), -, "the {tool} of {by} was answered against the rules: {}", result.content);
         require!(!result.is_error || !self.has_acted, -, "the {tool} of {by} was refused, and yet took effect");
         if result.is_error {
+            let is_offered = |id: &AgentId| {
+                runs.agents.get(id).is_none_or(|it| {
+                    it.state != AgentState::Closed
+                        && (tool != "AgentManage" || it.origin.parent == Some(*by))
+                })
+            };
+            let words = result.content.split(|it: char| !it.is_alphanumeric() && it != ':');
+            let mut listed = words.filter(|it| it.starts_with("agent:")).flat_map(str::parse);
+            require!(self.target.is_some() || tool == "TaskUpdate" || listed.all(|it| is_offered(&it)), -, "the {tool} of {by} was offered an agent that it cannot use");
             return Ok(());
         }
         let is_told = self.says.iter().all(|it| result.content.contains(it))
@@ -268,6 +278,12 @@ impl Call {
         require!(is_done, -, "the {tool} of {by} was granted, and not done");
         Ok(())
     }
+}
+
+/// The hunt's models name at most one file in a text, and only one that they have.
+fn has_named_files(text: &str, files: &[Attachment]) -> bool {
+    files.len() == usize::from(text.contains("attachment:"))
+        && files.iter().all(|it| text.contains(&it.handle()))
 }
 
 const TOOLS: [&str; 10] = [

@@ -1,5 +1,6 @@
 //! The checkers. Each has one job, reads a log beside the ledger, and shares no code with the kernel's fold.
 
+mod approvals;
 mod board;
 mod calls;
 mod clocks;
@@ -14,10 +15,13 @@ mod reasons;
 mod refusals;
 mod reminders;
 mod results;
+mod room;
 mod rules;
 mod runs;
+mod told;
 mod tools;
 mod turns;
+mod views;
 mod wakes;
 mod workflow;
 mod worktrees;
@@ -76,6 +80,8 @@ struct Case<'a> {
     is_complete: bool,
     /// Whether a workflow's code would be the hunt's, and not a user's.
     is_our_workflow: bool,
+    /// Whether the user has added no tool, rule or setting.
+    is_our_team: bool,
 }
 
 trait Check {
@@ -110,6 +116,7 @@ pub(super) fn first_fault<'a>(
             script: &world.script,
             past,
             is_our_workflow: world.hunt.workflow.is_none(),
+            is_our_team: world.hunt.tools.is_empty() && world.hunt.configure.is_empty(),
             is_complete: is_last && !is_left && ledger.faults.is_empty(),
         };
         Some((check(case).or_else(|| check_invariants(world, log))?, log.as_slice()))
@@ -127,11 +134,14 @@ fn check(case: Case<'_>) -> Option<Fault> {
         ("calls", Box::new(calls::Calls::new(case))),
         ("mail", Box::new(mail::Mail::new(case))),
         ("tools", Box::new(tools::Tools::new(case))),
+        ("approvals", Box::new(approvals::Approvals::new(case))),
         ("commands", Box::new(commands::Commands::new(case))),
         ("refusals", Box::new(refusals::Refusals(case))),
         ("delegation", Box::new(delegation::Delegation::default())),
         ("results", Box::new(results::Results::new(case))),
         ("models", Box::new(models::Models::new(case))),
+        ("room", Box::new(room::Room::new(case))),
+        ("told", Box::new(told::Told::new(case))),
         ("reminders", Box::new(reminders::Reminders::new(case))),
         ("turns", Box::new(turns::Turns::new(case))),
         ("reasons", Box::new(reasons::Reasons::new(case))),

@@ -8,7 +8,7 @@ use super::super::ledger::ModelCall;
 use super::super::ports::FALLBACKS;
 use super::runs::{Agent, Runs};
 use super::{Case, Check, Verdict, require};
-use crate::event::{Event, EventKind};
+use crate::event::{Event, EventKind, Timestamp};
 use crate::model::{Message, ModelError, ModelErrorKind as Kind, Request};
 use crate::{AgentId, Attachment, Failure, Status};
 
@@ -19,6 +19,8 @@ pub(super) struct Models<'a> {
     case: Case<'a>,
     calls: BTreeMap<u64, &'a ModelCall>,
     threads: BTreeMap<AgentId, Thread<'a>>,
+    /// The models that any agent has left after a failure.
+    given_up: BTreeSet<&'a str>,
 }
 
 #[derive(Default)]
@@ -36,6 +38,15 @@ struct Thread<'a> {
     tried: BTreeSet<&'a str>,
     attempt: u32,
     error: Option<Kind>,
+    /// When the first of its failures since its last reply came, and the last of them.
+    failing_since: Option<Timestamp>,
+    retried: Option<&'a ModelError>,
+}
+
+/// Whether an outage that began then may have used up `retry_window`.
+fn is_hopeless(error: &ModelError, since: Timestamp, now: Timestamp, runs: &Runs) -> bool {
+    !matches!(error.kind, Kind::Unavailable | Kind::Stalled | Kind::RateLimited)
+        || now.since(since) + error.retry_after.unwrap_or_default() >= runs.limits.retry_window
 }
 
 fn texts(messages: &[Message]) -> Vec<&str> {
@@ -109,10 +120,8 @@ impl<'a> Thread<'a> {
         Ok(())
     }
 
-    fn failed(&mut self, id: AgentId, error: &ModelError, runs: &Runs) -> Verdict {
-        let could_wait =
-            !runs.limits.retry_window.is_zero() && error.retry_after.is_none() && self.attempt == 1;
-        require!(!(could_wait && error.kind == Kind::Unavailable), -, "{id} gave up an outage at its first attempt");
+    fn failed(&mut self, id: AgentId, error: &ModelError, now: Timestamp, runs: &Runs) -> Verdict {
+        require!(is_hopeless(error, self.failing_since.unwrap_or(now), now, runs), -, "{id} gave up an outage within retry_window");
         self.must_compact = error.kind == Kind::ContextOverflow;
         self.overflows += u32::from(self.must_compact);
         self.error = Some(error.kind);
@@ -143,12 +152,24 @@ impl<'a> Thread<'a> {
 
 impl<'a> Models<'a> {
     pub(super) fn new(case: Case<'a>) -> Self {
-        Self { case, calls: case.calls_by_seq(), threads: BTreeMap::new() }
+        Self {
+            case,
+            calls: case.calls_by_seq(),
+            threads: BTreeMap::new(),
+            given_up: BTreeSet::new(),
+        }
     }
 }
 
 impl Check for Models<'_> {
     fn see(&mut self, event: &Event, runs: &Runs) -> Verdict {
+        // A fork goes on from its parent's last request, so that the provider's cache serves it.
+        if let (EventKind::AgentSpawned(origin), Some(id)) = (&event.kind, event.agent)
+            && let Some(parent) = origin.parent.filter(|_| origin.fork)
+        {
+            let sent = self.threads.get(&parent).and_then(|it| it.sent);
+            self.threads.insert(id, Thread { sent, ..Thread::default() });
+        }
         // The log's own copy, which lives as long as the requests do.
         let stored = usize::try_from(event.seq - 1).ok().and_then(|it| self.case.log.get(it));
         let (Some((id, agent, _)), Some(event)) =
@@ -196,9 +217,16 @@ impl Check for Models<'_> {
             }
             EventKind::ModelRetrying { error, .. } => {
                 require!(!matches!(error.kind, Kind::Rejected | Kind::ContextOverflow), -, "{id} tried again what was refused");
+                thread.failing_since.get_or_insert(event.at);
+                thread.retried = Some(error);
             }
-            EventKind::ModelFailed { error, .. } => thread.failed(id, error, runs)?,
-            EventKind::ModelRerouted { from, to, .. } => {
+            EventKind::ModelFailed { error, .. } => thread.failed(id, error, event.at, runs)?,
+            EventKind::ModelRerouted { from, to, cause, .. } => {
+                let began = self.case.log.first().map_or(event.at, |it| it.at);
+                let is_early = cause.is_some()
+                    && self.given_up.insert(from.as_str())
+                    && thread.retried.is_some_and(|it| !is_hopeless(it, began, event.at, runs));
+                require!(!is_early, -, "{id} left its model before anyone had waited for it");
                 require!(from != to, -, "{id} fell back to the model that it was on");
                 require!(script.has(Feature::Fallback) || to.as_str() == agent.model, -, "{id} went to {}, and has no fallback", to.as_str());
             }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::super::ledger::World;
-use super::{Fault, fold};
+use super::{Fault, fold, views};
 use crate::sim::Guarantee;
 use crate::{Error, Runtime, Session};
 
@@ -31,10 +31,9 @@ pub(in super::super) async fn at_rest(
     // What has been told to stop needs a turn of the scheduler to do so.
     tokio::time::sleep(Duration::from_mins(2)).await;
     require_at_most(world, TASKS_AT_REST, "when all was quiet");
-    match session.filter(|it| !it.handle().has_ended()) {
-        Some(session) => fold::compare(world, runtime, session).await,
-        None => Ok(()),
-    }
+    let Some(session) = session.filter(|it| !it.handle().has_ended()) else { return Ok(()) };
+    views::compare(world, session).await?;
+    fold::compare(world, runtime, session).await
 }
 
 pub(in super::super) fn after_shutdown(world: &World) {

@@ -1,4 +1,4 @@
-//! A command of the host's is refused only for a reason. Only one with a key leaves its place in the log.
+//! A command of the host's is refused only for a reason, or else is done. Only one with a key leaves its place in the log.
 
 use super::runs::Runs;
 use super::{Case, Check, Verdict, require};
@@ -39,13 +39,31 @@ fn is_allowed(command: &HostCommand, runs: &Runs) -> Option<bool> {
     })
 }
 
+/// Whether the agent that a stop or a close named takes no more mail, and any that it closed with it.
+fn is_done(command: &HostCommand, runs: &Runs) -> bool {
+    let named = |name: &str| runs.find(name).filter(|&it| it != AgentId::MAIN);
+    match command {
+        HostCommand::Stop { agent, .. } => named(agent).is_none_or(|it| !runs.is_open(it)),
+        HostCommand::Close { agent, .. } => named(agent).is_none_or(|root| {
+            let mut tree = runs.agents.keys().filter(|&&it| it == root || runs.is_above(root, it));
+            tree.all(|&it| !runs.is_open(it))
+        }),
+        _ => true,
+    }
+}
+
 impl Check for Refusals<'_> {
     fn see(&mut self, event: &Event, runs: &Runs) -> Verdict {
         match &event.kind {
             EventKind::KeyUsed(used) if event.seq > self.0.past => {
-                let (Some(refusal), Some(command)) =
-                    (&used.refusal, self.0.ledger.keyed.get(&*used.key))
-                else {
+                let Some(command) = self.0.ledger.keyed.get(&*used.key) else { return Ok(()) };
+                let Some(refusal) = &used.refusal else {
+                    require!(
+                        is_done(command, runs),
+                        G7,
+                        "a {} was granted, and not done",
+                        used.command
+                    );
                     return Ok(());
                 };
                 require!(is_allowed(command, runs) != Some(true), -, "a sound {} was refused: {refusal}", used.command);

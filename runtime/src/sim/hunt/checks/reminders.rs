@@ -53,6 +53,10 @@ impl<'a> Reminders<'a> {
         (!is_call || request.reply_schema().is_none()).then_some(is_call)
     }
 
+    fn had_to_report(&self, run: &Run) -> bool {
+        self.calls.get(&run.request).is_some_and(|it| it.request.must_report())
+    }
+
     fn has_cause(
         &self,
         (id, agent, run): (AgentId, &Agent, &Run),
@@ -64,6 +68,7 @@ impl<'a> Reminders<'a> {
         match reason {
             Reminder::CallAsText => {
                 last.is_some_and(|it| self.is_call_as_text(run, it) != Some(false))
+                    && !self.had_to_report(run)
             }
             Reminder::EmptyReply => {
                 last.is_some_and(|it| it.text.trim().is_empty()) && !runs.owns_work(id)
@@ -98,6 +103,11 @@ impl<'a> Reminders<'a> {
                     && self.is_call_as_text(run, last) != Some(true)
                     && (!last.text.trim().is_empty() || has_spoken && id != AgentId::MAIN);
                 require!(is_answer, G6, "{id} completed on a reply that is no answer");
+                require!(
+                    last.task_done || !self.had_to_report(run),
+                    G6,
+                    "{id} was cut short, and is said to have completed"
+                );
             }
             (Status::Failed { failure: Failure::NoAnswer, .. }, _) => {
                 let mut last = run.replies.iter().rev().take(MOST_NON_ANSWERS);

@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
+use super::super::feature::Feature;
 use super::super::ledger::ModelCall;
+use super::super::models::windows;
 use super::super::script::marks;
 use super::runs::{Run, Runs, is_resume};
 use super::{Case, Check, Verdict, require};
 use crate::AgentId;
 use crate::event::{Event, EventKind};
-use crate::model::{Request, ToolCall, ToolResult};
+use crate::model::{Reply, Request, ToolCall, ToolResult};
 
 /// No result is cut below this for the sake of the others in its reply, which share four times `max_result_chars`.
 const LEAST_SHARE: usize = 1_000;
@@ -36,9 +38,27 @@ fn is_mended(call: &ToolCall, request: &Request) -> bool {
     };
     if offers(request, &call.name) {
         !arguments.as_object().is_some_and(|it| it.iter().any(is_quoted))
+            && !arguments.get("taskId").is_some_and(Value::is_number)
     } else {
         !request.tools().any(|it| it.name.eq_ignore_ascii_case(&call.name))
     }
+}
+
+/// Whether a reply was recorded with no change but to the form of its calls, and ids that could not be kept.
+fn is_as_given(recorded: &Reply, given: &Reply, must_report: bool) -> bool {
+    let bare = |it: &ToolCall| {
+        let arguments = if it.arguments.is_empty() { "{}" } else { &it.arguments };
+        (it.name.to_lowercase(), arguments.replace(['"', '\\'], ""))
+    };
+    let mut ids = BTreeSet::new();
+    let mut calls = recorded.calls.iter().zip(&given.calls);
+    let report = given.text.strip_suffix("\nTASK DONE").filter(|_| must_report);
+    recorded.calls.iter().map(bare).eq(given.calls.iter().map(bare))
+        && calls.all(|(it, given)| {
+            (it.id == given.id) == (!given.id.is_empty() && ids.insert(&given.id))
+        })
+        && (&*recorded.text, recorded.task_done, recorded.cut)
+            == (report.unwrap_or(&given.text), report.is_some(), given.cut)
 }
 
 impl<'a> Results<'a> {
@@ -87,6 +107,11 @@ impl<'a> Results<'a> {
             let share = most.min((4 * most / reply.calls.len()).max(LEAST_SHARE));
             let is_whole = text.len() > share || result.content.starts_with(&text);
             require!(is_whole && marks(&result.content, 'r').eq(marks(&text, 'r')), -, "{id} was not given what its tool returned");
+            // Each of the hunt's files is larger than its two smaller windows.
+            let script = self.case.script;
+            let fits = !script.has(Feature::Window) || windows(script).0 > 1_000;
+            let has_file = arguments.as_ref().is_some_and(|it| it.get("file").is_some());
+            require!(result.attachments.is_empty() != (has_file && fits), -, "{id} was given a file that it has no room for, or not one that it has");
             require!(
                 result.content.len() < most + LEAST_SHARE,
                 G5,
@@ -108,9 +133,16 @@ impl Check for Results<'_> {
         match &event.kind {
             EventKind::ModelReplied(reply) => {
                 self.begun.retain(|&(agent, _)| agent != id);
-                let Some(ModelCall { request, .. }) = self.calls.get(&run.request) else {
+                let Some(ModelCall { request, reply: Some(given), .. }) =
+                    self.calls.get(&run.request)
+                else {
                     return Ok(());
                 };
+                require!(
+                    !self.case.is_our_team || is_as_given(reply, given, request.must_report()),
+                    G8,
+                    "the reply of {id} was changed"
+                );
                 let unmended = reply.calls.iter().find(|it| !is_mended(it, request));
                 require!(unmended.is_none(), -, "{id} was not taken to mean what it plainly did by {unmended:?}");
             }

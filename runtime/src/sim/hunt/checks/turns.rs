@@ -94,7 +94,11 @@ impl Check for Turns<'_> {
             }
             EventKind::TurnPaused { turn, waiting, .. } => {
                 let is_true = *turn == self.number
-                    && waiting.iter().map(|it| it.get()).eq(runs.requests.iter().copied());
+                    && waiting.iter().map(|it| it.get()).eq(runs
+                        .requests
+                        .iter()
+                        .copied()
+                        .take(100));
                 require!(
                     is_true && Self::is_stuck(runs),
                     G6,
