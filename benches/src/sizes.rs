@@ -25,7 +25,7 @@ pub enum Size {
     Calls,
     /// The same, of a tool whose calls run one after another
     OrderedCalls,
-    /// The same, of a tool that needs approval
+    /// The same, of a tool that needs approval, which are approved one by one
     Approvals,
     /// Delegates that one reply starts in the background
     Background,
@@ -176,8 +176,9 @@ async fn run(size: Size, count: u32) -> Result<()> {
             let session = start(&runtime).await?;
             session.send("main", "go").await?;
             session.quiet().await?;
-            let all = (1..=count).map(|id| session.decide(id, Decision::approve(), "me"));
-            at_once(all).await?;
+            for id in 1..=count {
+                session.decide(id, Decision::approve(), "me").await?;
+            }
             ensure!(session.finished().await?.is_some_and(|it| it.text() == "done"));
         }
         Size::Background => turn(calling("Agent", &task(true), count), count).await?,

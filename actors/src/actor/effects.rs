@@ -74,8 +74,12 @@ impl Supervisor {
                 self.waiters.run_finished(self.machine.state(), run);
                 return Ok(());
             }
-            Effect::TurnStopped(turn) => {
-                self.waiters.turn_stopped(self.machine.state(), &turn);
+            Effect::TurnFinished(turn) => {
+                self.waiters.turn_stopped(&turn);
+                return Ok(());
+            }
+            Effect::TurnPaused(seq) => {
+                self.waiters.turn_paused(self.machine.state(), seq);
                 return Ok(());
             }
         };

@@ -86,11 +86,17 @@ impl Waiters {
         }
     }
 
-    pub(super) fn turn_stopped(&mut self, state: &SessionState, turn: &Arc<Turn>) {
+    pub(super) fn turn_paused(&mut self, state: &SessionState, seq: u64) {
         // A decision may have come while the pause was being committed.
-        if turn.is_paused() && state.paused_turn().is_none_or(|now| now.waiting != turn.waiting) {
-            return;
+        let still = state.turn.as_ref().filter(|it| it.paused_at == Some(seq));
+        if still.is_some_and(|it| self.for_turns.contains_key(&it.number))
+            && let Some(turn) = state.paused_turn()
+        {
+            self.turn_stopped(&turn);
         }
+    }
+
+    pub(super) fn turn_stopped(&mut self, turn: &Arc<Turn>) {
         let waiters = self.for_turns.remove(&turn.number).into_iter().flatten();
         self.unsettled.extend(waiters.map(|to| HeldAnswer::new(to, Some(turn.clone()), true)));
     }

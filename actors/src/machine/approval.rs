@@ -21,6 +21,8 @@ use crate::protocol::{
 use crate::state::run::{CallState, Permit};
 
 const MAX_NAME_CHARS: usize = 200;
+/// A turn pauses again after each decision, so listing all its requests would fill the log by the square.
+const MAX_LISTED: usize = 100;
 
 impl Machine {
     /// Holds back a call that a person may have to decide, and says whether it did.
@@ -142,7 +144,7 @@ impl Machine {
     pub(super) fn pause_turn_if_stuck(&mut self) {
         let state = &self.state;
         let Some(turn) =
-            state.turn.as_ref().filter(|it| !it.is_paused && !state.approvals.is_empty())
+            state.turn.as_ref().filter(|it| it.paused_at.is_none() && !state.approvals.is_empty())
         else {
             return;
         };
@@ -157,14 +159,9 @@ impl Machine {
             && self.worktree_jobs.is_empty()
             && state.live.iter().all(waits)
         {
-            self.emit(
-                None,
-                EventKind::TurnPaused {
-                    turn: turn.number,
-                    waiting: state.approvals.keys().copied().collect(),
-                },
-            );
-            self.batch.effects.extend(self.state.paused_turn().map(Effect::TurnStopped));
+            let waiting = state.approvals.keys().copied().take(MAX_LISTED).collect();
+            self.emit(None, EventKind::TurnPaused { turn: turn.number, waiting });
+            self.after_commit(Effect::TurnPaused(self.state.seq));
         }
     }
 
@@ -283,7 +280,7 @@ impl Machine {
         self.calls(agent).is_some_and(|calls| {
             let is_approved = |&index: &u32| matches!(calls.slot(index), Some(CallState::Pending));
             calls.any_unstarted()
-                && (calls.asking.is_empty() || calls.approved.keys().any(is_approved))
+                && (calls.asking.is_empty() || calls.approved.keys().rev().any(is_approved))
         })
     }
 }

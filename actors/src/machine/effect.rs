@@ -36,8 +36,10 @@ pub(crate) enum Effect {
     CancelRemoteTask(ModelName, Arc<RemoteTask>),
     /// Tell whoever waits for this run.
     RunFinished(RunId),
-    /// Tell whoever waits for this turn that it has finished, or is paused.
-    TurnStopped(Arc<Turn>),
+    /// Tell whoever waits for this turn that it has finished.
+    TurnFinished(Arc<Turn>),
+    /// Tell whoever waits for the turn that it paused at this `seq`.
+    TurnPaused(u64),
 }
 
 /// An effect that does not wait for its commit. Each only gives something up, as a crash at this

@@ -183,7 +183,7 @@ impl Machine {
             return;
         };
         self.emit(None, EventKind::TurnFinished(turn.clone()));
-        self.after_commit(Effect::TurnStopped(turn));
+        self.after_commit(Effect::TurnFinished(turn));
         if let Some(usual) = self.usual_profiles.take() {
             self.state.reprofile(usual);
             self.early_effects.push(EarlyEffect::DropTurnTools);

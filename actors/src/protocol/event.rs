@@ -71,7 +71,7 @@ pub enum EventKind {
     #[serde(rename = "turn.started")]
     #[non_exhaustive]
     TurnStarted { turn: u32 },
-    /// Only a person can move the turn on, by deciding one of these requests.
+    /// Only a person can move the turn on, by deciding a request. The oldest hundred are listed.
     #[serde(rename = "turn.paused")]
     #[non_exhaustive]
     TurnPaused { turn: u32, waiting: Box<[ApprovalId]> },

@@ -28,9 +28,10 @@ impl SessionState {
         require(event.seq == self.seq + 1).ok_or(Inconsistent)?;
         let previous = std::mem::replace(&mut self.at, event.at);
         self.seq = event.seq;
-        if let Some(turn) = &mut self.turn {
-            turn.is_paused &=
-                event.agent.is_none() && !matches!(event.kind, EventKind::SessionResumed { .. });
+        if let Some(turn) = &mut self.turn
+            && (event.agent.is_some() || matches!(event.kind, EventKind::SessionResumed { .. }))
+        {
+            turn.paused_at = None;
         }
         match event.agent {
             None => self.apply_to_session(&event.kind, previous),
@@ -57,7 +58,8 @@ impl SessionState {
             }
             EventKind::SessionBranched { .. } => self.branched(previous)?,
             EventKind::TurnPaused { .. } => {
-                self.turn.as_mut().filter(|_| !self.approvals.is_empty())?.is_paused = true;
+                self.turn.as_mut().filter(|_| !self.approvals.is_empty())?.paused_at =
+                    Some(self.seq);
             }
             EventKind::TurnFinished(turn) => {
                 self.turn.take().filter(|_| !self.has_work())?;
@@ -191,7 +193,7 @@ impl SessionState {
             .try_for_each(|id| self.end_schedule(id))?;
         self.open_worktrees.clear();
         self.worktrees.values_mut().for_each(|held| (held.worktree, held.ready) = (None, false));
-        self.turn.iter_mut().for_each(|turn| (turn.model_calls, turn.is_paused) = (0, false));
+        self.turn.iter_mut().for_each(|turn| (turn.model_calls, turn.paused_at) = (0, None));
         for id in self.agents.ids() {
             self.agents[id].remote_progress = None;
         }

@@ -92,8 +92,8 @@ pub(crate) struct OpenTurn {
     pub(crate) returned: Vec<Arc<Envelope>>,
     /// The shared budget that a call found spent.
     pub(crate) spent_budget: Option<Arc<str>>,
-    /// Whether no agent has moved since `turn.paused`.
-    pub(crate) is_paused: bool,
+    /// The `seq` of its pause, while it is paused.
+    pub(crate) paused_at: Option<u64>,
 }
 
 impl SessionState {
@@ -189,7 +189,10 @@ impl SessionState {
 
     /// The turn in progress, if only a person can move it on.
     pub fn paused_turn(&self) -> Option<Arc<Turn>> {
-        self.turn.as_ref().filter(|turn| turn.is_paused).and_then(|_| self.turn_so_far(self.at))
+        self.turn
+            .as_ref()
+            .filter(|turn| turn.paused_at.is_some())
+            .and_then(|_| self.turn_so_far(self.at))
     }
 
     pub(crate) fn turn_so_far(&self, now: Timestamp) -> Option<Arc<Turn>> {
@@ -384,6 +387,6 @@ impl SessionState {
     }
 
     fn is_still(&self) -> bool {
-        self.turn.as_ref().is_none_or(|turn| turn.is_paused)
+        self.turn.as_ref().is_none_or(|turn| turn.paused_at.is_some())
     }
 }

@@ -41,6 +41,20 @@ async fn an_agent_that_waits_holds_no_permit_and_spends_no_timeout() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_pause_lists_a_hundred_requests_in_the_log_and_all_in_its_turn() {
+    let naps = (0..150).fold(Reply::default(), |it, _| it.and_call("nap", json!({ "seconds": 1 })));
+    let model = ScriptedModel::new().script("main", [naps, say("done")]);
+    let session = start_with(led_by_all_tools(model).ask("nap"), "").await;
+    session.ask("go").await.unwrap_err();
+
+    session.decide(1, Decision::approve(), "me").await.unwrap();
+
+    assert_eq!(waiting(&session).await.len(), 149);
+    let log = Log::of(&session.view()).await;
+    assert_eq!(log.all("turn.paused")[1]["waiting"], json!((2..=101).collect::<Vec<_>>()));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_paused_turn_is_no_success_and_ends_its_stream() {
     let session = start_with(napping(), "").await;
 
