@@ -118,7 +118,7 @@ pub struct Delta {
     /// The piece.
     pub text: Arc<str>,
     /// The `seq` of the `model.requested` that it answers. A retry has another.
-    pub call: u64,
+    pub model_call: u64,
     /// Its place among that call's deltas, from 0.
     #[doc(hidden)]
     #[serde(skip)]
@@ -128,8 +128,8 @@ pub struct Delta {
 impl Delta {
     /// The part of a reply's text that was not streamed.
     #[doc(hidden)]
-    pub fn rest(agent: AgentId, call: u64, text: &str) -> Self {
-        Self { agent, kind: DeltaKind::Text, text: text.into(), call, index: 0 }
+    pub fn rest(agent: AgentId, model_call: u64, text: &str) -> Self {
+        Self { agent, kind: DeltaKind::Text, text: text.into(), model_call, index: 0 }
     }
 }
 
@@ -310,7 +310,13 @@ impl DeltaSink {
                 (self.agent, self.call, self.pieces.fetch_add(1, Ordering::Relaxed));
             if let Some(subscribers) = self.subscribers.get() {
                 // An error means only that every subscriber has gone.
-                let _ = subscribers.send(Delta { agent, kind, text: text.into(), call, index });
+                let _ = subscribers.send(Delta {
+                    agent,
+                    kind,
+                    text: text.into(),
+                    model_call: call,
+                    index,
+                });
             }
         }
     }

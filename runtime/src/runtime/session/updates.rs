@@ -29,10 +29,10 @@ use crate::{AgentId, Error};
 pub enum Update {
     /// A piece of the reply that an agent is writing.
     Delta(Delta),
-    /// The deltas of this agent's `call` are void: the call failed or was stopped, or a hook changed its reply.
+    /// The deltas of this agent's `model_call` are void: it failed or was stopped, or a hook changed its reply.
     /// Erase them. Any text that takes their place follows.
     #[non_exhaustive]
-    Discard { agent: AgentId, call: u64 },
+    Discard { agent: AgentId, model_call: u64 },
     /// The reader fell behind, and this many deltas were `lost`. The text among them still comes, just before
     /// its `model.replied`. Reasoning and arguments do not.
     #[non_exhaustive]
@@ -160,12 +160,12 @@ impl Merger {
     }
 
     fn take_delta(&mut self, delta: Delta) {
-        if delta.call > self.seq {
+        if delta.model_call > self.seq {
             if self.events.shows_calls_of(delta.agent) {
-                self.early.entry(delta.call).or_default().push(delta);
+                self.early.entry(delta.model_call).or_default().push(delta);
             }
         } else if let Some(call) = self.calls.get_mut(&delta.agent)
-            && (call.seq, call.pieces) == (delta.call, delta.index)
+            && (call.seq, call.pieces) == (delta.model_call, delta.index)
         {
             call.pieces += 1;
             call.text.extend((delta.kind == DeltaKind::Text).then_some(&*delta.text));
@@ -175,7 +175,7 @@ impl Merger {
 
     fn discard(&mut self, agent: AgentId) {
         if let Some(call) = self.calls.remove(&agent).filter(|call| call.pieces > 0) {
-            self.ready.push_back(Update::Discard { agent, call: call.seq });
+            self.ready.push_back(Update::Discard { agent, model_call: call.seq });
         }
     }
 
@@ -184,7 +184,7 @@ impl Merger {
         // A stream that began in the middle of the call has not seen its request.
         let call = self.calls.remove(&agent).unwrap_or_default();
         let rest = text.strip_prefix(&call.text).unwrap_or_else(|| {
-            self.ready.push_back(Update::Discard { agent, call: call.seq });
+            self.ready.push_back(Update::Discard { agent, model_call: call.seq });
             text
         });
         if !rest.is_empty() {
