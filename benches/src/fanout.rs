@@ -102,7 +102,7 @@ impl Fanout {
             calls.fetch_add(1, Relaxed);
             async { Ok(task) }
         });
-        Ok(Self { runtime: team::of(builder.model(script.clone()), "echo", echo)?, script })
+        Ok(Self { runtime: team::of(builder.model(script.clone()), "echo", echo, &[])?, script })
     }
 
     /// Its runtime.

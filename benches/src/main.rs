@@ -20,6 +20,9 @@ enum Workload {
         /// When a delegate's result wakes the coordinator
         #[arg(long, default_value = "together")]
         wake: String,
+        /// Give delegates only the tool that the peers' have, and no way to message or ask
+        #[arg(long)]
+        lean: bool,
         job: std::path::PathBuf,
     },
     /// CPU for each message
@@ -80,7 +83,7 @@ async fn run(workload: Workload) -> anyhow::Result<()> {
     match workload {
         Workload::Fanout => fanout::in_memory().await,
         Workload::Durable => fanout::durable().await,
-        Workload::Served { wake, job } => served::run(&job, &wake).await,
+        Workload::Served { wake, lean, job } => served::run(&job, &wake, lean).await,
         Workload::Messages => messages::to_a_busy_agent().await,
         Workload::Resident => memory::resident().await,
         Workload::Parked => memory::parked().await,

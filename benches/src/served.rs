@@ -29,7 +29,7 @@ struct ReadFile {
 }
 
 /// Does the job in this file once for `bill`, and again and again for `http`.
-pub async fn run(job: &Path, wake: &str) -> Result<()> {
+pub async fn run(job: &Path, wake: &str, is_lean: bool) -> Result<()> {
     let Job { workload, url, question, answer, files } =
         serde_json::from_slice(&std::fs::read(job)?)?;
     let (wanted, reads) = (files.len(), Arc::new(AtomicUsize::new(0)));
@@ -41,7 +41,8 @@ pub async fn run(job: &Path, wake: &str) -> Result<()> {
     });
     let provider = Provider::http(Protocol::OpenAiChat).base_url(url);
     let builder = Runtime::builder().provider("loopback", provider).model("loopback:scripted");
-    let runtime = team::of(builder, "read_file", read)?;
+    let denied = if is_lean { team::MESSAGING } else { &[] };
+    let runtime = team::of(builder, "read_file", read, denied)?;
 
     let session = async || {
         let session = runtime.session().max_concurrent(25).set("wake", wake).start().await?;
