@@ -38,7 +38,7 @@ async fn main() -> anyhow::Result<()> {
         println!("  seconds    {:.2} (median)", score.makespan_s.p50);
     }
     for difference in &results.differences {
-        println!("{} less {}", difference.configuration, difference.against);
+        println!("{} minus {}", difference.configuration, difference.against);
         println!("  pass rate  {}", show(difference.pass_rate));
         println!("  tokens     {}", show(difference.tokens));
         println!("  seconds    {}", show(difference.makespan_s));

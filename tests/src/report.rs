@@ -78,6 +78,7 @@ async fn each_command_writes_its_page() {
             "sim swarm.toml --sweep max_concurrent=1..6 --report",
             "Past max_concurrent=4, more buys little",
         ),
+        ("sim swarm.toml --sweep max_concurrent=1..2 --report", "max_concurrent=2, still gains"),
     ];
     for (command, part) in commands {
         cli.run(&format!("{command} page.html")).await.ok();

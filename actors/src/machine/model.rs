@@ -183,7 +183,9 @@ impl Machine {
         session_limit.or(own_limit)?;
         let model = self.state.agents[id].model()?;
         if self.model_info(id).price.is_none() {
-            return Some(format!("a cost limit is set, but {model} has no price; give it one"));
+            return Some(format!(
+                "a cost limit is set, but {model} has no price; give it one in the config's [models], or use max_tokens"
+            ));
         }
         session_limit.filter(|_| self.state.usage.cost.is_none()).map(|_| {
             "max_cost is set, but the session has used a model with no price; use max_tokens".into()

@@ -41,7 +41,7 @@ pub struct Results {
     pub(crate) logs: Logs,
 }
 
-/// One configuration's figures less another's, paired by task. Each is `None` with under two tasks.
+/// One configuration's figures minus another's, paired by task. Each is `None` with under two tasks.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Difference {

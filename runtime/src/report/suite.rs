@@ -115,7 +115,7 @@ fn differences(results: &Results) -> Option<Section> {
     };
     let rows = results.differences.iter().map(|it| {
         [
-            format!("{} less {}", it.configuration, it.against).into(),
+            format!("{} minus {}", it.configuration, it.against).into(),
             words::number(it.tasks).into(),
             cell(it.pass_rate, 100.0, 0, " points"),
             cell(it.makespan_s, 1.0, 2, " s"),

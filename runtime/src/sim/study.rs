@@ -54,6 +54,9 @@ impl Sweep {
             _ if failing == self.points.len() => {
                 return "Work fails at every value, so none is advised.".into();
             }
+            Some(value) if self.points.last().is_some_and(|it| it.value == *value) => {
+                format!("The last value, {}={value}, still gains, so try more.", self.setting)
+            }
             Some(value) => format!(
                 "Past {}={value}, more buys little: it has nine tenths of the gain.",
                 self.setting

@@ -49,4 +49,5 @@ async fn check_names_a_missing_key_git_sandbox_and_server_and_still_passes() {
     let lacks = check("PATH", "/nowhere").await;
 
     assert_has!(lacks, "ANTHROPIC_API_KEY is not set", "git, so", "sandbox", "MCP server tracker");
+    assert_eq!(lacks.matches("a key for").count(), 1, "{lacks}");
 }

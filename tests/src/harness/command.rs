@@ -17,7 +17,7 @@ async fn the_keyless_suite_passes_and_writes_every_form_of_result() {
     let table = crate::support::cli::Ran::of(bench.arg(suite).spawn().unwrap()).await.ok();
 
     assert_eq!(table.matches("9/9").count(), 3, "{table}");
-    assert_has!(table, "100% (70 to 100)", "team less alone");
+    assert_has!(table, "100% (70 to 100)", "team minus alone");
     let read = |name| std::fs::read_to_string(cli.path().join(name)).unwrap();
     assert_eq!(read("trials.csv").matches(",passed,").count(), 27);
     assert_has!(read("page.html"), "alone against team");

@@ -218,6 +218,13 @@ async fn the_command_writes_tidy_measures_and_plots() {
 }
 
 #[tokio::test]
+async fn a_file_that_cannot_be_parsed_is_named_whatever_the_flags() {
+    let cli = Cli::new(&[("v.toml", "game = 'voter'\nagents = 2\nagents = 3")]);
+
+    assert_has!(cli.run("sim v.toml --csv m.csv").await.failed(2), "v.toml:3", "duplicate key");
+}
+
+#[tokio::test]
 async fn a_run_that_is_killed_pays_again_only_for_the_call_in_flight() {
     let calls = Arc::new(Mutex::new(0));
     let counted = calls.clone();

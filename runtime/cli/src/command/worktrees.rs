@@ -146,7 +146,7 @@ impl Which {
         all.pop().filter(|_| fitting == 1).ok_or_else(|| match fitting {
             0 => Usage(format!("no worktree fits {names:?}; `deputize worktrees` lists them")),
             _ => Usage(format!(
-                "{fitting} worktrees fit {names:?}; give both the session and the agent"
+                "{fitting} worktrees fit {names:?}; give SESSION AGENT, as `deputize worktrees` lists them"
             )),
         })
     }

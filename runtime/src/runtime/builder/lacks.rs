@@ -18,14 +18,16 @@ impl RuntimeBuilder {
         if models.default.is_none() {
             lacks.push("a model: set `model` in deputize.toml, or give --model to each run".into());
         }
-        for model in models
-            .info
-            .keys()
-            .filter(|it| models.providers.iter().any(|name| name == it.provider()))
-        {
-            if let Some(Err(Error::Model { cause, .. })) = toolset.change_to(model.to_string()) {
-                lacks.push(format!("a key for {model}: {cause}"));
-            }
+        for provider in &models.providers {
+            let mut its_models = models.info.keys().filter(|it| provider == it.provider());
+            lacks.extend(its_models.find_map(
+                |model| match toolset.change_to(model.to_string())? {
+                    Err(Error::Model { cause, .. }) => {
+                        Some(format!("a key for {provider}: {cause}"))
+                    }
+                    _ => None,
+                },
+            ));
         }
         lacks.extend(inner.toolbox.shell.lacks().await);
         for server in runtime.mcp_servers().await {

@@ -145,7 +145,7 @@ fn difference(pair: &Difference) -> [String; 4] {
         })
     };
     [
-        format!("{} less {}", pair.configuration, pair.against),
+        format!("{} minus {}", pair.configuration, pair.against),
         signed(pair.pass_rate, 100.0, 0),
         signed(pair.makespan_s, 1.0, 2),
         signed(pair.tokens, 1.0, 0),

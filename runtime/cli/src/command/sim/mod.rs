@@ -121,14 +121,15 @@ impl Sim {
         if let Some(file) = self.file.as_deref().filter(|file| Population::is_in(file)) {
             return self.study_population(Population::load(file)?).await;
         }
+        let bar = progress::bar();
+        // First, since a population's file that cannot be parsed comes here too.
+        let simulation = self.simulation().await?.on_progress(progress::teller(&bar));
         if self.csv.is_some() || self.access.base_url.is_some() || self.access.config.is_some() {
             Err(Usage(
                 "--csv, --base-url and --config are for a population, whose scenario names a game"
                     .into(),
             ))?;
         }
-        let bar = progress::bar();
-        let simulation = self.simulation().await?.on_progress(progress::teller(&bar));
         let failed = match (&self.seeds, self.sweep.as_slice(), self.goal.is_empty()) {
             (None, [], true) => {
                 let summary = simulation.run()?;

@@ -46,7 +46,7 @@ pub(super) fn summary(run: &Summary) -> io::Result<()> {
             ),
         ),
         ("A session", spread(run.session_s)),
-        ("Its time in queues", spread(run.session_queue_s)),
+        ("Its agents' waits, summed", spread(run.session_queue_s)),
         (
             "Its cost",
             run.session_cost.map_or("unknown".into(), |it| {
