@@ -57,7 +57,10 @@ impl<'a> Approvals<'a> {
                 require!(is_question, G13, "request {id} is a call, and was answered");
                 self.replies.insert(place, (text.clone(), false));
             }
-            Decision::Deny { reason, .. } => _ = self.replies.insert(place, (reason.clone(), true)),
+            Decision::Deny { reason, .. } => {
+                let what = if is_question { "gave no answer" } else { "denied this call" };
+                self.replies.insert(place, (format!("{what}. {reason}").into(), true));
+            }
             Decision::ApproveForSession { rule, .. } => {
                 require!(rule.starts_with(&*request.tool), G13, "request {id} granted {rule}");
                 let others = self.open.iter().filter(|(_, (it, _))| it.rule.as_ref() == Some(rule));

@@ -40,8 +40,11 @@ impl<'a> Commands<'a> {
 fn is_trace(command: &HostCommand, reply: &HostReply, event: &Event) -> Option<bool> {
     let is_sent = |text: &str| matches!(&event.kind, EventKind::MessageSent(it) if *it.body == *text && it.from == Party::Host);
     Some(match (command, reply) {
-        (HostCommand::Ask(prompt), _) => {
-            is_sent(&prompt.text) && event.agent == Some(AgentId::MAIN)
+        (HostCommand::Ask(prompt), &HostReply::Asked { first_seq, .. }) => {
+            // Only the start of its turn comes first.
+            is_sent(&prompt.text)
+                && event.agent == Some(AgentId::MAIN)
+                && (first_seq..=first_seq + 1).contains(&event.seq)
         }
         (HostCommand::Send(message), HostReply::Sent(receipt)) => {
             is_sent(&message.message) && event.agent == Some(receipt.to)

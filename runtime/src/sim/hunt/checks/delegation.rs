@@ -122,7 +122,8 @@ impl Call {
         let is_free = task.owner.is_none_or(|it| it == self.by)
             && task.blocked_by.is_empty()
             && task.status != TaskStatus::Completed;
-        (is_plain && is_free).then_some(true)
+        let is_taken_back = self.by == AgentId::MAIN && self.text("status") == Some("pending");
+        (is_plain && (is_free || is_taken_back)).then_some(true)
     }
 
     fn judge(&mut self, runs: &Runs, tasks: &BTreeMap<u64, BoardTask>) -> Option<bool> {
@@ -153,6 +154,7 @@ impl Call {
                 self.says.extend(task.map(|it| it.subject.clone()));
                 Some(task.is_some())
             }
+            "CronList" => Some(true),
             "TaskList" => {
                 self.says.extend(tasks.values().map(|it| it.subject.clone()));
                 Some(true)
@@ -224,6 +226,8 @@ impl Call {
         require!(self.is_allowed.is_none_or(|it| it != result.is_error), -, "the {tool} of {by} was answered against the rules: {}", result.content);
         require!(!result.is_error || !self.has_acted, -, "the {tool} of {by} was refused, and yet took effect");
         if result.is_error {
+            let has_children = runs.agents.values().any(|it| it.origin.parent == Some(*by));
+            require!(!has_children || !result.content.contains("started no agent"), -, "{by} was told that it has started no agent");
             let is_offered = |id: &AgentId| {
                 runs.agents.get(id).is_none_or(|it| {
                     it.state != AgentState::Closed
@@ -272,6 +276,10 @@ impl Call {
                         })
                 })
             }
+            "CronList" => {
+                marks(&result.content, 's').count()
+                    == runs.schedules.values().filter(|it| it.0 == *by).count()
+            }
             "Agent" | "SendMessage" | "CronCreate" | "CronDelete" | "TaskCreate" => self.has_acted,
             _ => true,
         };
@@ -286,7 +294,8 @@ fn has_named_files(text: &str, files: &[Attachment]) -> bool {
         && files.iter().all(|it| text.contains(&it.handle()))
 }
 
-const TOOLS: [&str; 10] = [
+const TOOLS: [&str; 11] = [
+    "CronList",
     "Agent",
     "SendMessage",
     "AgentManage",

@@ -122,6 +122,9 @@ impl<'a> Thread<'a> {
 
     fn failed(&mut self, id: AgentId, error: &ModelError, now: Timestamp, runs: &Runs) -> Verdict {
         require!(is_hopeless(error, self.failing_since.unwrap_or(now), now, runs), -, "{id} gave up an outage within retry_window");
+        let could_wait =
+            self.attempt == 1 && error.retry_after.is_none() && !runs.limits.retry_window.is_zero();
+        require!(!could_wait || error.kind != Kind::Unreachable, -, "{id} tried only once to reach its provider");
         self.must_compact = error.kind == Kind::ContextOverflow;
         self.overflows += u32::from(self.must_compact);
         self.error = Some(error.kind);

@@ -10,7 +10,7 @@ use super::runs::{Agent, Run, Runs};
 use super::{Case, Check, Verdict, require};
 use crate::event::{Event, EventKind, Timestamp};
 use crate::model::Reply;
-use crate::{AgentId, Budget, Failure, Status};
+use crate::{AgentId, Budget, Failure, RunId, Status};
 
 const REPEATS_NOTED: usize = 4;
 const LONGEST_CYCLE: usize = 4;
@@ -21,6 +21,8 @@ pub(super) struct Reminders<'a> {
     calls: BTreeMap<u64, &'a ModelCall>,
     /// Each run's replies that called tools, since it last read mail.
     rounds: BTreeMap<AgentId, Vec<Round>>,
+    /// For each run, and whether the reminder is of a loop: the last reply that got one, and how many in a row had.
+    streaks: BTreeMap<(RunId, bool), (usize, usize)>,
 }
 
 /// Each call's name and arguments, its result, and whether that is an error.
@@ -41,7 +43,7 @@ fn fails(cycle: &[Round]) -> bool {
 
 impl<'a> Reminders<'a> {
     pub(super) fn new(case: Case<'a>) -> Self {
-        Self { case, calls: case.calls_by_seq(), rounds: BTreeMap::new() }
+        Self { case, calls: case.calls_by_seq(), rounds: BTreeMap::new(), streaks: BTreeMap::new() }
     }
 
     /// `None` if it depends on whether JSON was asked for, or on a request that the ledger lacks.
@@ -51,6 +53,19 @@ impl<'a> Reminders<'a> {
             && !reply.cut
             && request.tools().any(|it| &*it.name == "Look");
         (!is_call || request.reply_schema().is_none()).then_some(is_call)
+    }
+
+    fn nags(&mut self, run: &Run, reason: Reminder) -> bool {
+        let most = match reason {
+            Reminder::Repeating => 1,
+            Reminder::EmptyReply | Reminder::CallAsText => MOST_NON_ANSWERS - 1,
+            _ => return false,
+        };
+        let (last, streak) =
+            self.streaks.entry((run.id, reason == Reminder::Repeating)).or_default();
+        *streak = if *last + 1 == run.replies.len() { *streak + 1 } else { 1 };
+        *last = run.replies.len();
+        *streak > most
     }
 
     fn had_to_report(&self, run: &Run) -> bool {
@@ -159,6 +174,11 @@ impl Check for Reminders<'_> {
             EventKind::MailRead { .. } => drop(self.rounds.remove(&id)),
             EventKind::AgentReminded { reason, text, .. } if is_present => {
                 require!(self.has_cause(all, *reason, event.at, runs) && !text.is_empty(), -, "{id} was reminded of {reason:?} without cause");
+                require!(
+                    !self.nags(run, *reason),
+                    G5,
+                    "{id} was reminded of {reason:?} once too often"
+                );
             }
             EventKind::ModelRequested { attempt: 1, compaction: false, .. }
                 if is_present && !agent.is_remote() =>

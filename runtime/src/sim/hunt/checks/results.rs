@@ -143,6 +143,9 @@ impl Check for Results<'_> {
                     G8,
                     "the reply of {id} was changed"
                 );
+                let may_delegate = runs.lineage(id).count() <= runs.limits.max_depth as usize;
+                let is_fixed = !request.origin().fork && !self.case.script.has(Feature::Settings);
+                require!(may_delegate || !is_fixed || !offers(request, "Agent"), -, "{id} was offered Agent at max_depth");
                 let unmended = reply.calls.iter().find(|it| !is_mended(it, request));
                 require!(unmended.is_none(), -, "{id} was not taken to mean what it plainly did by {unmended:?}");
             }
@@ -151,6 +154,14 @@ impl Check for Results<'_> {
             }
             EventKind::ToolFinished { call, result, .. } => {
                 self.finished((id, run), *call, result, runs)?;
+            }
+            EventKind::ThreadCompacted { .. } => {
+                let given = self.calls.get(&run.request).and_then(|it| it.reply.as_ref());
+                require!(
+                    given.is_none_or(|it| it.calls.is_empty() && !it.text.is_empty()),
+                    G8,
+                    "the thread of {id} was replaced by what is no summary"
+                );
             }
             EventKind::RunFinished { .. } => _ = self.refused.remove(&id),
             EventKind::ModelRequested { .. } => {

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::super::feature::Feature;
+use super::super::ledger::ModelCall;
 use super::super::models::windows;
 use super::runs::{Agent, Runs};
 use super::{Case, Check, Verdict, require};
@@ -16,7 +17,8 @@ const LEAST_ROOM: usize = 1_000;
 /// More than the tags and notes around any one text.
 const WRAPPING: usize = 400;
 
-pub(super) struct Room {
+pub(super) struct Room<'a> {
+    calls: BTreeMap<u64, &'a ModelCall>,
     is_checked: bool,
     /// In tokens.
     window: Option<usize>,
@@ -86,11 +88,17 @@ fn shares_fairly(text: &str, among: usize, floor: usize, runs: &Runs) -> bool {
         })
 }
 
-impl Room {
-    pub(super) fn new(case: Case<'_>) -> Self {
+impl<'a> Room<'a> {
+    pub(super) fn new(case: Case<'a>) -> Self {
         let window = case.script.has(Feature::Window).then(|| count(windows(case.script).0));
         let (readers, message_bytes) = Default::default();
-        Self { is_checked: case.past == 0 && case.is_our_team, window, readers, message_bytes }
+        Self {
+            calls: case.calls_by_seq(),
+            is_checked: case.past == 0 && case.is_our_team,
+            window,
+            readers,
+            message_bytes,
+        }
     }
 
     fn mail_bytes(&self, agent: &Agent, reader: &Reader, runs: &Runs) -> usize {
@@ -107,12 +115,17 @@ impl Room {
         let Some(reader) = self.readers.get(&id) else { return Ok(()) };
         let mail = self.mail_bytes(agent, reader, runs);
         match (&event.kind, &reader.step) {
-            (EventKind::ModelRequested { compaction: true, .. }, step)
+            (EventKind::ModelRequested { compaction: true, attempt, .. }, step)
                 if !reader.has_overflowed =>
             {
                 let mail = if reader.has_other_mail { usize::MAX } else { mail };
                 let near = |(window, step): (_, &Step)| is_near(window, step.most_tokens(), mail);
                 require!(self.window.zip(step.as_ref()).is_some_and(near), -, "{id} was compacted with room to spare");
+                // While the thread fits, it is summarised in place, which the provider's cache serves.
+                let is_plain_text =
+                    self.calls.get(&event.seq).is_some_and(|it| it.request.messages().len() == 1);
+                let fits = |(window, step): (usize, &Step)| step.most_tokens() <= window / 20 * 19;
+                require!(!is_plain_text || *attempt > 1 || !self.window.zip(step.as_ref()).is_some_and(fits), -, "{id} was summarised at full price");
             }
             (
                 EventKind::ModelRequested { compaction: false, .. } | EventKind::MailRead { .. },
@@ -239,7 +252,7 @@ impl Reader {
     }
 }
 
-impl Check for Room {
+impl Check for Room<'_> {
     fn see(&mut self, event: &Event, runs: &Runs) -> Verdict {
         if self.is_checked {
             self.judge(event, runs)?;

@@ -1,11 +1,12 @@
-//! What the runtime itself tells a model: who a message is from, what its worktree lacks, and after a compaction,
-//! what it was asked and whom it has at work.
+//! What the runtime itself tells a model: who a message is from, what its worktree lacks, what form its answer must
+//! have, and after a compaction or a retry, what it was asked and whom it has at work.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use deputize_actors::protocol::Reminder;
 
+use super::super::feature::Feature;
 use super::super::ledger::ModelCall;
 use super::runs::Runs;
 use super::{Case, Check, Verdict, require};
@@ -23,6 +24,10 @@ pub(super) struct Told<'a> {
     files: BTreeMap<AgentId, Vec<Attachment>>,
     /// Those whose worktree lacks something that they have not heard of.
     unwarned: BTreeSet<AgentId>,
+    /// Each owner, and a delegate of its own that the host has retried and that it has not heard of.
+    retried: BTreeSet<(AgentId, String)>,
+    /// Those whose present task came with a schema.
+    typed: BTreeSet<AgentId>,
 }
 
 fn first_mark(text: &str) -> Option<String> {
@@ -54,8 +59,17 @@ fn restates(id: AgentId, summary: &str, runs: &Runs) -> Verdict {
 
 impl<'a> Told<'a> {
     pub(super) fn new(case: Case<'a>) -> Self {
-        let (senders, requests, files, unwarned) = Default::default();
-        Self { case, calls: case.calls_by_seq(), senders, requests, files, unwarned }
+        let (senders, requests, files, unwarned, retried, typed) = Default::default();
+        Self {
+            case,
+            calls: case.calls_by_seq(),
+            senders,
+            requests,
+            files,
+            unwarned,
+            retried,
+            typed,
+        }
     }
 
     fn names_senders(&self, id: AgentId, read: &[MessageId], text: &str, runs: &Runs) -> Verdict {
@@ -73,6 +87,11 @@ impl<'a> Told<'a> {
 
     fn requested(&self, id: AgentId, request: &Request) -> Verdict {
         require!(!self.unwarned.contains(&id), -, "{id} was not told what its worktree lacks");
+        require!(self.retried.iter().all(|it| it.0 != id), -, "{id} was not told that its delegates run again");
+        // A request is put together after its commit, so it has the schema of a prompt that came during that.
+        let has_schema = request.reply_schema().is_some();
+        let may_be_early = has_schema && self.case.script.has(Feature::SlowCommits);
+        require!(id != AgentId::MAIN || has_schema == self.typed.contains(&id) || may_be_early, -, "{id} was misinformed of its answer's schema");
         let forgotten = self.requests.get(&id).filter(|mark| !says(request, mark));
         require!(forgotten.is_none(), G8, "{id} no longer has its request {forgotten:?}");
         let is_sent =
@@ -88,10 +107,30 @@ impl<'a> Told<'a> {
 
 impl Check for Told<'_> {
     fn see(&mut self, event: &Event, runs: &Runs) -> Verdict {
-        let Some(id) = event.agent.filter(|_| self.case.past == 0) else { return Ok(()) };
+        let Some(id) = event.agent.filter(|_| self.case.past == 0 && self.case.is_our_team) else {
+            return Ok(());
+        };
         match &event.kind {
-            EventKind::MessageSent(it) => _ = self.senders.insert(it.id, it.from),
+            EventKind::MessageSent(it) => {
+                self.senders.insert(it.id, it.from);
+                let is_task =
+                    !runs.is_busy(id) && (id != AgentId::MAIN || it.from.agent().is_none());
+                if it.schema.is_some() {
+                    self.typed.insert(id);
+                } else if is_task {
+                    self.typed.remove(&id);
+                }
+            }
+            &EventKind::RunQueued {
+                owner: Party::Agent(owner), started_by: Party::Host, ..
+            } => {
+                self.retried.insert((owner, address(Party::Agent(id), runs)));
+            }
+            EventKind::AgentReminded { reason: Reminder::Retry, text, .. } => {
+                self.retried.retain(|(owner, delegate)| *owner != id || !text.contains(delegate));
+            }
             EventKind::MailRead { messages, text, left, .. } => {
+                require!(!text.is_empty(), G8, "{id} read an empty mailbox");
                 if left.is_none_or(|it| it.read_bytes == 0) {
                     self.names_senders(id, messages, text, runs)?;
                 }
