@@ -26,11 +26,9 @@ impl Machine {
 
     /// Withdraws the questions of one of an agent's calls, or with no index, of all.
     pub(super) fn withdraw_tool_questions(&mut self, agent: AgentId, index: Option<u32>) {
-        let open = self.state.approvals.values().filter(|it| {
-            it.is_mid_call
-                && it.request.agent == agent
-                && index.is_none_or(|index| index == it.call)
-        });
+        let open = self.state.tool_questions.iter().filter_map(|id| self.state.approvals.get(id));
+        let open = open
+            .filter(|it| it.request.agent == agent && index.is_none_or(|index| index == it.call));
         for id in open.map(|it| it.request.id).collect::<Vec<_>>() {
             self.withdraw_request(agent, id);
         }

@@ -55,6 +55,8 @@ impl SessionState {
         holds(self.turn.is_some() || !self.has_work(), "there is work outside a turn")?;
         let waiting = self.approvals().all(|it| self.agents[it.agent].run().is_some());
         holds(waiting, "a request has outlived its run")?;
+        let in_mid_call = self.approvals.iter().filter(|(_, it)| it.is_mid_call).map(|(id, _)| id);
+        holds(in_mid_call.eq(&self.tool_questions), "the set of tools' questions is wrong")?;
         for (&owner, held) in &self.worktrees {
             let is_in_it = |agent: AgentId| self.agents[agent].worktree_owner == Some(owner);
             let users = self.live.iter().filter(|&&it| is_in_it(it)).count()

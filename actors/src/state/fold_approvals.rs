@@ -21,6 +21,7 @@ impl SessionState {
                 let is_mid_call = matches!(calls.slot(*call)?, CallState::Executing { .. });
                 if is_mid_call {
                     require(request.rule.is_none())?;
+                    self.tool_questions.insert(request.id);
                 } else {
                     calls.ask(*call, request.id, request.expires_at)?;
                 }
@@ -48,6 +49,7 @@ impl SessionState {
         for agent in self.live.clone() {
             self.calls_of(agent).into_iter().for_each(|calls| calls.approved.clear());
         }
+        self.tool_questions.clear();
         self.granted = Arc::default();
         Some(())
     }
@@ -72,6 +74,7 @@ impl SessionState {
     }
 
     fn close_approval(&mut self, agent: AgentId, id: ApprovalId) -> Option<OpenApproval> {
+        self.tool_questions.remove(&id);
         self.approvals.remove(&id).filter(|open| open.request.agent == agent)
     }
 

@@ -45,6 +45,8 @@ pub struct SessionState {
     /// The requests that wait for a person, and how many there have ever been.
     pub(crate) approvals: BTreeMap<ApprovalId, OpenApproval>,
     pub(crate) approvals_opened: u32,
+    /// Those that tools ask in mid-call, which are looked through at the end of every call.
+    pub(crate) tool_questions: BTreeSet<ApprovalId>,
     /// The rules that a person has approved for the session.
     pub(crate) granted: Arc<Vec<ToolRule>>,
     pub(crate) commands: Vec<BackgroundCommand>,
@@ -118,6 +120,7 @@ impl SessionState {
             questions: BTreeMap::new(),
             approvals: BTreeMap::new(),
             approvals_opened: 0,
+            tool_questions: BTreeSet::new(),
             granted: Arc::default(),
             commands: Vec::new(),
             live_commands: BTreeSet::new(),
