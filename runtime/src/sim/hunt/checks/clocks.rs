@@ -17,12 +17,14 @@ pub(super) struct Clocks<'a> {
     retries: BTreeMap<AgentId, Timestamp>,
     /// The `seq` of the last change of model. A failure of the one before is no reason to wait.
     model_changed: u64,
+    /// A workflow's session is let go as the workflow ends.
+    has_workflow_ended: bool,
 }
 
 impl<'a> Clocks<'a> {
     pub(super) fn new(case: Case<'a>) -> Self {
         let (resumed_at, expiries, retries) = Default::default();
-        Self { case, resumed_at, expiries, retries, model_changed: 0 }
+        Self { case, resumed_at, expiries, retries, model_changed: 0, has_workflow_ended: false }
     }
 
     fn nothing_was_missed(&self, now: Timestamp, runs: &Runs) -> Verdict {
@@ -71,13 +73,14 @@ impl Check for Clocks<'_> {
         if is_resume(event) {
             self.resumed_at = event.at;
         }
-        let is_letting_go = self
-            .case
-            .ledger
-            .suspensions
-            .range(self.resumed_at..=event.at.max(self.resumed_at))
-            .next()
-            .is_some();
+        let is_letting_go = self.has_workflow_ended
+            || self
+                .case
+                .ledger
+                .suspensions
+                .range(self.resumed_at..=event.at.max(self.resumed_at))
+                .next()
+                .is_some();
         if event.at > runs.at
             && event.seq > self.case.past.max(1)
             && !is_resume(event)
@@ -88,6 +91,7 @@ impl Check for Clocks<'_> {
         let id = event.agent.unwrap_or(AgentId::MAIN);
         match &event.kind {
             EventKind::SessionBranched { .. } => self.expiries.clear(),
+            EventKind::WorkflowFinished { .. } => self.has_workflow_ended = true,
             EventKind::ApprovalRequested { request, .. } => {
                 self.expiries.extend(request.expires_at.map(|at| (request.id.get(), at)));
             }

@@ -30,9 +30,11 @@ pub(super) struct Told<'a> {
     typed: BTreeSet<AgentId>,
 }
 
+/// One that is near enough to the start for no compaction to cut it off.
 fn first_mark(text: &str) -> Option<String> {
-    let mark = text.get(..text.floor_char_boundary(500))?.split('#').nth(1)?;
-    mark.get(1..)?.parse::<u32>().is_ok().then(|| format!("#{mark}#"))
+    let (before, rest) = text.split_once('#')?;
+    let (mark, _) = rest.split_once('#').filter(|_| before.len() < 500)?;
+    Some(format!("#{mark}#"))
 }
 
 fn says(request: &Request, mark: &str) -> bool {
