@@ -4,10 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use deputize::RuntimeBuilder;
+use deputize::command::HostCommand;
 use deputize::recipe::{Lookup, Recipe};
+use deputize::session::View;
 
+use crate::exit::Usage;
 use crate::permissions::{AccessFlags, PermissionFlags};
-use crate::{demo, telemetry};
+use crate::{demo, output, telemetry};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub(crate) struct RecipeFlags {
@@ -47,6 +50,21 @@ impl RecipeFlags {
         self.access.apply(&mut recipe);
         recipe
     }
+}
+
+/// The recipe to resume a session with. A decision would be spent on a tool that only another program has.
+pub(crate) async fn recipe_of(stored: &View) -> Result<Recipe> {
+    let recipe = Recipe::of_session(stored).await?;
+    if !Recipe::began(stored).await? {
+        let cause =
+            "another program started this session, and its own tools and hooks are not here";
+        let is_decision = |it: &HostCommand| matches!(it, HostCommand::Decide { .. });
+        if !stored.approvals().await?.is_empty() || stored.inbox().await?.iter().any(is_decision) {
+            Err(Usage(format!("{cause}; a request waits, so resume it with that program")))?;
+        }
+        output::warning(cause);
+    }
+    Ok(recipe)
 }
 
 /// A recipe's runtime, with what only this program has: the SDKs' variables, its spans' settings and

@@ -76,12 +76,9 @@ impl ToolSettings {
     pub(crate) fn ceiling(&self) -> Result<Vec<String>, Error> {
         self.check("allow", &self.allowed)?;
         let own = self.own.iter().map(|tool| tool.spec().name.to_string());
-        Ok(DEFAULT_CEILING
-            .map(String::from)
-            .into_iter()
-            .chain(own)
-            .chain(self.allowed.clone())
-            .collect())
+        // A session keeps its ceiling, so a runtime that has the file tools cannot give them to it on a resume.
+        let usual = DEFAULT_CEILING.into_iter().filter(|it| self.keeps(it)).map(String::from);
+        Ok(usual.chain(own).chain(self.allowed.clone()).collect())
     }
 
     /// The rules for the calls that no agent may make, with a list for each source.

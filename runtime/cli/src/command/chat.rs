@@ -3,7 +3,6 @@
 use std::io::{self, IsTerminal};
 
 use anyhow::Result;
-use deputize::recipe::Recipe;
 use deputize::session::ResumeBuilder;
 use deputize::{Error, Refusal, Runtime, Session};
 
@@ -76,7 +75,7 @@ impl Chat {
     async fn resume(self, id: &str) -> Result<(Runtime, Session, u64)> {
         let stored = self.journal.reader().await?.view(id).await?;
         let (mut recipe, model) =
-            (Recipe::of_session(&stored).await?, self.team.recipe.model.clone());
+            (flags::recipe_of(&stored).await?, self.team.recipe.model.clone());
         if let Some(model) = &model {
             recipe.set_model(model);
         }

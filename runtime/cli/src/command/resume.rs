@@ -4,7 +4,6 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use anyhow::Result;
-use deputize::recipe::Recipe;
 use deputize::report::Report;
 use deputize::session::{ResumeBuilder, Schedule};
 
@@ -82,7 +81,7 @@ impl Resume {
         }
         let (prompt, stored) =
             (prompt.map(|it| self.with.read(it)).transpose()?, reader.view(&id).await?);
-        let mut recipe = Recipe::of_session(&stored).await?;
+        let mut recipe = flags::recipe_of(&stored).await?;
         let (is_quiet, last_turn) = (stored.is_quiet().await?, stored.last_turn().await?);
         let lifts =
             |(name, _)| is_quiet && last_turn.as_ref().is_some_and(|it| it.was_cut_short_by(name));

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use deputize::command::{HostCommand, Outgoing};
 use deputize::hook::{ApprovalRequest, Decision};
+use deputize::recipe::Recipe;
 use deputize::session::Posted;
 use serde_json::{Value, json};
 
@@ -27,6 +28,7 @@ impl Target {
     async fn post(self, command: HostCommand) -> Result<Exit> {
         let runtime = self.journal.reader().await?;
         let posted = runtime.post(&self.session, command).await;
+        let is_ours = async { Recipe::began(&runtime.view(&self.session).await?).await }.await;
         runtime.shutdown().await;
         let reply = if let Posted::Applied(reply) = posted? { Some(reply) } else { None };
         if self.json {
@@ -34,7 +36,11 @@ impl Target {
         } else if reply.is_some() {
             output::note("Done.");
         } else {
-            let resume = self.journal.command("resume", &self.session);
+            let resume = if is_ours? {
+                self.journal.command("resume", &self.session)
+            } else {
+                "resume it with the program that started it".into()
+            };
             output::note(format_args!(
                 "Stored. No process hosts the session, so to go on: {resume}"
             ));

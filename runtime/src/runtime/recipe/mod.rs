@@ -181,6 +181,12 @@ impl Recipe {
         self.model = Some(model.into());
     }
 
+    /// Whether a session was started from a recipe, and not by a program with tools and hooks of its own.
+    #[doc(hidden)]
+    pub async fn began(session: &View) -> Result<bool, Error> {
+        Ok(session.setup().await?.labels.contains_key(LABEL))
+    }
+
     /// The recipe that a session was started with, if any.
     pub(crate) fn stored_in(setup: &Setup) -> Result<Option<Self>, Error> {
         let read = |json: &String| {
