@@ -26,6 +26,9 @@ async fn main() -> Result<(), Error> {
     session.send("main", PROMPT).key("stocktake").await?;
     if let Some(turn) = session.finished().await? {
         println!("{}", turn.text());
+        if let Some(outcome) = turn.coordinator() {
+            println!("The coordinator {}.", outcome.status);
+        }
     }
     runtime.shutdown().await;
     Ok(())

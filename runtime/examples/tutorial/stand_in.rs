@@ -17,7 +17,8 @@ fn coordinator(request: &Request) -> Reply {
     }
     let mail = request.last_text().unwrap_or_default();
     let results = mail.split("<result>").filter_map(|it| Some(it.split_once("</result>")?.0));
-    let reports: Vec<&str> = results.collect();
+    let mut reports: Vec<&str> = results.collect();
+    reports.sort_unstable();
     if !reports.is_empty() {
         return Reply::text(reports.join("\n"));
     }

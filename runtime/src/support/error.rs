@@ -44,7 +44,7 @@ pub enum Error {
     #[error("the session \"{0}\" is live in this runtime; use its handle, or suspend it first")]
     SessionLive(SessionId),
     #[error(
-        "another process hosts the session \"{0}\"; post to it, or open it once that has let it go"
+        "another process hosts the session \"{0}\"; use `Runtime::post`, or open it once that has let it go or been dead for five seconds"
     )]
     HostedElsewhere(SessionId),
     #[error("the session \"{session}\" exists, and its label {label:?} is not the one given")]
