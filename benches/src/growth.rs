@@ -1,51 +1,13 @@
-//! Costs that should not grow: with a thread's length, a session's agents, or sessions gone by.
+//! Costs that should not grow: with a session's agents, or with sessions gone by.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use deputize::Runtime;
 use deputize::model::{DeltaSink, Model, ModelError, Reply, Request};
-use deputize::{Runtime, Tool};
-use parking_lot::Mutex;
 
 use crate::figure::{emit, median, resident_kib};
 use crate::memory::roomy;
-
-/// Calls a tool until its thread is long, and notes when each call came.
-struct Stepper(Arc<Mutex<Vec<Instant>>>);
-
-impl Model for Stepper {
-    async fn reply(&self, request: &Request, _: &DeltaSink) -> Result<Reply, ModelError> {
-        self.0.lock().push(Instant::now());
-        Ok(if request.messages().len() < 1_100 {
-            Reply::call("echo", "{}")
-        } else {
-            Reply::text("done")
-        })
-    }
-}
-
-/// The time of one model call and one tool call, at 100 and at 1,000 messages of history.
-pub async fn step() -> Result<()> {
-    let calls = Arc::new(Mutex::new(Vec::new()));
-    let echo = Tool::from_fn("echo", "Answers.", |()| async { Ok(".".repeat(200)) });
-    let runtime = Runtime::builder().model(Stepper(calls.clone())).tool(echo).build()?;
-    let mut times = [(100, Vec::new()), (1_000, Vec::new())];
-    for _ in 0..200 {
-        let outcome =
-            roomy(&runtime).await?.spawn("general-purpose", "Go").await?.outcome().await?;
-        ensure!(outcome.tool_uses == 550, "the outcome was {outcome:?}");
-        let calls = std::mem::take(&mut *calls.lock());
-        for (messages, times) in &mut times {
-            let near = calls.array_windows().skip(*messages / 2 - 10).take(20);
-            times.push(near.map(|&[earlier, later]| later - earlier).sum::<Duration>() / 20);
-        }
-    }
-    for (messages, times) in times {
-        emit(&format!("step-{messages}"), median(times), "s/step");
-    }
-    Ok(())
-}
 
 /// Answers at once.
 struct Prompt;

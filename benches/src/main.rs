@@ -41,8 +41,6 @@ enum Workload {
     Forecast { url: String, profile: std::path::PathBuf },
     /// Delegations a second, with many sessions on this many threads
     Threads { threads: NonZeroUsize },
-    /// The time of a step, by the length of its thread
-    Step,
     /// The time of a spawn, by the number of agents
     Spawn,
     /// The time from a delegate's end to its owner's wake, under load
@@ -92,7 +90,6 @@ async fn run(workload: Workload) -> anyhow::Result<()> {
         Workload::WhatIf => what_if::predict().await,
         Workload::Forecast { url, profile } => forecast::predict(&url, &profile).await,
         Workload::Threads { .. } => load::throughput().await,
-        Workload::Step => growth::step().await,
         Workload::Spawn => growth::spawn().await,
         Workload::Wake => load::wake().await,
         Workload::Http => load::http().await,
