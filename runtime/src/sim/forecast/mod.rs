@@ -110,10 +110,11 @@ fn caveats(simulation: &Simulation, models: &Models) -> Vec<String> {
             (None, Some((_, seen)))
                 if seen.load != asked.load && matches!(model.timing, Timing::Given) =>
             {
+                // The words are the same at each point of a sweep, which therefore says them once.
                 caveats.push(format!(
-                    "This goes beyond the load that was seen: {name} gets up to {} calls at once, and the real session had {}. \
+                    "This goes beyond the load that was seen: the most calls that {name} had at once in the real session was {}. \
                      Each call keeps its recorded time, so give a profile if the server shares its speed.",
-                    asked.load, seen.load
+                    seen.load
                 ));
             }
             (None, _) => {}

@@ -119,7 +119,8 @@ pub(super) fn search(search: &Search) -> io::Result<()> {
             if point.meets { "yes" } else { "no" }.into(),
         ]
     });
-    output::table(["SETTINGS", "MAKESPAN", "COST", "FAILURES", "GOAL, WORST SEED", "MEETS"], rows)?;
+    let worst = format!("WORST SEED {}", search.goals.join(", "));
+    output::table(["SETTINGS", "MAKESPAN", "COST", "FAILURES", worst.trim_end(), "MEETS"], rows)?;
     let goals = search
         .goals
         .iter()
