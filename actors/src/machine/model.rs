@@ -37,11 +37,11 @@ impl Machine {
             compaction,
             must_report: !compaction && run.must_report.is_some(),
             remote_progress: agent.remote_progress.as_deref().cloned(),
-            reply_schema: agent.told_schema().cloned(),
+            reply_schema: run.called_with_schema.clone(),
             setup: self.state.setup.clone(),
             host_values: HostValues::default(),
         };
-        if let Some(schema) = agent.told_schema() {
+        if let Some(schema) = &run.called_with_schema {
             request.system = system::with_reply_schema(&request.system, schema).into();
         }
         if compaction {

@@ -101,9 +101,9 @@ impl SessionState {
                 self.run_mut(*run)?.stopped_with = *stopped_with;
             }
             &EventKind::ModelRequested { attempt, compaction } => {
-                let model = agent.model().cloned();
+                let (model, schema) = (agent.model().cloned(), agent.told_schema().cloned());
                 let run = agent.run_mut().filter(|run| run.calls().is_none())?;
-                run.called = model;
+                (run.called, run.called_with_schema) = (model, schema);
                 run.phase = Phase::Calling { seq, compaction };
                 run.retry.attempts = attempt;
                 run.pace.called_at = run.running_time(at);

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::Value;
+
 pub(crate) use super::calls::{CallState, Calls};
 use super::repeats::Repeats;
 use super::reply_kind::ReplyKind;
@@ -68,6 +70,8 @@ pub(crate) struct LiveRun {
     pub(crate) opening: Option<Arc<str>>,
     /// The model that its last call was made to.
     pub(crate) called: Option<ModelName>,
+    /// The schema of that call. A request is put together after its commit, when a later prompt may have brought one.
+    pub(crate) called_with_schema: Option<Arc<Value>>,
     /// Since when its call has waited for its provider's rates.
     pub(crate) held_since: Option<Timestamp>,
     pub(crate) retry: Retry,
@@ -155,6 +159,7 @@ impl LiveRun {
             mail_room: None,
             opening: None,
             called: None,
+            called_with_schema: None,
             held_since: None,
             retry: Retry::default(),
             restarts: Vec::new(),

@@ -3,6 +3,7 @@
 use deputize::hook::Decision;
 use deputize::journal::MemoryJournal;
 
+use crate::support::journal::Spy;
 use crate::support::*;
 
 #[derive(Debug, PartialEq, serde::Deserialize, schemars::JsonSchema)]
@@ -79,6 +80,26 @@ async fn a_schema_holds_across_a_pause_and_a_restart_and_a_second_one_is_refused
     let resumed = session.runtime.resume(session.id()).await.unwrap();
     resumed.decide(1, Decision::approve(), "a test").await.unwrap();
     assert_eq!(resumed.quiet().await.unwrap().unwrap().text(), r#"{"score": 7}"#);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_has_no_schema_of_a_prompt_that_came_during_its_commit() {
+    let model = ScriptedModel::new().script("main", [say("Hello"), say(r#"{"score": 7}"#)]);
+    let spy = Spy::default();
+    let session = start_with(led_by_all_tools(model.clone()).journal(spy.clone()), "").await;
+    spy.take(secs(10));
+    let later = async {
+        tokio::time::sleep(secs(1)).await;
+        session.ask("Judge").typed::<Verdict>().await
+    };
+    let (_, verdict) = tokio::join!(session.send("main", "Greet").into_future(), later);
+
+    assert_eq!(verdict.unwrap(), Verdict { score: 7 });
+    let told = |it: &Request| (it.reply_schema().is_some(), it.system().contains("score"));
+    assert_eq!(
+        model.requests().iter().map(told).collect::<Vec<_>>(),
+        [(false, false), (true, true)]
+    );
 }
 
 #[tokio::test(start_paused = true)]

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use deputize_actors::protocol::Reminder;
 
-use super::super::feature::Feature;
 use super::super::ledger::ModelCall;
 use super::runs::Runs;
 use super::{Case, Check, Verdict, require};
@@ -90,10 +89,8 @@ impl<'a> Told<'a> {
     fn requested(&self, id: AgentId, request: &Request) -> Verdict {
         require!(!self.unwarned.contains(&id), -, "{id} was not told what its worktree lacks");
         require!(self.retried.iter().all(|it| it.0 != id), -, "{id} was not told that its delegates run again");
-        // A request is put together after its commit, so it has the schema of a prompt that came during that.
         let has_schema = request.reply_schema().is_some();
-        let may_be_early = has_schema && self.case.script.has(Feature::SlowCommits);
-        require!(id != AgentId::MAIN || has_schema == self.typed.contains(&id) || may_be_early, -, "{id} was misinformed of its answer's schema");
+        require!(id != AgentId::MAIN || has_schema == self.typed.contains(&id), -, "{id} was misinformed of its answer's schema");
         let forgotten = self.requests.get(&id).filter(|mark| !says(request, mark));
         require!(forgotten.is_none(), G8, "{id} no longer has its request {forgotten:?}");
         let is_sent =
