@@ -144,7 +144,14 @@ impl Author<'_> {
             _ => None,
         });
         // A message that was sent again would have the same mark twice.
-        let can_repeat = |it: &ToolCall| !it.arguments.contains("#m");
+        // And a fork can inherit a call that names a file, without the file.
+        let lacks_file = |it: &ToolCall| {
+            let is_named = |file: &crate::Attachment| it.arguments.contains(&file.handle());
+            self.request.origin().fork
+                && it.arguments.contains("attachment:")
+                && !self.request.attachments().any(is_named)
+        };
+        let can_repeat = |it: &ToolCall| !it.arguments.contains("#m") && !lacks_file(it);
         if let Some(last) =
             last.filter(|it| !it.calls.is_empty() && it.calls.iter().all(can_repeat))
             && self.sometimes(Feature::Loops, 0.8)
