@@ -165,7 +165,7 @@ impl Git {
 
     fn start(&self, arguments: impl Fn(&mut Command) -> &mut Command) -> io::Result<Group> {
         let program = self.launcher.find("git", &self.confinement).ok_or_else(|| {
-            io::Error::other("git is not on the PATH, but perhaps where agents can write")
+            io::Error::other("git is not on the PATH, or only in a folder that agents can write to")
         })?;
         let command = || {
             let mut git = self.launcher.command(&program);
