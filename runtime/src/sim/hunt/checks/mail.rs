@@ -111,7 +111,7 @@ impl Reader {
             for notification in text.split("<task-id>").skip(1) {
                 let of = notification.split('<').next().unwrap_or_default();
                 let has_text = |(who, mark): &(String, Option<String>)| {
-                    who == of && mark.as_ref().is_some_and(|it| notification.contains(it))
+                    who == of && marks(notification, 'r').any(|it| Some(it) == mark.as_deref())
                 };
                 let is_blank = |(who, mark): &(String, Option<String>)| who == of && mark.is_none();
                 let place = self
