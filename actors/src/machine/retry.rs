@@ -69,7 +69,9 @@ impl Machine {
 
     fn can_run(&self, agent: AgentId) -> bool {
         let agent = &self.state.agents[agent];
-        !agent.is_closed() && !agent.stopped_by_host
+        // A coordinator whose only prompt went back unread has nothing to send its model.
+        let has_task = !agent.thread.context().is_empty() || !agent.mailbox.is_empty();
+        has_task && !agent.is_closed() && !agent.stopped_by_host
     }
 
     /// After an outage the same request is simply made again. Any other agent needs telling.

@@ -81,6 +81,22 @@ async fn an_owner_that_had_answered_hears_the_new_outcome() {
     assert_fits!(session.retry().await, Err(Error::Refused(Refusal::NothingToRetry { .. })));
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_coordinator_whose_only_prompt_went_back_unread_is_not_retried() {
+    let model = ScriptedModel::new().script("a", steps![after(10, nap(1)), say("WHOLE")]);
+    let session = start(model.clone(), "max_model_calls=1").await;
+    session.spawn("general-purpose", "Work").name("a").await.unwrap();
+    tokio::time::sleep(secs(1)).await;
+    session.send("main", "go").await.unwrap();
+    assert_eq!(session.quiet().await.unwrap().unwrap().returned().len(), 1);
+
+    session.set("max_model_calls", 10).await.unwrap();
+    session.retry().await.unwrap();
+    session.quiet().await.unwrap();
+
+    assert_eq!((model.requests_of("main").len(), model.requests_of("a").len()), (0, 2));
+}
+
 #[tokio::test]
 async fn the_command_line_retries_when_told_or_when_the_spent_budget_is_raised() {
     let work =

@@ -22,6 +22,7 @@ pub(super) struct Runs {
     pub(super) limits: Limits,
     pub(super) is_team: bool,
     pub(super) is_workflow: bool,
+    coordinator_has_read: bool,
     /// Each command's agent, and whether it is still running.
     pub(super) commands: BTreeMap<String, (AgentId, bool)>,
     /// The requests that wait for a person.
@@ -235,6 +236,8 @@ impl Runs {
             run.is_held &= !is_resume(event);
         }
         self.usage += event.kind.usage().unwrap_or_default();
+        self.coordinator_has_read |=
+            event.agent == Some(AgentId::MAIN) && matches!(event.kind, EventKind::MailRead { .. });
         match (&event.kind, event.agent) {
             (EventKind::SessionStarted { setup, .. }, _) => {
                 (self.limits, self.is_team) = (setup.limits.clone(), setup.team);
@@ -248,8 +251,8 @@ impl Runs {
             }
             (EventKind::TurnStarted { .. }, _) => self.turn = Turn::default(),
             (EventKind::TurnFinished(turn), _) => {
-                let coordinator_can_retry =
-                    turn.coordinator().is_some_and(|it| it.status.can_retry());
+                let coordinator_can_retry = self.coordinator_has_read
+                    && turn.coordinator().is_some_and(|it| it.status.can_retry());
                 self.turn = Turn { is_over: true, coordinator_can_retry, ..Turn::default() };
             }
             (EventKind::RunQueued { owner: Party::Agent(owner), call: Some(call), .. }, _) => {
